@@ -1,0 +1,1 @@
+"""unlost for LlamaIndex."""

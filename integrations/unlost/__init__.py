@@ -1,0 +1,27 @@
+"""Stop a model losing what sits mid-prompt, what has scrolled away, and what was said over several turns."""
+
+from unlost.budget.shares import Budget
+from unlost.errors import (
+    BlockError,
+    BudgetError,
+    ConfigurationError,
+    MessageError,
+    MissingExtraError,
+    StorageError,
+    UnlostError,
+)
+from unlost.placement.cutting import cut_middle
+from unlost.tokens import TokenCounter
+
+__all__ = [
+    "BlockError",
+    "Budget",
+    "BudgetError",
+    "ConfigurationError",
+    "MessageError",
+    "MissingExtraError",
+    "StorageError",
+    "TokenCounter",
+    "UnlostError",
+    "cut_middle",
+]

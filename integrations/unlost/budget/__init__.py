@@ -1,0 +1,1 @@
+"""One budget for the whole prompt, and how the plugins share it."""

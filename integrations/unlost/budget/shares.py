@@ -1,0 +1,58 @@
+"""The model's window and how it is shared out."""
+
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from unlost.errors import ConfigurationError
+from unlost.settings import Settings
+from unlost.tokens import TokenCounter, Tokenizer, counter_for
+
+
+class Budget(Settings):
+    """One budget for a whole prompt. Give the same one to each plugin as `budget=`.
+
+    Args:
+        window: the model's context window, in tokens.
+        reply: the tokens kept free for the reply.
+        tokenizer: how the model counts; see TokenCounter.
+        passages: the largest share of the prompt that retrieved passages take.
+        recap: the largest share of the prompt that restated turns take.
+    """
+
+    window: int = Field(gt=0)
+    reply: int = Field(ge=0)
+    tokenizer: Tokenizer = None
+    passages: float = Field(0.4, gt=0, lt=1)
+    recap: float = Field(0.15, gt=0, lt=1)
+
+    def __init__(self, window: int, *, reply: int, **settings: Any) -> None:
+        super().__init__(window=window, reply=reply, **settings)
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> "Budget":
+        if self.reply >= self.window:
+            raise ValueError(f"reply ({self.reply}) leaves no room in a window of {self.window}; lower it")
+        if self.passages + self.recap >= 1:
+            raise ValueError("passages and recap together take the whole prompt; lower one so that they sum below 1")
+        self.counter  # noqa: B018 - a bad tokenizer is reported now
+        return self
+
+    @property
+    def max_tokens(self) -> int:
+        """The most that a prompt may hold."""
+        return self.window - self.reply
+
+    @cached_property
+    def counter(self) -> TokenCounter:
+        return counter_for(self.tokenizer)
+
+
+def counter_of(budget: Budget | None, tokenizer: Tokenizer) -> TokenCounter:
+    """The counter of a plugin that takes both `budget=` and `tokenizer=`."""
+    if budget is None:
+        return counter_for(tokenizer)
+    if tokenizer is not None:
+        raise ConfigurationError("Both budget= and tokenizer= were given. Put the tokenizer in the Budget alone.")
+    return budget.counter

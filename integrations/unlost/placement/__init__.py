@@ -1,0 +1,1 @@
+"""Placement: which passages are sent, and where they stand."""

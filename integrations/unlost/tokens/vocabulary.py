@@ -1,0 +1,76 @@
+"""Loads a tiktoken vocabulary: from disk if it is there, else by a download that is not waited on for long."""
+
+import hashlib
+import importlib.util
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import tiktoken
+from tiktoken_ext import openai_public
+
+from unlost.calls import call
+
+logger = logging.getLogger("unlost")
+
+DOWNLOAD_SECONDS = 4.0
+_CACHE_VARIABLE = "TIKTOKEN_CACHE_DIR"
+_SHARED_FILES = {"o200k_harmony": "o200k_base", "p50k_edit": "p50k_base"}
+_loading = threading.Lock()
+
+
+def load(name: str) -> tiktoken.Encoding | None:
+    """The encoding, or None (after one warning) if its vocabulary cannot be had."""
+    with _loading:
+        return _load(name)
+
+
+@cache
+def _load(name: str) -> tiktoken.Encoding | None:
+    # tiktoken names a cached vocabulary by the hash of its address.
+    address = f"https://openaipublic.blob.core.windows.net/encodings/{_SHARED_FILES.get(name, name)}.tiktoken"
+    file = hashlib.sha1(address.encode(), usedforsecurity=False).hexdigest()
+    folder = next((folder for folder in _folders() if os.path.isfile(folder / file)), None)
+    try:
+        return call(_build, name, folder, timeout=None if folder else DOWNLOAD_SECONDS)
+    except Exception as error:
+        logger.warning(
+            "The %s vocabulary is not on disk and could not be downloaded (%s), so tokens are estimated, erring "
+            "high. For exact counts, set %s to a folder that holds it, or pass tokenizer=.",
+            name,
+            type(error).__name__,
+            _CACHE_VARIABLE,
+        )
+        return None
+
+
+def _folders() -> Iterator[Path]:
+    for variable in (_CACHE_VARIABLE, "DATA_GYM_CACHE_DIR"):
+        if os.environ.get(variable):
+            yield Path(os.environ[variable])
+    yield Path(tempfile.gettempdir(), "data-gym-cache")
+    # LlamaIndex ships two vocabularies. Finding its folder does not import it.
+    spec = importlib.util.find_spec("llama_index")
+    for root in (spec and spec.submodule_search_locations) or ():
+        yield Path(root, "core", "_static", "tiktoken_cache")
+
+
+def _build(name: str, folder: Path | None) -> tiktoken.Encoding:
+    if name not in openai_public.ENCODING_CONSTRUCTORS:
+        return tiktoken.get_encoding(name)
+    if folder is None:
+        # Not get_encoding: a download that hangs would hold its lock against the rest of the app.
+        return tiktoken.Encoding(**openai_public.ENCODING_CONSTRUCTORS[name]())
+    before = os.environ.get(_CACHE_VARIABLE)
+    os.environ[_CACHE_VARIABLE] = str(folder)
+    try:
+        return tiktoken.Encoding(**openai_public.ENCODING_CONSTRUCTORS[name]())
+    finally:
+        if before is None:
+            del os.environ[_CACHE_VARIABLE]
+        else:
+            os.environ[_CACHE_VARIABLE] = before

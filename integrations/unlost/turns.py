@@ -1,0 +1,61 @@
+"""The shape of a conversation: its turns, and the repairs that make any history valid for a provider."""
+
+from collections.abc import Iterable, Sequence
+
+from unlost.messages import Message, ToolCall
+
+NO_RESULT = "(no result was recorded)"
+NO_REPLY = "(no reply)"
+NO_QUESTION = "(the conversation begins)"
+
+
+def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
+    """Group messages into turns. A turn is a user message and all that follows it until the next one.
+
+    Messages before the first user message form a group of their own.
+    """
+    turns: list[list[Message]] = []
+    for message in messages:
+        if message.role == "user" or not turns:
+            turns.append([])
+        turns[-1].append(message)
+    return turns
+
+
+def paired(messages: Sequence[Message]) -> list[tuple[int | None, Message]]:
+    """Put each call's results right after it. Returns each message with its index in `messages`.
+
+    A result answers the nearest call before it, so ids may be reused. A result with no call is left out. A call
+    with no result gets a stand-in, whose index is None: that keeps the calling message and its signatures intact.
+    """
+    placed: list[tuple[int | None, Message]] = []
+    waiting: list[ToolCall] = []
+    for index, message in enumerate(messages):
+        if message.role == "tool":
+            answered = next((call for call in waiting if call.id == message.call_id), None)
+            if answered is not None:
+                waiting.remove(answered)
+                placed.append((index, message))
+            continue
+        placed.extend((None, _missing_result(call)) for call in waiting)
+        waiting = list(message.calls) if message.role == "assistant" else []
+        placed.append((index, message))
+    placed.extend((None, _missing_result(call)) for call in waiting)
+    return placed
+
+
+def alternating(messages: Iterable[Message]) -> list[Message]:
+    """Merge neighbouring user messages, and neighbouring assistant messages."""
+    merged: list[Message] = []
+    for message in messages:
+        if merged and merged[-1].role == message.role != "tool":
+            merged[-1] = merged[-1].merged(message)
+        else:
+            merged.append(message)
+    return merged
+
+
+def _missing_result(call: ToolCall) -> Message:
+    if call.id is None:
+        return Message.parse({"role": "function", "name": call.name, "content": NO_RESULT})
+    return Message.parse({"role": "tool", "tool_call_id": call.id, "content": NO_RESULT})
