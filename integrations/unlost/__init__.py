@@ -11,6 +11,7 @@ from unlost.errors import (
     UnlostError,
 )
 from unlost.placement.cutting import cut_middle
+from unlost.placement.profile import PositionProfile
 from unlost.tokens import TokenCounter
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "ConfigurationError",
     "MessageError",
     "MissingExtraError",
+    "PositionProfile",
     "StorageError",
     "TokenCounter",
     "UnlostError",
