@@ -1,0 +1,148 @@
+"""LangChain messages to the core's and back, with nothing lost.
+
+The dict holds what an OpenAI-style API knows. Every other field that is set goes under `NATIVE`, by its own name.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from langchain_core import messages as lc
+from langchain_core.messages import BaseMessage
+
+from langchain_unlost.tool_calls import calls_from_core, calls_to_core
+from unlost.errors import MessageError
+from unlost.messages import NATIVE, Message, copied
+
+FRAMEWORK = "langchain"
+
+_CLASSES: dict[str, tuple[type[BaseMessage], type[BaseMessage]]] = {
+    "user": (lc.HumanMessage, lc.HumanMessageChunk),
+    "assistant": (lc.AIMessage, lc.AIMessageChunk),
+    "tool": (lc.ToolMessage, lc.ToolMessageChunk),
+    "system": (lc.SystemMessage, lc.SystemMessageChunk),
+    "function": (lc.FunctionMessage, lc.FunctionMessageChunk),
+    "chat": (lc.ChatMessage, lc.ChatMessageChunk),
+}
+_CHAT_ROLES = {"human": "user", **{role: role for role in ("user", "system", "developer", "tool", "function")}}
+_OPENAI_ROLE = "__openai_role__"
+_REPLY_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "refusal", "function_call")
+_CARRIED = {"content", "type", "name", "tool_call_id", "tool_calls", "invalid_tool_calls"}
+_DEFAULTS = {"status": "success", "example": False, "additional_kwargs": {}, "response_metadata": {}}
+# From langchain-core 1.x on, a message that is given no id makes one up, and leaves it out of comparisons.
+_MADE_UP_ID = re.compile(r"lc_[0-9a-f-]{36}" if lc.HumanMessage("").id else r"(?!)")
+
+
+def to_core(message: object) -> Message:
+    """Convert a message, or anything that LangChain takes for one: a string, a (role, text) pair or a dict."""
+    if not isinstance(message, BaseMessage):
+        message = _coerced(message)
+    kind = _kind(message)
+    data: dict[str, Any] = {"role": kind, "content": copied(message.content)}
+    native = _set_fields(message)
+    if message.name is not None:
+        data["name"] = message.name
+    if isinstance(message, lc.BaseMessageChunk):
+        native["chunk"] = True
+
+    kwargs = native.get("additional_kwargs", {})
+    if isinstance(message, lc.AIMessage):
+        calls_to_core(message, data, native)
+        _lift(kwargs, data, _REPLY_FIELDS[:-1] if "tool_calls" in data else _REPLY_FIELDS)
+    elif isinstance(message, lc.ToolMessage):
+        data["tool_call_id"] = message.tool_call_id
+    elif isinstance(message, lc.ChatMessage):
+        # A speaker of unknown standing is not taken for the user.
+        data["role"] = _CHAT_ROLES.get(message.role.lower(), "assistant")
+        _lift(kwargs, data, (*_REPLY_FIELDS, "tool_calls", "tool_call_id"))
+    elif kind == "system" and kwargs.get(_OPENAI_ROLE) == "developer":
+        data["role"] = kwargs.pop(_OPENAI_ROLE)
+    if not kwargs:
+        native.pop("additional_kwargs", None)
+    if native:
+        data[NATIVE] = {FRAMEWORK: native}
+    return Message.parse(data)
+
+
+def from_core(message: Message | Mapping[str, Any]) -> BaseMessage:
+    """Build a new LangChain message. Fields of the dict that LangChain has no place for go to `additional_kwargs`."""
+    message = Message.parse(message)
+    rest = message.to_dict()
+    fields = copied(dict(message.native(FRAMEWORK)))
+    kind, content, name = rest.pop("role"), rest.pop("content", None) or "", rest.pop("name", None)
+    if isinstance(message.data.get("content"), list | tuple):
+        content = list(content)
+    chunk = fields.pop("chunk", False)
+
+    required: dict[str, Any] = {}
+    if "role" in fields and _CHAT_ROLES.get(str(fields["role"]).lower(), "assistant") == kind:
+        kind, required["role"] = "chat", fields.pop("role")
+    elif kind == "assistant":
+        rest.pop("tool_calls", None)
+        content = calls_from_core(message, content, fields)
+    elif kind == "tool":
+        required["tool_call_id"] = str(rest.pop("tool_call_id", None) or "")
+    elif kind == "function":
+        name = name or ""
+    elif kind == "developer":
+        kind, rest[_OPENAI_ROLE] = "system", "developer"
+    if rest := {key: value for key, value in rest.items() if value is not None}:
+        fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), **rest}
+
+    built = _CLASSES[kind][chunk](content=content, name=None if name is None else str(name), **required)
+    # Not through the constructor, whose validators would derive the calls anew from a provider's copy of them.
+    return built.model_copy(update=fields) if fields else built
+
+
+def all_to_core(messages: Iterable[object]) -> list[Message]:
+    return [to_core(message) for message in messages]
+
+
+def all_from_core(messages: Iterable[Message | Mapping[str, Any]]) -> list[BaseMessage]:
+    return [from_core(message) for message in messages]
+
+
+def through_core(
+    messages: Sequence[BaseMessage], change: Callable[[list[Message]], Iterable[Message]]
+) -> list[BaseMessage]:
+    """Apply one of the core's functions. Messages that it leaves alone come back as the same objects."""
+    given = all_to_core(messages)
+    originals = {id(converted): original for converted, original in zip(given, messages, strict=True)}
+    return [originals[id(m)] if id(m) in originals else from_core(m) for m in change(list(given))]
+
+
+def _coerced(message: Any) -> BaseMessage:
+    try:
+        return lc.convert_to_messages([message])[0]
+    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        raise MessageError(
+            f"LangChain cannot read this {type(message).__name__} as a message. Pass a message object, a string, or "
+            "a dict with content and one of the roles system, developer, user, assistant, tool, function."
+        ) from error
+
+
+def _kind(message: BaseMessage) -> str:
+    for kind, (whole, _) in _CLASSES.items():
+        if isinstance(message, whole):
+            return kind
+    raise MessageError(
+        f"A {type(message).__name__} has no role in a conversation. Use a HumanMessage, AIMessage, SystemMessage, "
+        "ToolMessage, FunctionMessage or ChatMessage."
+    )
+
+
+def _set_fields(message: BaseMessage) -> dict[str, Any]:
+    fields = {}
+    for key, value in (*vars(message).items(), *(message.model_extra or {}).items()):
+        if key in _CARRIED or value is None or (key in _DEFAULTS and value == _DEFAULTS[key]):
+            continue
+        if not (key == "id" and _MADE_UP_ID.fullmatch(str(value))):
+            fields[key] = copied(value)
+    return fields
+
+
+def _lift(kwargs: dict[str, Any], data: dict[str, Any], keys: Iterable[str]) -> None:
+    """Move fields that are sent to the model into the dict, where they are counted."""
+    for key in keys:
+        if kwargs.get(key):
+            data[key] = kwargs.pop(key)
