@@ -1,0 +1,1 @@
+"""The `unlost` command. Each module adds its subcommands with `register(subparsers)`."""

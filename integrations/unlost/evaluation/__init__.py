@@ -1,0 +1,11 @@
+"""Experiments that measure what your own model loses."""
+
+from unlost.evaluation.endpoint import Endpoint
+from unlost.evaluation.exchange import ModelError
+from unlost.evaluation.runner import Runner
+
+__all__ = [
+    "Endpoint",
+    "ModelError",
+    "Runner",
+]
