@@ -1,1 +1,8 @@
 """unlost for LlamaIndex."""
+
+from unlost.errors import needs as _needs
+
+with _needs("llama_index_unlost", extra="llama-index"):
+    import llama_index.core  # noqa: F401
+
+__all__: list[str] = []
