@@ -1,1 +1,7 @@
 """unlost for LangChain."""
+
+from langchain_unlost.reranker import HeadTailReranker
+
+__all__ = [
+    "HeadTailReranker",
+]

@@ -5,4 +5,8 @@ from unlost.errors import needs as _needs
 with _needs("llama_index_unlost", extra="llama-index"):
     import llama_index.core  # noqa: F401
 
-__all__: list[str] = []
+from llama_index_unlost.postprocessor import HeadTailPostprocessor
+
+__all__ = [
+    "HeadTailPostprocessor",
+]

@@ -10,7 +10,9 @@ from unlost.errors import (
     StorageError,
     UnlostError,
 )
+from unlost.placement.cross_encoder import CrossEncoderScorer
 from unlost.placement.cutting import cut_middle
+from unlost.placement.explanation import Placement
 from unlost.placement.profile import PositionProfile
 from unlost.tokens import TokenCounter
 
@@ -19,8 +21,10 @@ __all__ = [
     "Budget",
     "BudgetError",
     "ConfigurationError",
+    "CrossEncoderScorer",
     "MessageError",
     "MissingExtraError",
+    "Placement",
     "PositionProfile",
     "StorageError",
     "TokenCounter",

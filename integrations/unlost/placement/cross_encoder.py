@@ -1,0 +1,125 @@
+"""A scorer that reads the query and a passage together. It runs on ONNX Runtime, without PyTorch."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from unlost.errors import ConfigurationError, MissingExtraError, needs
+from unlost.placement.bert import graph_from_weights
+from unlost.quoting import encodable
+from unlost.settings import Settings
+
+DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_WINDOW = 512
+_OVERLAP = 0.15
+_GRAPHS = ("onnx/model.onnx", "model.onnx")
+
+
+class _Arguments(Settings, title="CrossEncoderScorer"):
+    model: str = Field(min_length=1)
+    threads: int | None = Field(gt=0)
+
+
+class CrossEncoderScorer:
+    """A `scorer=` for the post-processors. Its scores are logits, about -11 to 11 for the default model.
+
+    The model is loaded, and downloaded if need be, when the scorer is built.
+
+    Args:
+        model: a model's name on the Hugging Face Hub, or its folder.
+        threads: how many threads one call may use. None is one for each core.
+    """
+
+    def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, *, threads: int | None = None) -> None:
+        self._arguments = _Arguments(
+            model=os.fspath(model) if isinstance(model, os.PathLike) else model, threads=threads
+        )
+        with needs("CrossEncoderScorer", extra="rerank"):
+            import onnxruntime
+            from tokenizers import Tokenizer
+        name = self._arguments.model
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = self._arguments.threads or 0
+        try:
+            config = json.loads(Path(_fetch(name, "config.json")).read_bytes())
+            self._encode = _pair_encoder(Tokenizer.from_file(_fetch(name, "tokenizer.json")))
+            self._window = min(_WINDOW, int(config.get("max_position_embeddings", _WINDOW)))
+            self._session = onnxruntime.InferenceSession(_graph(name, config), settings, ["CPUExecutionProvider"])
+            self._inputs = [given.name for given in self._session.get_inputs()]
+            self("A trial.", ["A trial."])
+        except MissingExtraError:
+            raise
+        except Exception as error:  # Each of these libraries raises exceptions of its own.
+            raise ConfigurationError(
+                f"Cannot load the cross-encoder {name!r} ({error!s:.300}). Pass a Hub name or a folder that has "
+                "config.json, tokenizer.json, and onnx/model.onnx or a BERT model.safetensors."
+            ) from error
+
+    def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
+        """One score for each text. A text too long for the model scores as its best part."""
+        query = encodable(query)
+        while query and len(self._encode(query, "").ids) > self._window // 2:
+            query = query[len(query) // 4 + 1 :]  # A long query tends to end with the question.
+        return [max(map(self._score, self._windows(query, encodable(text)))) for text in texts]
+
+    def __repr__(self) -> str:
+        return f"CrossEncoderScorer({self._arguments.model!r})"
+
+    def __deepcopy__(self, memo: object) -> "CrossEncoderScorer":
+        return self  # Immutable, and frameworks copy the objects that hold one.
+
+    def _windows(self, query: str, text: str) -> Iterator[Any]:
+        encoding = self._encode(query, text)
+        if len(encoding.ids) <= self._window or len(text) < 2:
+            yield encoding
+            return
+        step = len(text) / math.ceil(len(encoding.ids) * (1 + _OVERLAP) / self._window)
+        for part in range(round(len(text) / step)):
+            start, end = max(0.0, (part - _OVERLAP / 2) * step), (part + 1 + _OVERLAP / 2) * step
+            yield from self._windows(query, text[round(start) : round(end)])
+
+    def _score(self, encoding: Any) -> float:
+        given = {
+            "input_ids": encoding.ids,
+            "token_type_ids": encoding.type_ids,
+            "attention_mask": encoding.attention_mask,
+        }
+        logits = self._session.run(None, {name: [given[name]] for name in self._inputs})[0][0]
+        if logits.shape not in ((1,), (2,)):
+            raise ConfigurationError("it does not give one relevance score for a pair of texts")
+        return float(logits[0] if len(logits) == 1 else logits[1] - logits[0])
+
+
+def _fetch(model: str, file: str) -> str:
+    if os.path.isdir(model):
+        return str(Path(model, file).resolve(strict=True))
+    with needs("CrossEncoderScorer", extra="rerank"):
+        from huggingface_hub import hf_hub_download
+    return str(hf_hub_download(model, file))
+
+
+def _graph(model: str, config: dict[str, Any]) -> str | bytes:
+    for file in _GRAPHS:
+        try:
+            return _fetch(model, file)
+        except MissingExtraError:
+            raise
+        except Exception:  # A hub, a mirror and an offline cache each report a missing file differently.
+            continue
+    return graph_from_weights(config, _fetch(model, "model.safetensors"))
+
+
+def _pair_encoder(tokenizer: Any) -> Callable[[str, str], Any]:
+    """Encodes with no padding or truncation, and reads a "[SEP]" in the text as text."""
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.x
+        compiled = tokenizer.compile()
+        return lambda *pair: compiled.encode(pair, padding=None, truncation=None, encode_special_tokens=True)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return lambda query, text: tokenizer.encode(query, text)

@@ -1,0 +1,83 @@
+"""The settings that both post-processors share."""
+
+import logging
+import os
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+
+from unlost.budget.shares import Budget, counter_of
+from unlost.placement.ordering import Order
+from unlost.placement.profile import PositionProfile
+from unlost.placement.ranking import Scorer, Scores
+from unlost.settings import validating
+from unlost.tokens import TokenCounter, Tokenizer
+
+logger = logging.getLogger("unlost")
+
+
+class PlacementOptions(BaseModel):
+    # Frozen field by field, because the frameworks assign to fields of their own.
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
+
+    max_tokens: int | None = Field(default=None, gt=0, frozen=True)
+    """The most that the passages may take, with their metadata and the blank lines between them."""
+    budget: Budget | None = Field(default=None, frozen=True)
+    """A budget shared with the other plugins. Its `passages` share is a limit like `max_tokens`."""
+    tokenizer: Tokenizer = Field(default=None, frozen=True)
+    """How tokens are counted; see TokenCounter."""
+    order: Order = Field(default="head-and-tail", frozen=True)
+    """Where the best passages stand."""
+    profile: PositionProfile | str | os.PathLike[str] | None = Field(default=None, frozen=True)
+    """A model's position profile, or its file. The best passages then stand where that model reads best."""
+    scores: Scores = Field(default="auto", frozen=True)
+    """What the retriever's scores mean. "auto" reads scores that only rise as distances, and others as similarities."""
+    scorer: Scorer | None = Field(default=None, frozen=True)
+    """`(query, texts) -> scores`, sync or async, higher for better. It replaces the retriever's ranking."""
+    scorer_timeout: float | None = Field(default=60.0, gt=0, le=86_400, frozen=True)
+    """The seconds to wait for the scorer before going on without it."""
+    max_gap: float | None = Field(default=None, ge=0, allow_inf_nan=False, frozen=True)
+    """Drop the passages that score more than this below the best, in the units of the scores."""
+    deduplicate: bool = Field(default=True, frozen=True)
+    """Drop exact and near duplicates."""
+    trim: bool = Field(default=False, frozen=True)
+    """Fill the last of the room with sentences from the first passage that does not fit."""
+    favor_facts: bool = Field(default=False, frozen=True)
+    """Among passages of like relevance, give the better places to those dense in numbers, limits and exceptions."""
+
+    _counter: TokenCounter = PrivateAttr()
+
+    def __init__(self, **options: Any) -> None:
+        with validating(type(self).__name__):
+            super().__init__(**options)
+
+    @field_validator("profile", mode="before")
+    @classmethod
+    def _load(cls, profile: Any) -> Any:
+        if isinstance(profile, str | os.PathLike):
+            return PositionProfile.load(profile)
+        if not isinstance(profile, PositionProfile | dict | None):
+            raise ValueError(f"profile is {profile!r:.60}; pass a PositionProfile or the path of its JSON file")
+        return profile
+
+    @model_validator(mode="after")
+    def _agree(self) -> "PlacementOptions":
+        if self.profile is not None and self.order != "head-and-tail":
+            raise ValueError("profile and order both decide where passages stand; pass only one")
+        if self.trim and self.max_tokens is None and self.budget is None:
+            raise ValueError("trim has no limit to trim to; pass max_tokens or budget")
+        if self.max_gap is not None and self.scores == "ignore" and self.scorer is None:
+            raise ValueError('max_gap has no scores to compare under scores="ignore"; pass a scorer')
+        return self
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._counter = counter_of(self.budget, self.tokenizer)
+        if isinstance(self.profile, PositionProfile) and not self.profile.exceeds_noise:
+            logger.warning("%s", within_noise(self.profile))
+
+
+def within_noise(profile: PositionProfile) -> str:
+    return (
+        f"The differences in the profile of {profile.model} are within noise (p = {profile.p_value:.2g}), "
+        "so head-and-tail order is kept."
+    )

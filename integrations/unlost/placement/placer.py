@@ -1,0 +1,134 @@
+"""Select, then place: the whole policy of both post-processors."""
+
+import logging
+from collections.abc import Sequence
+
+from unlost.errors import ConfigurationError
+from unlost.placement.duplicates import find_duplicates
+from unlost.placement.explanation import PlacedPassage, Placement
+from unlost.placement.fitting import Fitter, Priced
+from unlost.placement.options import PlacementOptions, within_noise
+from unlost.placement.ordering import place
+from unlost.placement.passages import Passage
+from unlost.placement.profile import PositionProfile
+from unlost.placement.ranking import BadScores, Ranking, as_score, by_retriever, by_scorer, facts_first
+
+logger = logging.getLogger("unlost")
+
+
+class Placer(PlacementOptions):
+    """The post-processor with no framework."""
+
+    def arrange(self, passages: Sequence[Passage], query: str | None = None) -> Placement:
+        return arrange(self, passages, query, how_to_pass_query="Pass the query to arrange().")
+
+
+def arrange(
+    options: PlacementOptions, passages: Sequence[Passage], query: str | None, *, how_to_pass_query: str
+) -> Placement:
+    """Rank, drop duplicates, cut, fit and place. It blocks while the scorer runs."""
+    if options.scorer is not None and query is None:
+        raise ConfigurationError(f"The scorer needs the query, but only passages arrived. {how_to_pass_query}")
+    notes: list[str] = []
+    scores = [as_score(passage.score) for passage in passages]
+    ranking = by_retriever(scores, options.scores)
+    reasons = _duplicates(passages, ranking.order) if options.deduplicate else {}
+    ranked = [index for index in ranking.order if index not in reasons]
+
+    if options.scorer is not None and ranked:
+        texts = {index: passages[index].render(passages[index].text) for index in ranked}
+        try:
+            ranking = by_scorer(options.scorer, query or "", texts, options.scorer_timeout)
+        except Exception as error:
+            cause = "it must return one number for each text" if isinstance(error, BadScores) else type(error).__name__
+            _warn(notes, f"The scorer failed ({cause}), so the retriever's ranking is used, without max_gap.")
+        else:
+            ranked, scores = ranking.order, [ranking.merit.get(index) for index in range(len(passages))]
+    if options.max_gap is not None and ranked and (options.scorer is None or ranking.basis == "scorer"):
+        reasons |= _far_below(ranking, ranked, options.max_gap, notes)
+
+    fitter = Fitter(options._counter, query or "", options.trim)
+    whole = [fitter.price(index, passage, passage.text) for index, passage in enumerate(passages)]
+    limit = _limit(options)
+    placed, tokens = _fit_and_place(options, fitter, [whole[i] for i in ranked if i not in reasons], ranking, limit)
+    if passages and not placed:
+        _warn(notes, f"No passage fits in {limit} tokens, even trimmed. Raise the limit, or send less metadata.")
+
+    order: str = options.order
+    if isinstance(options.profile, PositionProfile):
+        if options.profile.exceeds_noise:
+            order = "profile"
+        else:
+            notes.append(within_noise(options.profile))
+    rows = _rows(whole, placed, ranked, scores if ranking.merit else [None] * len(whole), reasons)
+    return Placement(rows, tokens, limit, order, ranking.basis, tuple(notes))
+
+
+def _limit(options: PlacementOptions) -> int | None:
+    share = None if options.budget is None else int(options.budget.passages * options.budget.max_tokens)
+    return min((limit for limit in (options.max_tokens, share) if limit is not None), default=None)
+
+
+def _duplicates(passages: Sequence[Passage], order: Sequence[int]) -> dict[int, str]:
+    # Two images may share a caption.
+    repeats = find_duplicates(["" if passages[index].has_image else passages[index].text for index in order])
+    return {order[repeat]: f"repeats input {order[original] + 1}" for repeat, original in repeats.items()}
+
+
+def _far_below(ranking: Ranking, ranked: Sequence[int], max_gap: float, notes: list[str]) -> dict[int, str]:
+    merit = {index: ranking.merit[index] for index in ranked if index in ranking.merit}
+    if not merit:
+        _warn(notes, "max_gap dropped nothing, because the passages have no scores. Pass a scorer.")
+        return {}
+    best = max(merit.values())
+    return {index: f"{best - value:.3g} below the best" for index, value in merit.items() if value < best - max_gap}
+
+
+def _fit_and_place(
+    options: PlacementOptions, fitter: Fitter, ranked: list[Priced], ranking: Ranking, limit: int | None
+) -> tuple[list[Priced], int]:
+    order = options.profile if isinstance(options.profile, PositionProfile) else options.order
+    room = limit
+    while True:
+        kept = ranked if room is None else fitter.fit(ranked, room)
+        if options.favor_facts:
+            by_index = {item.index: item for item in kept}
+            kept = [by_index[index] for index in facts_first({item.index: item.text for item in kept}, ranking.merit)]
+        placed = place(kept, order)
+        tokens = fitter.total(placed)
+        if limit is None or room is None or tokens <= limit:
+            return placed, tokens
+        room -= tokens - limit
+
+
+def _rows(
+    whole: Sequence[Priced],
+    placed: Sequence[Priced],
+    ranked: Sequence[int],
+    scores: Sequence[float | None],
+    reasons: dict[int, str],
+) -> tuple[PlacedPassage, ...]:
+    ranks = {index: rank for rank, index in enumerate(ranked, 1)}
+    positions = {item.index: position for position, item in enumerate(placed, 1)}
+
+    def row(item: Priced) -> PlacedPassage:
+        index, sent = item.index, item.index in positions
+        intact = sent and item is whole[index]
+        return PlacedPassage(
+            original_rank=index + 1,
+            rank=ranks.get(index),
+            position=positions.get(index),
+            score=scores[index],
+            tokens=item.tokens if sent else 0,
+            original_tokens=whole[index].tokens,
+            fate="kept" if intact else "trimmed" if sent else "dropped",
+            reason="" if intact else reasons.get(index, "over the limit"),
+            text=item.text,
+        )
+
+    return tuple(map(row, [*placed, *(item for item in whole if item.index not in positions)]))
+
+
+def _warn(notes: list[str], note: str) -> None:
+    logger.warning("%s", note)
+    notes.append(note)
