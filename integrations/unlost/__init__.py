@@ -1,6 +1,8 @@
 """Stop a model losing what sits mid-prompt, what has scrolled away, and what was said over several turns."""
 
 from unlost.budget.shares import Budget
+from unlost.consolidation.function import consolidate
+from unlost.consolidation.wording import Wording
 from unlost.errors import (
     BlockError,
     BudgetError,
@@ -29,5 +31,7 @@ __all__ = [
     "StorageError",
     "TokenCounter",
     "UnlostError",
+    "Wording",
+    "consolidate",
     "cut_middle",
 ]

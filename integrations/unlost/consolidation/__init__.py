@@ -1,0 +1,1 @@
+"""Restates what a user said over several turns as one request."""

@@ -1,0 +1,68 @@
+"""Consolidation with no framework."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from unlost.budget.pipeline import prepare
+from unlost.budget.shares import Budget
+from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
+from unlost.consolidation.rewriting import Rewriter
+from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
+from unlost.errors import ConfigurationError
+from unlost.messages import parse_all
+from unlost.tokens import Tokenizer
+
+
+def consolidate(
+    messages: Iterable[Mapping[str, Any]],
+    strategy: Strategy = DEFAULT_STRATEGY,
+    *,
+    when: When = "always",
+    max_tokens: int | None = None,
+    pinned: str | Sequence[str] = (),
+    wording: Wording | None = None,
+    rewriter: Rewriter | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    examples: int = 0,
+    budget: Budget | None = None,
+    tokenizer: Tokenizer = None,
+    question: str | None = None,
+    tools: Iterable[Mapping[str, Any]] = (),
+) -> list[dict[str, Any]]:
+    """Restate what the user said over several turns. Returns a new list; send that, and store the original.
+
+    Args:
+        messages: OpenAI-style message dicts.
+        strategy: "recap" restates the earlier user turns in the current one, and "snowball" in every one. "restart"
+            sends one user turn without the earlier answers. "rewrite" has `rewriter` merge the turns first.
+        when: "always", a number n for every n-th user turn, or a function from the messages to a bool.
+        max_tokens: the most that restated text may take. By default a share of the budget, or of the memory that
+            built the prompt, or else 4,000.
+        pinned: constraints to put in a line at the end of the current user turn, on every call.
+        wording: other words around the restated turns, or a fixed language.
+        rewriter: a sync or async function from a prompt to text. If it fails, the turn uses restart.
+        timeout: how many seconds the rewriter may take.
+        examples: how many leading user turns are few-shot examples, which are neither restated nor replaced.
+        budget: a budget to fit the whole request to.
+        tokenizer: how to count when there is no budget; see TokenCounter.
+        question: the user's own words, if the last user turn also holds passages or a template's text.
+        tools: the JSON schemas of the request's tools, which count toward the budget.
+    """
+    policy = Consolidator(
+        strategy,
+        when=when,
+        max_tokens=max_tokens,
+        pinned=pinned,
+        wording=wording,
+        rewriter=rewriter,
+        timeout=timeout,
+        examples=examples,
+        budget=budget,
+        tokenizer=tokenizer,
+    )
+    if policy.when == "on_request":
+        raise ConfigurationError('when="on_request" is for callbacks. Call consolidate only when you want it to act.')
+    if not isinstance(question, str | None):
+        raise ConfigurationError(f"question must be a string, not {type(question).__name__}. Pass the user's words.")
+    prepared = prepare(parse_all(messages), [policy], question=question, tools=tools)
+    return [message.to_dict() for message in prepared.messages]

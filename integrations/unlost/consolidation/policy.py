@@ -1,0 +1,171 @@
+"""The consolidation policy: its settings, when it fires, and what it then does to a conversation."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+from pydantic import Field, field_validator, model_validator
+
+from unlost.budget.layout import Span, Turn
+from unlost.budget.shares import Budget, counter_of
+from unlost.calls import call
+from unlost.consolidation import strategies
+from unlost.consolidation.rewriting import Rewriter, merged_request
+from unlost.consolidation.statements import Statement, listed, phrases_of, statements_of, with_answers
+from unlost.consolidation.strategies import Material
+from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
+from unlost.messages import Message
+from unlost.settings import Settings
+from unlost.tokens import TokenCounter, Tokenizer
+
+logger = logging.getLogger("unlost")
+
+Predicate = Callable[[list[dict[str, Any]]], bool | Awaitable[bool]]
+When = Literal["always", "on_request"] | int | Predicate
+
+DEFAULT_TIMEOUT = 30.0
+
+_requested: ContextVar[tuple["Consolidator", ...]] = ContextVar("unlost_requested", default=())
+
+
+class Consolidator(Settings, title="Consolidation"):
+    """The settings of `unlost.consolidate`, which describes them. `unlost.budget.pipeline.prepare` applies it."""
+
+    strategy: Strategy = DEFAULT_STRATEGY
+    when: When = "always"
+    max_tokens: int | None = Field(None, gt=0, strict=True)
+    pinned: tuple[str, ...] = ()
+    wording: Wording = Field(default_factory=Wording)
+    rewriter: Rewriter | None = None
+    timeout: float = Field(DEFAULT_TIMEOUT, gt=0)
+    examples: int = Field(0, ge=0, strict=True)
+    budget: Budget | None = None
+    tokenizer: Tokenizer = None
+
+    def __init__(self, strategy: Strategy = DEFAULT_STRATEGY, **settings: Any) -> None:
+        super().__init__(strategy=strategy, **settings)
+
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _known(cls, strategy: object) -> object:
+        if not isinstance(strategy, str) or strategy not in get_args(Strategy):
+            raise ValueError(f"unknown strategy {strategy!r:.40}; use one of: {', '.join(get_args(Strategy))}")
+        return strategy
+
+    @field_validator("when", mode="plain")
+    @classmethod
+    def _a_trigger(cls, when: object) -> object:
+        if callable(when) or when in ("always", "on_request") or (type(when) is int and when > 0):
+            return when
+        raise ValueError(
+            f'when is {when!r:.40}; pass "always", "on_request", a number n of 1 or more for every n-th turn, or a '
+            "function from the messages to a bool"
+        )
+
+    @field_validator("pinned", mode="before")
+    @classmethod
+    def _one_or_many(cls, pinned: object) -> object:
+        return () if pinned is None else (pinned,) if isinstance(pinned, str) else pinned
+
+    @field_validator("wording", mode="before")
+    @classmethod
+    def _a_wording(cls, wording: object) -> object:
+        if wording is not None and not isinstance(wording, Wording):
+            raise ValueError(f"wording is {wording!r:.40}; pass an unlost.Wording, such as Wording(language='zh')")
+        return wording or Wording()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Consolidator":
+        if self.strategy == "rewrite" and self.rewriter is None:
+            raise ValueError("rewrite needs a model; pass rewriter=, a function from a prompt to text, or use restart")
+        if self.strategy != "rewrite" and self.rewriter is not None:
+            raise ValueError(f'{self.strategy} never calls the rewriter; remove it, or use the strategy "rewrite"')
+        self.counter  # noqa: B018 - a bad tokenizer is reported now
+        return self
+
+    @cached_property
+    def counter(self) -> TokenCounter:
+        return counter_of(self.budget, self.tokenizer)
+
+    @property
+    def replaces_turns(self) -> bool:
+        return self.strategy in ("restart", "rewrite")
+
+    @contextmanager
+    def once(self) -> Iterator[None]:
+        """Fire for the calls made in this block, in this thread or task, whatever `when` says."""
+        token = _requested.set((*_requested.get(), self))
+        try:
+            yield
+        finally:
+            _requested.reset(token)
+
+    def pinned_lines(self) -> list[str]:
+        """The line of pinned constraints in each language, the one that suits them first."""
+        said = [" ".join(constraint.split()) for constraint in self.pinned if constraint.strip()]
+        if not said:
+            return []
+        text = " ".join([*(one + ";" * one[-1].isalnum() for one in said[:-1]), said[-1]])
+        choices = [phrases_for(self.wording, text), *(phrases_in(self.wording, language) for language in SHIPPED)]
+        return [fill(phrases.pinned, constraints=text) for phrases in choices]
+
+    def due(self, messages: Sequence[Message], numbers: Sequence[int]) -> list[bool]:
+        """For the turns with these numbers, whether each is to restate those before it."""
+        if self.when == "always" or any(policy is self for policy in _requested.get()):
+            return [True] * len(numbers)
+        if isinstance(self.when, int):
+            return [number % self.when == 0 for number in numbers]
+        if isinstance(self.when, str):
+            return [False] * len(numbers)
+        return [bool(call(self.when, [message.to_dict() for message in messages]))] * len(numbers)
+
+    def plan(
+        self, turns: tuple[Turn, ...], question: Span, due: Sequence[bool], cap: int, counter: TokenCounter
+    ) -> "Plan":
+        """Read the turns and, for rewrite, call the model."""
+        statements = statements_of(turns, turns[-1].user.text[slice(*question)], self.wording, self.pinned_lines())
+        request = None
+        if self.rewriter and any(statement.text for statement in statements[:-1]):
+            request = self._request(self.rewriter, statements, cap, counter, running=bool(turns[-1].rest))
+        if self.replaces_turns:
+            statements = with_answers(statements, turns)
+        material = Material(turns, tuple(statements), question, self.wording, counter)
+        attachments = tuple(material.attachments) if self.replaces_turns else ()
+        plan = Plan(self.strategy, material, tuple(due), cap, attachments, request)
+        if request and not strategies.rewritten(material, cap, (), request):
+            logger.warning("The rewritten request exceeds the cap of %d tokens, so this turn uses restart.", cap)
+            return replace(plan, request=None)
+        return plan
+
+    def _request(
+        self, rewriter: Rewriter, statements: Sequence[Statement], cap: int, counter: TokenCounter, *, running: bool
+    ) -> str | None:
+        phrases = phrases_of(statements, self.wording)
+        if not (said := listed(statements, phrases, cap + min(cap, counter.text(statements[-1].text) + 4), counter)):
+            return None
+        return merged_request(rewriter, fill(phrases.rewrite_prompt, messages=said), self.timeout, running=running)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A consolidation that can be carried out again with less room, without another call to a model."""
+
+    strategy: Strategy
+    material: Material
+    due: tuple[bool, ...]
+    cap: int
+    attachments: tuple[Any, ...]
+    request: str | None
+
+    def carry_out(self) -> tuple[tuple[Turn, ...], Literal["restated", "rewritten"]]:
+        if self.strategy == "recap":
+            return strategies.recap(self.material, self.cap), "restated"
+        if self.strategy == "snowball":
+            return strategies.snowball(self.material, self.cap, self.due), "restated"
+        if self.request and (turns := strategies.rewritten(self.material, self.cap, self.attachments, self.request)):
+            return turns, "rewritten"
+        return strategies.restart(self.material, self.cap, self.attachments), "restated"

@@ -1,0 +1,129 @@
+"""Every word that consolidation puts into a prompt, and the default strategy."""
+
+import re
+from typing import Literal, NamedTuple
+
+from pydantic import model_validator
+
+from unlost.settings import Settings
+
+Strategy = Literal["recap", "snowball", "restart", "rewrite"]
+Language = Literal["en", "zh"]
+
+DEFAULT_STRATEGY: Strategy = "recap"
+
+
+class Phrases(NamedTuple):
+    """A complete wording. Wording describes each field."""
+
+    recap: str
+    restart: str
+    rewrite: str
+    item: str
+    separator: str
+    exchange: str
+    pinned: str
+    rewrite_prompt: str
+
+
+SHIPPED: dict[Language, Phrases] = {
+    "en": Phrases(
+        recap="What I have said so far (later points override earlier ones):\n{earlier}\n\nNow: {current}",
+        restart="Here is my whole request (later points override earlier ones):\n{earlier}\n- {current}",
+        rewrite="{earlier}\n\n{current}",
+        item="- {text}",
+        separator="\n",
+        exchange='You said: "{answer}" I replied:',
+        pinned="Remember: {constraints}",
+        rewrite_prompt=(
+            "Merge these messages from one user into one complete request, in the user's voice. Keep every detail. "
+            "Where they conflict, keep the later one. Do not answer the request.\n\n{messages}\n\nThe request:"
+        ),
+    ),
+    "zh": Phrases(
+        recap="我之前说过（如有冲突，以后说的为准）：\n{earlier}\n\n现在：{current}",
+        restart="我的完整要求如下（如有冲突，以后面的为准）：\n{earlier}\n- {current}",
+        rewrite="{earlier}\n\n{current}",
+        item="- {text}",
+        separator="\n",
+        exchange="你说：“{answer}”我回答：",
+        pinned="请记住：{constraints}",
+        rewrite_prompt=(
+            "把同一位用户的以下消息合并成一条完整的请求，用用户的口吻，保留所有细节。"
+            "如有冲突，以后面的为准。不要回答这个请求。\n\n{messages}\n\n合并后的请求："
+        ),
+    ),
+}
+
+GAP = "…"
+"""The item that stands for the turns that the token cap left out."""
+
+_SLOTS = {
+    "recap": ["earlier", "current"],
+    "restart": ["earlier", "current"],
+    "rewrite": ["earlier", "current"],
+    "item": ["text"],
+    "exchange": ["answer"],
+    "pinned": ["constraints"],
+    "rewrite_prompt": ["messages"],
+}
+_SLOT = re.compile(r"\{(\w+)\}")
+_HAN = re.compile("[\u3400-\u9fff]")
+_KANA_OR_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
+_OTHER_WORD = re.compile(r"[^\W\d_\u3400-\u9fff]+")
+
+
+class Wording(Settings):
+    """The words around restated turns. What is left out keeps the shipped wording.
+
+    Args:
+        language: "en" or "zh". By default, Chinese if the user writes mostly Chinese, else English.
+        recap: a user turn under recap and snowball, with `{earlier}` and then `{current}`.
+        restart: the one user turn under restart, with `{earlier}` and then `{current}`.
+        rewrite: the one user turn under rewrite, with the merged request as `{earlier}` and then `{current}`.
+        item: one earlier turn, with `{text}`.
+        separator: what stands between two items.
+        exchange: what stands before a reply that depends on the assistant's `{answer}`.
+        pinned: the last line, with `{constraints}`.
+        rewrite_prompt: what the rewriter is sent, with `{messages}`.
+    """
+
+    language: Language | None = None
+    recap: str | None = None
+    restart: str | None = None
+    rewrite: str | None = None
+    item: str | None = None
+    separator: str | None = None
+    exchange: str | None = None
+    pinned: str | None = None
+    rewrite_prompt: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_slots(self) -> "Wording":
+        for name, slots in _SLOTS.items():
+            template = getattr(self, name)
+            if template is not None and _SLOT.findall(template) != slots:
+                wanted = " and then ".join(f"{{{slot}}}" for slot in slots)
+                raise ValueError(f"{name} must hold {wanted}, once, and no other placeholder; it is {template!r:.80}")
+        return self
+
+
+def phrases_in(wording: Wording, language: Language) -> Phrases:
+    replaced = {name: value for name in Phrases._fields if (value := getattr(wording, name)) is not None}
+    return SHIPPED[language]._replace(**replaced)
+
+
+def phrases_for(wording: Wording, sample: str) -> Phrases:
+    """The wording for a user who wrote `sample`."""
+    chinese = len(_HAN.findall(sample)) > len(_OTHER_WORD.findall(sample)) and not _KANA_OR_HANGUL.search(sample)
+    return phrases_in(wording, wording.language or ("zh" if chinese else "en"))
+
+
+def fill(template: str, **values: str) -> str:
+    """Fill a template in one pass, so that braces in a value stay text."""
+    return _SLOT.sub(lambda slot: values[slot[1]], template)
+
+
+def around(template: str) -> list[str]:
+    """The fixed text before, between and after a template's placeholders."""
+    return _SLOT.split(template)[::2]
