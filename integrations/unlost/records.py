@@ -121,6 +121,8 @@ def _values(name: str, first: int, text: str) -> Iterator[tuple[int, Any]]:
             ) from None
         except json.JSONDecodeError as error:
             at = min(error.pos, len(text.rstrip()))
+            if text.startswith("{", start) and text.startswith("\n{", at - 1) and text.count("\n", start, at) == 1:
+                at -= 1  # A line of JSON Lines that lacks its end shows only when the next record starts.
             line, column = first + text.count("\n", 0, at), at - text.rfind("\n", 0, at)
             raise MessageError(
                 f"{name}, line {line}: not valid JSON at column {column} ({error.msg.removesuffix(' at')}). "

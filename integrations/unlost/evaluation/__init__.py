@@ -2,10 +2,14 @@
 
 from unlost.evaluation.endpoint import Endpoint
 from unlost.evaluation.exchange import ModelError
+from unlost.evaluation.position.experiment import probe
+from unlost.evaluation.position.result import ProbeResult
 from unlost.evaluation.runner import Runner
 
 __all__ = [
     "Endpoint",
     "ModelError",
+    "ProbeResult",
     "Runner",
+    "probe",
 ]

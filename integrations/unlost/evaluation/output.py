@@ -43,7 +43,7 @@ def figure(
     if Path(path).suffix[1:].lower() not in formats:
         raise ConfigurationError(f"Cannot tell a plot's format from {os.fspath(path)!r}. End it in .png, .svg or .pdf.")
     axes = canvas.subplots()
-    axes.set_title(title, parse_math=False, wrap=True)
+    axes.set_title(title.replace("$", r"\$"), wrap=True)
     axes.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)

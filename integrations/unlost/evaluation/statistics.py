@@ -1,10 +1,13 @@
-"""Seeded bootstrap intervals. The unit that is resampled is the item, so its conditions stay paired."""
+"""Confidence intervals. The bootstrap is seeded and resamples whole items, so their conditions stay paired."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import TypeVar
+
+from unlost.placement.profile import _wilson
 
 T = TypeVar("T")
 
@@ -51,3 +54,18 @@ def mean_interval(scores: Sequence[float], *, seed: int = 0) -> Interval:
 def paired_interval(scores: Sequence[float], baseline: Sequence[float], *, seed: int = 0) -> Interval:
     """The mean gain over `baseline`. Both hold one score an item, in the same order."""
     return mean_interval([score - base for score, base in zip(scores, baseline, strict=True)], seed=seed)
+
+
+def share_interval(outcomes: Sequence[bool]) -> Interval:
+    """Wilson's interval for a share of right answers. Unlike a bootstrap's, it has a width when all are right."""
+    share = fmean(outcomes)
+    return Interval(share, *_wilson(share, len(outcomes)))
+
+
+def paired_share_interval(outcomes: Sequence[bool], baseline: Sequence[bool]) -> Interval:
+    """The gain in the share of right answers to the same questions, by Bonett and Price's adjusted Wald interval."""
+    pairs = list(zip(outcomes, baseline, strict=True))
+    gained, lost, count = pairs.count((True, False)), pairs.count((False, True)), len(pairs) + 2
+    centre = (gained - lost) / count
+    reach = NormalDist().inv_cdf(0.975) * math.sqrt(((gained + lost + 2) / count - centre**2) / count)
+    return Interval((gained - lost) / len(pairs), max(-1.0, centre - reach), min(1.0, centre + reach))

@@ -1,0 +1,47 @@
+"""`unlost probe`: measure a model's position curve."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from unlost.cli.experiments import add_model_options, runner_from
+from unlost.errors import MissingExtraError
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "probe",
+        help="measure where in a prompt a model reads best",
+        description="Move the passage that holds the answer through the positions of a prompt, and save a profile "
+        "that the post-processors take as profile=.",
+    )
+    add = parser.add_argument
+    add("--data", type=Path, metavar="FILE", help="your own questions or Liu et al.'s (default: generated look-ups)")
+    add("--items", type=int, default=100, metavar="N", help="questions to ask at each position (default %(default)s)")
+    add("--passages", type=int, default=20, metavar="N", help="passages in a prompt (default %(default)s)")
+    add("--positions", type=int, default=5, metavar="N", help="positions to try, evenly spread (default %(default)s)")
+    add("--max-tokens", type=int, default=64, metavar="N", help="the limit of a reply (default %(default)s)")
+    add("--temperature", type=float, default=0, metavar="T", help="for sampling replies (default %(default)s)")
+    add("--seed", type=int, default=0, metavar="N", help="fixes the questions and distractors (default %(default)s)")
+    add("--out", type=Path, default="probe-results", metavar="FOLDER", help="for the results (default %(default)s)")
+    add_model_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from unlost.evaluation.position.experiment import Design, Experiment
+
+    design = Design(**{name: getattr(arguments, name) for name in Design.model_fields})
+    experiment = Experiment(runner_from(arguments), arguments.data, design)
+    if arguments.estimate:
+        print(experiment.estimate())
+        return
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    result = experiment.run()
+    try:
+        result.save(arguments.out)
+    except MissingExtraError as error:
+        print(f"unlost: everything but the plot is saved. {error}", file=sys.stderr)
+    print(result)
+    print(f"\nSaved in {arguments.out}. Give a post-processor profile={str(arguments.out / 'profile.json')!r}.")

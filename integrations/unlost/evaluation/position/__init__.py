@@ -1,0 +1,1 @@
+"""The position experiment of Liu et al., "Lost in the Middle" (TACL 2024)."""
