@@ -5,8 +5,16 @@ from unlost.errors import needs as _needs
 with _needs("llama_index_unlost", extra="llama-index"):
     import llama_index.core  # noqa: F401
 
+from llama_index_unlost.consolidation import ConsolidationCallback
+from llama_index_unlost.models import budget_from, embedder_from, summarizer_from
 from llama_index_unlost.postprocessor import HeadTailPostprocessor
+from llama_index_unlost.wrapper import with_callbacks
 
 __all__ = [
+    "ConsolidationCallback",
     "HeadTailPostprocessor",
+    "budget_from",
+    "embedder_from",
+    "summarizer_from",
+    "with_callbacks",
 ]

@@ -1,0 +1,56 @@
+"""Keeps finished text from being read as a template."""
+
+import copy
+import re
+from typing import Any
+
+from llama_index.core.llms import ChatMessage, TextBlock
+from llama_index.core.prompts import ChatPromptTemplate
+
+_VARIABLE = re.compile(r"\{[^\W\d][\w.]*\}")
+
+
+class FinishedPrompt(ChatPromptTemplate):
+    """Messages that have been formatted already, for a method that takes only templates."""
+
+    def format_messages(self, llm: Any = None, **kwargs: Any) -> list[ChatMessage]:
+        messages = copy.deepcopy(self.message_templates)
+        return messages if self.output_parser is None else self.output_parser.format_messages(messages)
+
+
+class _LiteralMessage(ChatMessage):
+    """A message that comes out of a ChatPromptTemplate as it went in."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ChatMessage) and vars(self) == vars(other)
+
+    def get_template_vars(self) -> list[str]:
+        return []
+
+    def format_vars(self, **kwargs: Any) -> Any:
+        return ChatMessage.model_construct(**copy.deepcopy(vars(self)))
+
+    def model_copy(self, **kwargs: Any) -> Any:
+        made = super().model_copy(**kwargs)
+        # Without format_vars, a template copies each message and then assigns it the substituted blocks.
+        if not hasattr(ChatMessage, "format_vars") and not kwargs:
+            return _Unsubstituted.model_construct(**vars(made))
+        return made
+
+
+class _Unsubstituted(_LiteralMessage):
+    """Ignores the first assignment of blocks, after which it is like any other."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, "__class__", _LiteralMessage)
+        if name != "blocks":
+            setattr(self, name, value)
+
+
+def literal(message: ChatMessage) -> ChatMessage:
+    """The message, safe from the context engines, which format the history as part of their template."""
+    for block in message.blocks:
+        text = block.text if isinstance(block, TextBlock) else str(vars(block))
+        if "{" in text and _VARIABLE.search(text):
+            return _LiteralMessage.model_construct(**vars(message))
+    return message
