@@ -4,7 +4,7 @@ The dict holds what an OpenAI-style API knows. Every other field that is set goe
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core import messages as lc
@@ -100,15 +100,6 @@ def all_to_core(messages: Iterable[object]) -> list[Message]:
 
 def all_from_core(messages: Iterable[Message | Mapping[str, Any]]) -> list[BaseMessage]:
     return [from_core(message) for message in messages]
-
-
-def through_core(
-    messages: Sequence[BaseMessage], change: Callable[[list[Message]], Iterable[Message]]
-) -> list[BaseMessage]:
-    """Apply one of the core's functions. Messages that it leaves alone come back as the same objects."""
-    given = all_to_core(messages)
-    originals = {id(converted): original for converted, original in zip(given, messages, strict=True)}
-    return [originals[id(m)] if id(m) in originals else from_core(m) for m in change(list(given))]
 
 
 def _coerced(message: Any) -> BaseMessage:

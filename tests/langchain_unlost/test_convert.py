@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core import messages as lc
 
-from langchain_unlost.convert import from_core, through_core, to_core
+from langchain_unlost.convert import from_core, to_core
 from unlost import MessageError, TokenCounter
 from unlost.messages import NATIVE
 
@@ -136,12 +136,6 @@ def test_messages_stored_by_others_convert():
 @pytest.mark.parametrize("key", ["reasoning_content", "reasoning", "reasoning_details"])
 def test_reasoning_in_additional_kwargs_is_counted(key):
     assert TokenCounter().message(to_core(lc.AIMessage("x", additional_kwargs={key: "think " * 100}))) > 100
-
-
-def test_untouched_messages_keep_their_identity():
-    given = [lc.HumanMessage("a"), lc.HumanMessage("b")]
-    result = through_core(given, lambda messages: [messages[0], messages[1].suffixed("c")])
-    assert result[0] is given[0] and [result[1].content, given[1].content] == ["b\n\nc", "b"]
 
 
 @pytest.mark.parametrize("bad", [{"role": "wizard", "content": "x"}, 7, lc.RemoveMessage(id="1"), {"content": "x"}])

@@ -1,0 +1,35 @@
+"""Consolidation in an agent."""
+
+from collections.abc import Awaitable, Callable
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+
+from langchain_unlost.agent_requests import stage_for, waiting, with_prompt, with_waiting
+from langchain_unlost.retrying import Attempts
+from langchain_unlost.stage import Consolidating
+
+
+class ConsolidationMiddleware(Consolidating, AgentMiddleware):
+    """Restates the user's earlier turns in each model request. The settings are those of `unlost.consolidate`.
+
+    The agent's state is left as it is. It may stand before or after MemoryMiddleware.
+    """
+
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
+        deferred = self._deferred(request)
+        return handler(deferred) if deferred else self._attempts(request).call(handler)
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        deferred = self._deferred(request)
+        return await (handler(deferred) if deferred else self._attempts(request).acall(handler))
+
+    def _deferred(self, request: ModelRequest) -> ModelRequest | None:
+        """The request with this policy left for a MemoryMiddleware further in, if there is one."""
+        earlier = waiting(request)
+        return None if earlier is None else with_waiting(request, (*earlier, self._policy))
+
+    def _attempts(self, request: ModelRequest) -> Attempts[ModelRequest]:
+        stage = stage_for(request, [self._policy])
+        return Attempts(lambda overflow: with_prompt(request, stage.build(overflow)))

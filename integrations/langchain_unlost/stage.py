@@ -1,0 +1,103 @@
+"""The core's last stage before the model, for LangChain messages."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+from langchain_unlost.convert import from_core, to_core
+from langchain_unlost.tracing import report
+from unlost.budget.overflow import smaller_limit
+from unlost.budget.pipeline import Prepared, prepare
+from unlost.budget.shares import Budget
+from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
+from unlost.consolidation.rewriting import Rewriter
+from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
+from unlost.messages import Message
+from unlost.quoting import quote
+from unlost.tokens import Tokenizer
+
+EVENT = "unlost.consolidation"
+QUESTION = "__unlost_question"
+"""The key in `configurable` under which `with_memory` leaves the user's bare words."""
+
+
+class Consolidating:
+    """The settings that the callback and the middleware share."""
+
+    def __init__(
+        self,
+        strategy: Strategy = DEFAULT_STRATEGY,
+        *,
+        when: When = "always",
+        max_tokens: int | None = None,
+        pinned: str | Sequence[str] = (),
+        wording: Wording | None = None,
+        rewriter: Rewriter | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        examples: int = 0,
+        budget: Budget | None = None,
+        tokenizer: Tokenizer = None,
+    ) -> None:
+        self._policy = Consolidator(
+            strategy,
+            when=when,
+            max_tokens=max_tokens,
+            pinned=pinned,
+            wording=wording,
+            rewriter=rewriter,
+            timeout=timeout,
+            examples=examples,
+            budget=budget,
+            tokenizer=tokenizer,
+        )
+
+    def once(self) -> AbstractContextManager[None]:
+        """Fire for the calls made in this `with` block, whatever `when` says."""
+        return self._policy.once()
+
+
+@dataclass
+class Stage:
+    """One request on its way to the model. The fields are those of the core's `prepare`."""
+
+    messages: Sequence[BaseMessage]
+    policies: Sequence[Consolidator]
+    config: RunnableConfig
+    budget: Budget | None = None
+    tools: Sequence[Mapping[str, Any]] = ()
+    question: str | None = None
+    examples: int = 0
+    passages_in_system: bool = True
+    _last: Prepared | None = field(default=None, init=False)
+
+    def build(self, overflow: Exception | None = None) -> list[BaseMessage]:
+        """The messages to send; fewer after an overflow. Those that did not change are the same objects."""
+        given = [_spoken_or_quoted(message) for message in self.messages]
+        self._last = prepared = prepare(
+            given,
+            self.policies,
+            budget=self.budget,
+            tools=self.tools,
+            question=self.question or self.config.get("configurable", {}).get(QUESTION),
+            examples=self.examples,
+            limit=smaller_limit(overflow, self._last.tokens) if overflow and self._last else None,
+            passages_in_system=self.passages_in_system,
+        )
+        if not prepared.changed:
+            return list(self.messages)
+        report(EVENT, prepared, prepared.to_dict, self.config)
+        originals = dict(zip(map(id, given), self.messages, strict=True))
+        return [originals.get(id(message)) or from_core(message) for message in prepared.messages]
+
+
+def _spoken_or_quoted(message: BaseMessage) -> Message:
+    """SummarizationMiddleware writes its summary as a user turn, which must not be restated as the user's words."""
+    converted = to_core(message)
+    summary = message.additional_kwargs.get("lc_source") == "summarization"
+    if converted.role == "user" and (summary or converted.text.startswith("Here is a summary of the conversation to")):
+        return converted.with_text(quote("earlier_summary", converted.text))
+    return converted
