@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from llama_index.core.callbacks import CBEventType, EventPayload
-from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.events.rerank import ReRankEndEvent
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node, NodeWithScore, QueryBundle
@@ -70,7 +70,11 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
         query = None if query_bundle is None else query_bundle.query_str
-        given = {EventPayload.NODES: nodes, EventPayload.QUERY_STR: query, EventPayload.MODEL_NAME: self.class_name()}
+        given: dict[str, Any] = {
+            EventPayload.NODES: nodes,
+            EventPayload.QUERY_STR: query,
+            EventPayload.MODEL_NAME: self.class_name(),
+        }
         with self.callback_manager.event(CBEventType.RERANKING, payload=given) as event:
             placement = self.explain(nodes, query)
             results = []

@@ -16,6 +16,7 @@ from unlost.settings import Settings
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _WINDOW = 512
+_QUERY = 64  # These models learn from short queries, and give every text a high score for a long one.
 _OVERLAP = 0.15
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 
@@ -63,8 +64,9 @@ class CrossEncoderScorer:
     def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
         """One score for each text. A text too long for the model scores as its best part."""
         query = encodable(query)
-        while query and len(self._encode(query, "").ids) > self._window // 2:
-            query = query[len(query) // 4 + 1 :]  # A long query tends to end with the question.
+        while len(query) > _QUERY and len(self._encode(query, "").ids) > min(_QUERY, self._window // 2):
+            # The question is at one end of a long query, more often the last.
+            query = f"{query[: len(query) // 4]} {query[-(len(query) // 2) :]}"
         return [max(map(self._score, self._windows(query, encodable(text)))) for text in texts]
 
     def __repr__(self) -> str:

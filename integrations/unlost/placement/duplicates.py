@@ -2,7 +2,7 @@
 
 import heapq
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -42,8 +42,8 @@ def find_duplicates(texts: Sequence[str]) -> dict[int, int]:
             continue
         own = _print_of(text, ids)
         keys = [(own.facts, pair) for pair in heapq.nsmallest(_SKETCH, own.distinct)]
-        votes = Counter(other for key in keys for other in holders[key])
-        original = next((other for other, _ in votes.most_common(_COMPARED) if _repeats(own, prints[other])), None)
+        likely = _likeliest([holders[key] for key in keys])
+        original = next((other for other in likely if _repeats(own, prints[other])), None)
         if original is not None:
             repeats[index] = original
             continue
@@ -52,6 +52,15 @@ def find_duplicates(texts: Sequence[str]) -> dict[int, int]:
             if len(holders[key]) < _POSTINGS:
                 holders[key].append(index)
     return repeats
+
+
+def _likeliest(postings: Sequence[Sequence[int]]) -> list[int]:
+    """A pair that many texts hold is boilerplate, and says less about which one is the original."""
+    votes: defaultdict[int, float] = defaultdict(float)
+    for holders in postings:
+        for holder in holders:
+            votes[holder] += 1 / len(holders)
+    return heapq.nlargest(_COMPARED, votes, key=votes.__getitem__)
 
 
 def _print_of(text: str, ids: dict[str, int]) -> _Print:

@@ -64,6 +64,8 @@ class PlacementOptions(BaseModel):
     def _agree(self) -> "PlacementOptions":
         if self.profile is not None and self.order != "head-and-tail":
             raise ValueError("profile and order both decide where passages stand; pass only one")
+        if isinstance(self.scorer, type):
+            raise ValueError(f"scorer is a class; pass an instance, {self.scorer.__name__}()")
         if self.trim and self.max_tokens is None and self.budget is None:
             raise ValueError("trim has no limit to trim to; pass max_tokens or budget")
         if self.max_gap is not None and self.scores == "ignore" and self.scorer is None:

@@ -98,7 +98,8 @@ def _fit_and_place(
         tokens = fitter.total(placed)
         if limit is None or room is None or tokens <= limit:
             return placed, tokens
-        room -= tokens - limit
+        # The joined text costs more than its parts. Give up the excess, but at most one passage at a time.
+        room -= max(1, min(tokens - limit, kept[-1].tokens))
 
 
 def _rows(
