@@ -1,4 +1,3 @@
-import asyncio
 import copy
 import importlib
 import threading
@@ -12,6 +11,7 @@ from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
 from langchain_unlost import HeadTailReranker
+from tests.unlost.placement.scorers import loop_bound_scorers, mentions
 from unlost import ConfigurationError
 
 TOPICS = ["alpha apples", "bravo bridges", "charlie cellos", "delta deserts"]
@@ -39,10 +39,6 @@ def classic(name):
 
 def texts(documents):
     return [document.page_content for document in documents]
-
-
-def mentions(query, passages):
-    return [float(query in passage) for passage in passages]
 
 
 async def test_in_a_pipe():
@@ -76,21 +72,8 @@ def test_wrapped_in_a_retrieval_chain():
 
 
 async def test_the_loop_runs_while_a_scorer_works_and_an_async_scorer_stays_on_it():
-    loop, seen = asyncio.get_running_loop(), []
-
-    def needs_the_loop(query, passages):
-        released = threading.Event()
-        loop.call_soon_threadsafe(released.set)
-        seen.append(released.wait(5))
-        return mentions(query, passages)
-
-    async def on_the_loop(query, passages):
-        seen.append(asyncio.get_running_loop() is loop)
-        return mentions(query, passages)
-
-    for scorer in (needs_the_loop, on_the_loop):
+    for scorer in loop_bound_scorers():
         assert texts(await HeadTailReranker(scorer=scorer).wrap(Retriever()).ainvoke("delta"))[0] == "delta deserts"
-    assert seen == [True, True]
 
 
 def test_results_are_copies_that_record_the_original_rank():

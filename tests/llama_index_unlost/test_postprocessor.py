@@ -1,7 +1,5 @@
-import asyncio
 import copy
 import pickle
-import threading
 
 import pytest
 from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
@@ -14,6 +12,7 @@ from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import Document, ImageNode, MetadataMode, NodeWithScore, TextNode
 
 from llama_index_unlost import HeadTailPostprocessor
+from tests.unlost.placement.scorers import loop_bound_scorers, mentions
 from unlost import ConfigurationError, PositionProfile
 
 TOPICS = ["alpha apples", "bravo bridges", "charlie cellos", "delta deserts"]
@@ -31,10 +30,6 @@ class Retriever(BaseRetriever):
 
 def texts(nodes):
     return [node.get_content() for node in nodes]
-
-
-def mentions(query, passages):
-    return [float(query in passage) for passage in passages]
 
 
 @pytest.mark.parametrize(
@@ -90,23 +85,10 @@ def test_a_scorer_gives_the_results_its_scores_and_needs_the_query():
 
 
 async def test_the_loop_runs_while_a_scorer_works_and_an_async_scorer_stays_on_it():
-    loop, seen = asyncio.get_running_loop(), []
-
-    def needs_the_loop(query, passages):
-        released = threading.Event()
-        loop.call_soon_threadsafe(released.set)
-        seen.append(released.wait(5))
-        return mentions(query, passages)
-
-    async def on_the_loop(query, passages):
-        seen.append(asyncio.get_running_loop() is loop)
-        return mentions(query, passages)
-
-    for scorer in (needs_the_loop, on_the_loop):
+    for scorer in loop_bound_scorers():
         postprocessors = [HeadTailPostprocessor(scorer=scorer)]
         engine = RetrieverQueryEngine.from_args(Retriever(), llm=MockLLM(), node_postprocessors=postprocessors)
         assert (await engine.aquery("delta")).source_nodes[0].text == "delta deserts"
-    assert seen == [True, True]
 
 
 async def test_an_async_scorer_works_when_an_engine_calls_from_the_loop_without_awaiting():

@@ -19,7 +19,7 @@ VERSION = 1
 SIGNIFICANCE = 0.05
 _Z = 1.959964
 
-_Count = Annotated[int, Field(strict=True, ge=0, le=10**9)]
+_Count = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class PositionProfile(Settings):
@@ -39,7 +39,7 @@ class PositionProfile(Settings):
     positions: tuple[_Count, ...]
     correct: tuple[_Count, ...]
     questions: _Count
-    p_value: float = Field(ge=0, le=1, strict=True)
+    p_value: float = Field(ge=0, le=1)
 
     @model_validator(mode="after")
     def _consistent(self) -> "PositionProfile":
@@ -79,7 +79,7 @@ class PositionProfile(Settings):
             raise ConfigurationError(f"{subject} is not JSON ({error}). {fix}") from error
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise ConfigurationError(f'{subject} is some other JSON: it lacks "format": "{FORMAT}". {fix}')
-        if data.get("version") != VERSION:
+        if data.get("version") not in (VERSION, str(VERSION)):
             raise ConfigurationError(
                 f"{subject} has version {data.get('version')!r:.20}, but this release reads {VERSION}. Upgrade unlost."
             )

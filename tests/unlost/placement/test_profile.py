@@ -74,7 +74,9 @@ def test_bad_outcomes(outcomes):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_editors_save_them(encoding, tmp_path):
-    text = json.dumps({**profile(1, 2, 3).to_dict(), "note": "é"}, indent=1, ensure_ascii=False)
+    text = json.dumps(
+        {**profile(1, 2, 3).to_dict(), "note": "é", "passages": 9.0, "version": "1"}, indent=1, ensure_ascii=False
+    )
     (tmp_path / "p.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert PositionProfile.load(tmp_path / "p.json") == profile(1, 2, 3)
 
