@@ -24,7 +24,7 @@ from tests.benchmarks.retrieval import (
 from unlost.evaluation import Endpoint, Runner
 from unlost.evaluation.output import table
 from unlost.evaluation.runner import Session
-from unlost.evaluation.statistics import mean_interval, paired_interval
+from unlost.evaluation.statistics import paired_share_interval, share_interval
 
 BASELINE = "LongContextReorder"
 REPLY_TOKENS = 32
@@ -86,8 +86,8 @@ def report(outcomes):
     baseline, rows = [outcome[BASELINE][0] for outcome in outcomes], []
     for name in outcomes[0]:
         right, tokens, present = zip(*(outcome[name] for outcome in outcomes), strict=True)
-        gain = "" if name == BASELINE else paired_interval(right, baseline).show(signed=True)
-        rows.append([name, mean_interval(right).show(), gain, f"{fmean(tokens):.0f}", f"{100 * fmean(present):.1f}"])
+        gain = "" if name == BASELINE else paired_share_interval(right, baseline).show(signed=True)
+        rows.append([name, share_interval(right).show(), gain, f"{fmean(tokens):.0f}", f"{100 * fmean(present):.1f}"])
     return table(["Passages", "Correct, %", f"Against {BASELINE}", "Prompt tokens", "Right passage sent, %"], rows)
 
 

@@ -24,7 +24,7 @@ from tests.benchmarks.retrieval import (
     natural_questions,
 )
 from unlost.evaluation.output import table
-from unlost.evaluation.statistics import mean_interval
+from unlost.evaluation.statistics import share_interval
 from unlost.placement.words import sentences
 
 CANDIDATES = 10
@@ -95,7 +95,7 @@ def selection_rows(name, cases, scorer):
             kept.append(among(case.right, (passage.text for passage in placement.kept)))
             tokens += placement.tokens
         shares = sum(kept) / len(cases), tokens / sum(totals)
-        yield [name, policy, mean_interval(kept).show(), *(f"{100 * share:.1f}" for share in shares)]
+        yield [name, policy, share_interval(kept).show(), *(f"{100 * share:.1f}" for share in shares)]
 
 
 def trimming_table(questions):
@@ -107,7 +107,7 @@ def trimming_table(questions):
             half = HeadTailReranker().explain([question.gold]).tokens // 2
             placement = HeadTailReranker(max_tokens=half).explain([question.gold], question.text * knows_query)
             kept.append(any(holds_answer(passage.text, question.answers) for passage in placement.kept))
-        rows.append([name, mean_interval(kept).show()])
+        rows.append([name, share_interval(kept).show()])
     return table([f"Trimmed to half ({len(questions)} passages)", "Answer kept, %"], rows)
 
 
