@@ -1,63 +1,18 @@
 """Fits a whole request to a number of tokens. Each step gives up no more than is still needed."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from unlost.budget.layout import Change, Layout, Span, Turn, spliced
+from unlost.budget.layout import Change, Layout, Turn
+from unlost.budget.room import Room, cut_span, recut
 from unlost.errors import BudgetError
 from unlost.messages import Message, Reasoning
-from unlost.placement.cutting import TAIL_SHARE, plan_cut
 from unlost.quoting import Section, Tag, quote
-from unlost.tokens import TokenCounter
 
 _LEAST_TEXT = 32  # A cut leaves at least this much: the marker and a few words.
 _LEAST_SYSTEM = 128
-
-
-class Scale:
-    """Weighs layouts of one request, counting each message once."""
-
-    def __init__(self, counter: TokenCounter, tools: Sequence[Mapping[str, Any]] = ()) -> None:
-        self.counter = counter
-        self._tools = tools
-        self._fixed: int | None = None
-        self._known: dict[int, tuple[Message, int]] = {}
-
-    @property
-    def fixed(self) -> int:
-        """The tools' schemas and the opening of the reply."""
-        if self._fixed is None:
-            self._fixed = self.counter.prompt((), self._tools)
-        return self._fixed
-
-    def of(self, messages: Sequence[Message]) -> int:
-        for message in messages:
-            if id(message) not in self._known:
-                self._known[id(message)] = (message, self.counter.message(message))
-        return sum(self._known[id(message)][1] for message in messages)
-
-    def request(self, layout: Layout) -> int:
-        return self.fixed + self.of(layout.messages)
-
-
-@dataclass(frozen=True, slots=True)
-class Room:
-    """The limit on a request, and what is known about its parts."""
-
-    limit: int
-    scale: Scale
-    question: str | None = None
-    closing: str = ""
-    """The end of the current user turn, which is never cut."""
-    batch: int = 1
-    """Old turns go in multiples of this many tokens, so that the prefix lasts for some turns."""
-    passages_in_system: bool = True
-
-    def excess(self, layout: Layout) -> int:
-        return self.scale.request(layout) - self.limit
 
 
 Step = Callable[[Layout, Room], Layout]
@@ -86,20 +41,15 @@ def _take(steps: Sequence[tuple[str, Step]], layout: Layout, room: Room) -> tupl
         if (saved := excess - room.excess(smaller)) > 0:
             action, _, part = name.partition(" ")
             changes.append(Change("cut" if action == "cut" else "dropped", part, saved))
+            if part == "question" and room.question:
+                room = replace(room, question=_after_cut(layout.turns[-1], smaller.turns[-1], room))
             layout = smaller
     return layout, changes
 
 
-def _cut(message: Message, span: Span, excess: int, least: int, room: Room, tail_share: float = TAIL_SHARE) -> Message:
-    """Take `excess` tokens out of the middle of a span of the text, leaving at least `least`."""
-    text, counter = message.text[slice(*span)], room.scale.counter
-    size = counter.text(text)
-    result, target, missing = message, size, excess
-    while missing > 0 and target > least:
-        target = max(least, target - missing)
-        result = spliced(message, *span, plan_cut(text, target, counter, tail_share=tail_share).apply(text))
-        missing = excess - (room.scale.of([message]) - room.scale.of([result]))
-    return result
+def _after_cut(before: Turn, after: Turn, room: Room) -> str:
+    start, end = before.question_span(room.question, room.closing)
+    return after.user.text[start : end + len(after.user.text) - len(before.user.text)]
 
 
 def _cut_results(layout: Layout, room: Room, share: float = 0) -> Layout:
@@ -114,7 +64,7 @@ def _cut_results(layout: Layout, room: Room, share: float = 0) -> Layout:
         level, too_high = (middle, too_high) if enough else (level, middle)
 
     def levelled(message: Message) -> Message:
-        return _cut(message, (0, len(message.text)), sizes.get(id(message), 0) - level, level, room)
+        return cut_span(message, (0, len(message.text)), sizes.get(id(message), 0) - level, level, room)
 
     return replace(
         layout,
@@ -135,7 +85,7 @@ def _cut_sections(layout: Layout, room: Room, tag: Tag) -> Layout:
                 target -= excess
                 if target < _LEAST_TEXT:
                     break
-                shorter = Section(tag, quote(tag, plan_cut(body, target, room.scale.counter).apply(body)))
+                shorter = Section(tag, quote(tag, recut(body, target, room.scale.counter)))
                 turns[index] = whole.with_sections(shorter if one == section else one for one in whole.sections)
                 layout = replace(layout, turns=tuple(turns))
             if excess > 0:
@@ -156,10 +106,11 @@ def _drop_turns(layout: Layout, room: Room) -> Layout:
 
     count, freed, batch = 0, 0, math.ceil(excess / room.batch) * room.batch
     # Rounding up to a batch never costs the last exchange.
-    while count < len(turns) - 1 and freed < (batch if count < len(turns) - 2 else excess):
+    most = len(turns) - room.kept_turns
+    while count < most and freed < (batch if count < len(turns) - 2 else excess):
         freed += room.scale.of([turns[count].with_sections(()).user, *turns[count].rest])
         count += 1
-    while room.excess(smaller := without(count)) > 0 and count < len(turns) - 1:
+    while room.excess(smaller := without(count)) > 0 and count < most:
         count += 1
     return smaller
 
@@ -193,7 +144,7 @@ def _cut_passages(layout: Layout, room: Room) -> Layout:
     for after in sorted((False, True), key=lambda after: -len(_beside(layout.turns[-1], room, after)[1])):
         turn = layout.turns[-1]
         start, text = _beside(turn, room, after)
-        user = _cut(turn.user, (start, start + len(text)), room.excess(layout), _LEAST_TEXT, room, 0.5)
+        user = cut_span(turn.user, (start, start + len(text)), room.excess(layout), _LEAST_TEXT, room, 0.5)
         layout = layout.with_current(replace(turn, user=user))
     return layout
 
@@ -210,12 +161,12 @@ def _cut_system(layout: Layout, room: Room) -> Layout:
     if layout.system is None or not room.passages_in_system:
         return layout
     span = (0, len(layout.system.text))
-    return replace(layout, system=_cut(layout.system, span, room.excess(layout), _LEAST_SYSTEM, room, 0.5))
+    return replace(layout, system=cut_span(layout.system, span, room.excess(layout), _LEAST_SYSTEM, room, 0.5))
 
 
 def _cut_question(layout: Layout, room: Room, least: int = _LEAST_TEXT) -> Layout:
     turn = layout.turns[-1]
-    user = _cut(turn.user, turn.question_span(room.question, room.closing), room.excess(layout), least, room)
+    user = cut_span(turn.user, turn.question_span(room.question, room.closing), room.excess(layout), least, room)
     return layout.with_current(replace(turn, user=user))
 
 
@@ -223,10 +174,7 @@ def _cut_doomed_question(layout: Layout, room: Room) -> Layout:
     """A question that cannot stay whole anyway does not get to crowd out the system prompt and the passages."""
     if room.excess(_cut_system(_cut_passages(layout, room), room)) <= 0:
         return layout
-    turn = layout.turns[-1]
-    start, end = turn.question_span(room.question, room.closing)
-    user = _cut(turn.user, (start, end), room.excess(layout), max(_LEAST_TEXT, room.limit // 2), room)
-    return layout.with_current(replace(turn, user=user))
+    return _cut_question(layout, room, max(_LEAST_TEXT, room.limit // 2))
 
 
 def _parts(layout: Layout, room: Room) -> dict[str, int]:
@@ -242,7 +190,7 @@ def _parts(layout: Layout, room: Room) -> dict[str, int]:
 
 
 _FIRST_STEPS: tuple[tuple[str, Step], ...] = (
-    ("cut oversized tool results", partial(_cut_results, share=0.5)),
+    ("cut oversized tool results", lambda layout, room: _cut_results(layout, room, room.largest_result)),
     ("cut recalled messages", partial(_cut_sections, tag="recalled_messages")),
     ("drop oldest turns", _drop_turns),
 )

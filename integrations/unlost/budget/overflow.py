@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 RETRY_SHARE = 0.7
 """How much of a rejected request is sent again when the error gives no numbers."""
@@ -14,18 +15,20 @@ _OVERFLOW = re.compile(
     r"|exceeds? (?:the |this )?(?:model's )?(?:available |max(?:imum)? )?context (?:size|window|length|limit)"
     r"|(?:prompt|input) (?:is )?too long|input token count.{0,40}exceeds|input tokens exceed|too many input tokens"
     r"|longer than the (?:maximum model|model's context) length|reduce the length of the messages"
-    r"|context length is only",
+    r"|context length is only|too long to fit into the model|is too long and exceeds limit|maximum prompt length"
+    r"|greater than the context length|context length exceeded",
     re.IGNORECASE,
 )
 _RATE_LIMIT = re.compile(r"rate.?limit|per (?:min|day)|\bTP[MD]\b|throttl|quota", re.IGNORECASE)
 _WINDOW = re.compile(
-    r"(?:context length (?:is(?: only)?|of)|n_ctx\W+|context (?:size|window of)|model length of|limit of"
-    r"|tokens allowed|tokens >|\+ \d+ >|model with)\W{0,3}(\d+)",
+    r"(?:context length(?: is| of)?(?: only)?|prompt length is|n_ctx\W+|context (?:size|window of)"
+    r"|model length of|limit of|tokens allowed|tokens >|\+ \d+ >|model with)\W{0,3}(\d+)",
     re.IGNORECASE,
 )
 _PROMPT = re.compile(
     r"(\d+) (?:in (?:the messages|your prompt)|input tokens|of text input|\+ \d+ >|tokens >)"
-    r"|(?:resulted in|n_prompt_tokens\W+|token count|prompt contains|prompt \(length|request \(|requested tokens)"
+    r"|(?:resulted in|n_prompt_tokens\W+|token count|(?:prompt|request) contains|prompt \((?:total )?(?:length)?"
+    r"|request \(|requested tokens)"
     r"\W{0,3}(\d+)",
     re.IGNORECASE,
 )
@@ -69,4 +72,6 @@ def _pieces(error: BaseException) -> Iterator[str]:
         yield " ".join(kind.__name__ for kind in type(cause).__mro__)
         yield str(cause)
         yield from (str(getattr(cause, name, None) or "") for name in ("code", "body"))
+        with suppress(Exception):  # A plain HTTP error says nothing itself, and a streamed response may be unread.
+            yield str(cause.response.text)  # type: ignore[attr-defined]
         cause = cause.__cause__

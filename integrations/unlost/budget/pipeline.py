@@ -1,30 +1,28 @@
 """The last stage before the model: consolidate once, pin constraints, and fit the whole request."""
 
 import logging
-import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
-from unlost.budget.fitting import Room, Scale, fit, make_room
+from unlost.budget.fitting import fit, make_room
 from unlost.budget.handover import Note, find_note
 from unlost.budget.layout import Change, Layout, Turn
+from unlost.budget.room import Room, Scale
 from unlost.budget.shares import Budget
+from unlost.consolidation.marks import is_consolidated, mark_consolidated
 from unlost.consolidation.policy import Consolidator, Plan
-from unlost.consolidation.statements import unwrapped
 from unlost.messages import Message
 from unlost.tokens import TokenCounter, counter_for
 
 logger = logging.getLogger("unlost")
 
 DEFAULT_CAP = 4000
+_ITEM = 4  # What a list adds to one restated turn.
 _RECAP_SHARE: float = Budget.model_fields["recap"].default
-_KEPT = 4096
-
-# Frameworks keep nothing of a message but its text, so that is how a second attachment knows the first one's work.
-_restated: OrderedDict[int, None] = OrderedDict()
-_lock = threading.Lock()
+_PASSAGES_FIX = "Give the budget to the post-processor as well, so that it drops whole passages, or raise it."
+_FIXES = {"question": "Raise the budget to send it whole.", "passages": _PASSAGES_FIX, "system message": _PASSAGES_FIX}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,42 +66,43 @@ def prepare(
         passages_in_system: False if the system message holds instructions alone, and so must never be cut.
     """
     budget = budget or next((policy.budget for policy in consolidators if policy.budget), None)
+    window = min((given for given in (limit, budget and budget.max_tokens) if given is not None), default=None)
     note = find_note(messages)
     scale = Scale(_counter(consolidators, budget, note), list(tools))
-    layout = Layout.of(messages)
-    layout = _without_examples(layout, max([examples, *(policy.examples for policy in consolidators)]), note)
-    limits = [given for given in (limit, budget and budget.max_tokens) if given is not None]
-    window = min(limits, default=None)
-    share = int((budget.recap if budget else _RECAP_SHARE) * (window or (note.limit if note else 0))) or None
-
-    done = bool(layout.turns) and _is_restated(layout.turns, consolidators)
+    layout = _examples_apart(Layout.of(messages), max([examples, *(one.examples for one in consolidators)]), note)
     pinned, closing = _pinned(layout, consolidators)
-    plan = None if done else _plan(pinned, messages, consolidators, note, scale, share, question, closing)
-    if window is None and note is None and plan is None and pinned is layout:
-        return Prepared(list(messages), (), False, scale)
 
-    before = scale.fixed + scale.of(messages) if window or note else 0
     room = None
     if window is not None:
         room = Room(window, scale, question, closing, 1 if note else max(1, window // 4), passages_in_system)
     elif note is not None:
-        # Memory fitted the prompt, so only what is added here has to find room.
-        grown = max(before + note.limit - note.used, scale.request(layout))
-        room = Room(grown, scale, question, closing, passages_in_system=False)
+        # Memory has fitted the prompt and sized its tool results, so only what is added here has to find room.
+        grown = max(scale.fixed + scale.of(messages) + note.limit - note.used, scale.request(layout))
+        room = Room(grown, scale, question, closing, passages_in_system=False, largest_result=1)
+
+    done = is_consolidated(layout, consolidators)
+    plan = None
+    if not done and (firing := _firing(consolidators, messages, layout.turns, note)):
+        policy, due = firing
+        cap = _cap(policy, layout.turns, scale, window or (note and note.limit), budget)
+        plan = policy.plan(pinned.turns, pinned.turns[-1].question_span(question, closing), due, cap, scale.counter)
+    # User messages with no answer between them are consolidated by being merged, which the layout has done.
+    merged = consolidators and any(one.role == other.role == "user" for one, other in pairwise(messages))
+    if room is None and plan is None and pinned is layout and not merged:
+        return Prepared(list(messages), (), False, scale)
 
     result, changes, wanted = _consolidated(pinned, plan, room, scale)
+    restated = done or any(change.action in ("restated", "rewritten") for change in changes)
+    if restated if len(result.turns) > 1 else result.examples:
+        mark_consolidated(result)
     if pinned is not layout:
         changes.append(Change("pinned", "constraints", scale.request(pinned) - scale.request(layout)))
-    if note is not None and not done:
-        _claim(note, window, before, wanted + scale.request(pinned) - scale.request(layout))
-    for change in changes:
-        if change.action == "cut" and change.part in ("question", "system message", "passages"):
-            logger.warning(
-                "The request did not fit, so %d tokens were cut from the middle of the %s. Raise the budget, or give "
-                "it to the post-processor as well so that it drops whole passages.",
-                change.tokens,
-                change.part,
-            )
+        wanted += changes[-1].tokens
+    # Later steps of a tool loop hold results that the next turn will not.
+    if note is not None and not done and layout.turns and not layout.turns[-1].rest:
+        _claim(note, window, scale.request(layout), wanted)
+    for part in dict.fromkeys(change.part for change in changes if change.part in _FIXES):
+        logger.warning("The request did not fit, so the middle of the %s was cut. %s", part, _FIXES[part])
     sent = result.messages
     changed = len(sent) != len(messages) or any(new is not old for new, old in zip(sent, messages, strict=True))
     return Prepared(sent, tuple(changes), changed, scale)
@@ -115,39 +114,17 @@ def _counter(consolidators: Sequence[Consolidator], budget: Budget | None, note:
     return consolidators[0].counter if consolidators else counter_for(None)
 
 
-def _without_examples(layout: Layout, count: int, note: Note | None) -> Layout:
+def _examples_apart(layout: Layout, declared: int, note: Note | None) -> Layout:
     """Set a template's examples apart: those declared, those named as such, and all before memory's first message."""
-    turns = layout.turns
-    count = max(0, min(count, len(turns) - 1))
-    while count < len(turns) - 1 and (
-        turns[count].user.data.get("name") == "example_user"
-        or (note and find_note([message for turn in turns[count + 1 :] for message in turn.messages]) is note)
-    ):
+    turns, start = layout.turns, 0
+    while note and start < len(turns) - 1 and find_note(Layout(None, (), turns[start + 1 :]).messages) is note:
+        start += 1
+    # The user may have said memory's first message again later.
+    start = next((index for index in range(start) if turns[index].user.text == turns[start].user.text), start)
+    count = max(start, min(declared, len(turns) - 1))
+    while count < len(turns) - 1 and turns[count].user.data.get("name") == "example_user":
         count += 1
     return replace(layout, examples=turns[:count], turns=turns[count:])
-
-
-def _is_restated(turns: Sequence[Turn], consolidators: Sequence[Consolidator]) -> bool:
-    current = turns[-1]
-    for policy in consolidators:
-        words = current.words
-        for line in policy.pinned_lines():
-            words = words.removesuffix(line)
-        if unwrapped(words.strip(), policy.wording):
-            return True
-    return _mark(turns) in _restated
-
-
-def _mark(turns: Sequence[Turn]) -> int:
-    return hash(tuple(turn.words for turn in turns))
-
-
-def _remember(turns: Sequence[Turn]) -> None:
-    with _lock:
-        _restated[_mark(turns)] = None
-        _restated.move_to_end(_mark(turns))
-        if len(_restated) > _KEPT:
-            _restated.popitem(last=False)
 
 
 def _pinned(layout: Layout, consolidators: Sequence[Consolidator]) -> tuple[Layout, str]:
@@ -155,87 +132,80 @@ def _pinned(layout: Layout, consolidators: Sequence[Consolidator]) -> tuple[Layo
     lines = list(dict.fromkeys(line for policy in consolidators for line in policy.pinned_lines()[:1]))
     if not lines or not layout.turns:
         return layout, ""
-    turn, closing = layout.turns[-1], "\n".join(lines)
-    missing = [line for line in lines if f"\n{line}\n" not in f"\n{turn.words}\n"]
-    if not missing:
-        return layout, closing
-    closing = "\n".join(missing)
+    turn = layout.turns[-1]
+    closing = "\n".join(line for line in lines if f"\n{line}\n" not in f"\n{turn.words}\n")
+    if not closing:
+        return layout, "\n".join(lines)
     return layout.with_current(replace(turn, user=turn.user.suffixed(closing))), closing
 
 
-def _plan(
-    layout: Layout,
-    messages: Sequence[Message],
-    consolidators: Sequence[Consolidator],
-    note: Note | None,
-    scale: Scale,
-    share: int | None,
-    question: str | None,
-    closing: str,
-) -> Plan | None:
-    turns = layout.turns
-    spoken = [turn.spoken for turn in turns]
+def _firing(
+    consolidators: Sequence[Consolidator], messages: Sequence[Message], turns: Sequence[Turn], note: Note | None
+) -> tuple[Consolidator, list[bool]] | None:
+    """The first consolidator that fires, and the turns in which it does."""
+    spoken = [int(turn.spoken) for turn in turns]
     if not any(spoken[:-1]):
         return None
-    number = max(sum(spoken), getattr(note, "turn", 0)) - sum(spoken)
-    numbers = [number := number + counts for counts in spoken]
+    evicted = max(0, getattr(note, "turn", 0) - sum(spoken))
+    numbers = [evicted + count for count in accumulate(spoken)]
     for policy in consolidators:
         due = policy.due(messages, numbers)
         if due[-1] or (policy.strategy == "snowball" and any(due)):
-            cap = share or DEFAULT_CAP
-            if policy.replaces_turns:  # The room of the turns that go is there for their restatement.
-                cap += sum(scale.of(turn.messages) for turn in turns[:-1]) if share else 0
-            if policy.max_tokens:
-                cap = min(cap, policy.max_tokens) if share else policy.max_tokens
-            return policy.plan(turns, turns[-1].question_span(question, closing), due, cap, scale.counter)
+            return policy, due
     return None
+
+
+def _cap(policy: Consolidator, turns: Sequence[Turn], scale: Scale, whole: int | None, budget: Budget | None) -> int:
+    """The most that restated text may take in a request of `whole` tokens."""
+    if whole is None and policy.max_tokens:
+        return policy.max_tokens
+    cap = DEFAULT_CAP if whole is None else int((budget.recap if budget else _RECAP_SHARE) * whole)
+    if policy.replaces_turns:  # The room of the turns that go is there for their restatement.
+        cap += sum(scale.of(turn.with_sections(()).messages) for turn in turns[:-1])
+    if policy.max_tokens:
+        cap = min(cap, policy.max_tokens) if budget else policy.max_tokens
+    return cap if whole is None else min(cap, whole * 3 // 4)
 
 
 def _consolidated(
     layout: Layout, plan: Plan | None, room: Room | None, scale: Scale
 ) -> tuple[Layout, list[Change], int]:
-    """Carry out the plan with as much as fits. Also returns the growth for which memory should leave room."""
-    wanted = None
-    lost: list[Change] = []
+    """Carry out as much of the plan as fits. Also returns the growth for which memory should leave room."""
+    wanted, shrunk = None, 0
+    gentle = room
+    if plan and room and room.excess(make_room(layout, replace(room, kept_turns=2))[0]) <= 0:
+        gentle = replace(room, kept_turns=2)  # The question may refer to the last answer, which a recap does not hold.
     while plan is not None and plan.cap > 0:
         turns, action = plan.carry_out()
         if turns == layout.turns:
             break
         result = replace(layout, turns=turns)
         growth = scale.request(result) - scale.request(layout)
-        if wanted is None:
-            # The next turn restates this one too.
-            wanted = min(plan.cap, growth + scale.counter.text(plan.material.statements[-1].text) + 4)
-        added = growth
-        changes = []
+        changes = [Change(action, "earlier turns", growth)]
         if len(turns) < len(layout.turns):
             added = scale.of([turns[-1].user]) - scale.of([layout.turns[-1].user])
-            changes.append(Change("dropped", "earlier turns and answers", added - growth))
-        changes.insert(0, Change(action, "earlier turns", added))
-        excess = 0
-        if room is not None:
-            result, given_up = make_room(result, room)
-            changes += given_up
-            excess = room.excess(result)
+            changes = [Change(action, "earlier turns", added), Change("dropped", "replaced turns", added - growth)]
+        if wanted is None:  # The next turn restates this one too.
+            wanted = max(0, min(plan.cap, growth + scale.counter.text(plan.material.statements[-1].text) + _ITEM))
+        result, given_up = make_room(result, gentle) if gentle else (result, [])
+        excess = room.excess(result) if room else 0
         if excess <= 0:
-            if len(result.turns) > 1:
-                _remember(result.turns)
-            return result, [*changes, *lost], max(0, wanted)
-        lost = [Change("cut", "restated turns", excess + sum(change.tokens for change in lost))]
-        if plan.attachments:
-            plan = replace(plan, attachments=plan.attachments[1:])
-        else:
-            text = scale.counter.text(turns[-1].words) - scale.counter.text(layout.turns[-1].words)
-            plan = replace(plan, cap=min(plan.cap, text) - excess, due=(*[False] * len(plan.due[:-1]), plan.due[-1]))
+            return result, [*changes, *given_up, *_shrunk(shrunk)], wanted
+        shrunk += min(excess, changes[0].tokens)
+        plan = plan.smaller(turns[-1], excess)
     result, changes = fit(layout, room) if room else (layout, [])
-    return result, [*lost, *changes], max(0, wanted or 0)
+    return result, [*_shrunk(shrunk), *changes], wanted or 0
 
 
-def _claim(note: Note, window: int | None, before: int, recap: int) -> None:
-    """Ask memory for the room that this stage and the app's own parts took, but never for most of its budget."""
+def _shrunk(tokens: int) -> list[Change]:
+    return [Change("cut", "restated turns", tokens)] if tokens > 0 else []
+
+
+def _claim(note: Note, window: int | None, size: int, recap: int) -> None:
+    """Ask memory for the room that the app's own parts and this stage took, leaving it a quarter of the window."""
     spare = 0 if window is None else window - note.limit
     most = note.limit - min(note.limit, window or note.limit) // 4
-    app = 0 if window is None else max(0, before - note.used)
+    app = 0 if window is None else max(0, size - note.used)
     for_app = max(0, min(app - spare, most))
     note.claims.claim("app", for_app)
     note.claims.claim("recap", max(0, min(app + recap - spare, most) - for_app))

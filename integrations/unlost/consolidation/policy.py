@@ -87,6 +87,9 @@ class Consolidator(Settings, title="Consolidation"):
         self.counter  # noqa: B018 - a bad tokenizer is reported now
         return self
 
+    def __deepcopy__(self, memo: object = None) -> "Consolidator":
+        return self  # Immutable; a framework's copy of a callback must still answer to `once`.
+
     @cached_property
     def counter(self) -> TokenCounter:
         return counter_of(self.budget, self.tokenizer)
@@ -121,7 +124,8 @@ class Consolidator(Settings, title="Consolidation"):
             return [number % self.when == 0 for number in numbers]
         if isinstance(self.when, str):
             return [False] * len(numbers)
-        return [bool(call(self.when, [message.to_dict() for message in messages]))] * len(numbers)
+        verdict = self.when([message.to_dict() for message in messages])  # In the caller's context, unlike a model.
+        return [bool(call(lambda: verdict))] * len(numbers)
 
     def plan(
         self, turns: tuple[Turn, ...], question: Span, due: Sequence[bool], cap: int, counter: TokenCounter
@@ -160,6 +164,16 @@ class Plan:
     cap: int
     attachments: tuple[Any, ...]
     request: str | None
+
+    def smaller(self, current: Turn, excess: int) -> "Plan":
+        """The next plan to try after this one made the `current` turn and `excess` tokens too many."""
+        if self.attachments:
+            return replace(self, attachments=self.attachments[1:])
+        count = self.material.counter.text
+        cap = min(self.cap, count(current.words) - count(self.material.turns[-1].words))
+        if self.strategy == "snowball" and any(self.due[:-1]):
+            return replace(self, cap=cap, due=(*(False for _ in self.due[:-1]), self.due[-1]))
+        return replace(self, cap=cap - excess)
 
     def carry_out(self) -> tuple[tuple[Turn, ...], Literal["restated", "rewritten"]]:
         if self.strategy == "recap":

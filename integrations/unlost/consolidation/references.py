@@ -13,20 +13,25 @@ _CHOOSES = re.compile(
     r"|\bthe (?:former|latter)\b|\bthe \w+(?:er|est) (?:one|option)\b|\b(?:option|choice) #?(?:\d{1,2}|[a-e]|one|two)\b"
     rf"|\b(?:both|either|neither|all|none|any) of (?:them|those|these)\b|^(?:both|either|neither){_END}"
     rf"|{_NTH_ZH}[个种条项款](?:方案|选项|建议|办法|[吧好就，。！,.!]|$)|前者|后者|(?:方案|选项) ?[一二三四五\da-e]"
+    rf"|\b(?:take|pick|choose|prefer|go with) the {_NTH}\b"
     r"|都要|都行|都不",
     re.IGNORECASE,
 )
 _MAY_CHOOSE = re.compile(
-    rf"\bthe {_NTH}\b|(?:\b(?:number|no\.|item|step|point) ?|#)(?:\d{{1,2}}|one|two|three|four|five)\b|\bthe (?:\w+ )?one\b"
-    rf"|(?:^|\b(?:with|take|pick|choose|prefer) |[选要])\(?(?:\d|[a-e])\)?(?:{_END}|[吧。，]| and\b)|{_NTH_ZH}",
+    rf"\bthe {_NTH} (?:and|or|but|with|for|then|instead|because|if|in|item|point|step)\b|\bthe (?:\w+ )?one\b"
+    r"|(?:\b(?:number|no\.|item|step|point) ?|#)(?:\d{1,2}|one|two|three|four|five)\b"
+    rf"|(?:^|\b(?:with|take|pick|choose|prefer) |[选要])\(?(?:\d|[a-e])\)?(?:{_END}|[吧。，]| and\b)"
+    rf"|{_NTH_ZH}[个种条项款家点步]",
     re.IGNORECASE,
 )
+_NTH_THING = re.compile(rf"\bthe {_NTH} (\w{{1,4}})", re.IGNORECASE)
 _POINTS_BACK = re.compile(
-    r"\byou(?: just|'ve| have)? (?:said|mentioned|suggested|proposed|recommended|listed|wrote|gave|described|offered)\b"
+    r"\byou(?: just|'ve| have)? (?:\w{2,12}[^\We]ed|said|wrote|written|gave|given|chose|made|found|came up)\b"
     rf"|\byour (?:\w+ )?(?:{_OFFER}|answer|reply|plan|list|code|example|recommendation)\b|\bthe above\b"
     rf"|\b(?:that|this|those|these) {_OFFER}\b|\b(?:do|use|try|take|book|go with|like) (?:that|those){_END}"
     r"|\b(?:shorten|translate|rephrase|reword|rewrite|expand|explain|summari[sz]e|simplify|fix|repeat) "
-    r"(?:it\b|that\b(?! [a-z]+ (?:is|are)\b)|this\b(?!:))|\bmake (?:it|that) (?:a bit |much )?(?:shorter|longer|simpler|clearer)\b"
+    r"(?:it\b|that\b(?! [a-z]+ (?:is|are)\b)|this\b(?!:))"
+    r"|\bmake (?:it|that) (?:a bit |much )?(?:shorter|longer|simpler|clearer)\b"
     r"|^(?:why(?: not| is that)?|how so|go on|continue|tell me more|are you sure|what do you mean|shorter)\W*$"
     r"|你(?:刚才?|之前)?(?:说|提到|推荐|建议|给|写|列)的|你的(?:建议|方案|回答|代码)|上面的|上述|就[这那][个样种]"
     r"|[这那]个(?:方案|吧)|(?:改|再|写)[得的]?(?:简?短|长|简单|详细)一?[点些]|^(?:为什么|继续|展开说说|什么意思)\W*$"
@@ -63,7 +68,7 @@ def depended_on(reply: str, answers: Sequence[str]) -> str:
     answer = answers[-1]
     if _CHOOSES.search(reply):
         return next((text for text in reversed(answers[-_LOOK_BACK:]) if _offers(text)), answer)
-    if _POINTS_BACK.search(reply) or (_offers(answer) and _MAY_CHOOSE.search(reply)):
+    if _POINTS_BACK.search(reply) or (_offers(answer) and _may_choose(reply, answer)):
         return answer
     bare = len(_WORD.findall(reply)) + len(_HAN.findall(reply)) / 2 <= _BARE_WORDS
     asked = _closing_questions(answer)
@@ -75,6 +80,12 @@ def depended_on(reply: str, answers: Sequence[str]) -> str:
 
 def _offers(answer: str) -> bool:
     return len(_LIST_ITEM.findall(answer)) > 1 or bool(_ALTERNATIVES.search(answer))
+
+
+def _may_choose(reply: str, answer: str) -> bool:
+    """Also true of "the second hotel" after an answer about hotels, but not of "the first prize"."""
+    things = (thing.lower() for thing in _NTH_THING.findall(reply))
+    return bool(_MAY_CHOOSE.search(reply)) or any(thing in answer.lower() for thing in things)
 
 
 def _closing_questions(answer: str) -> str:

@@ -98,10 +98,11 @@ def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, c
     if _fits(whole, phrases.separator, max_tokens, counter):
         return phrases.separator.join(whole)
     gap = fill(phrases.item, text=GAP)
+    sizes = [counter.text(text) + overhead for text in whole] if len(whole) * overhead < max_tokens else []
     allowed = max_tokens
     while allowed > 0:
         room = allowed - counter.text(gap + phrases.separator)
-        largest = max(room // min(len(said), 3), min(room, 2 * _SMALLEST_CUT))
+        largest = max(_level(sizes, room), room // min(len(said), 3), min(room, 2 * _SMALLEST_CUT))
         first = item(0, largest)
         room -= counter.text(first + phrases.separator)
         newest: list[str] = []
@@ -118,6 +119,16 @@ def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, c
             return phrases.separator.join(items)
         allowed -= excess
     return ""
+
+
+def _level(sizes: Sequence[int], room: int) -> int:
+    """The size to which the largest items must be cut for all to fit."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)
 
 
 def _fits(items: Sequence[str], separator: str, max_tokens: int, counter: TokenCounter) -> bool:
