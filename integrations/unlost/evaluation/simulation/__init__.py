@@ -1,0 +1,1 @@
+"""The sharded-conversation experiment of Laban et al., run through the shipped consolidation strategies."""
