@@ -12,6 +12,14 @@ from unlost.errors import (
     StorageError,
     UnlostError,
 )
+from unlost.memory.archive import Archive, ArchiveHit
+from unlost.memory.blocks import Blocks
+from unlost.memory.context import Context, ContextPart
+from unlost.memory.conversation import Conversation
+from unlost.memory.memory import Memory
+from unlost.memory.pages import Page
+from unlost.memory.searching import Hit
+from unlost.memory.tools import Tool
 from unlost.placement.cross_encoder import CrossEncoderScorer
 from unlost.placement.cutting import cut_middle
 from unlost.placement.explanation import Placement
@@ -19,17 +27,27 @@ from unlost.placement.profile import PositionProfile
 from unlost.tokens import TokenCounter
 
 __all__ = [
+    "Archive",
+    "ArchiveHit",
     "BlockError",
+    "Blocks",
     "Budget",
     "BudgetError",
     "ConfigurationError",
+    "Context",
+    "ContextPart",
+    "Conversation",
     "CrossEncoderScorer",
+    "Hit",
+    "Memory",
     "MessageError",
     "MissingExtraError",
+    "Page",
     "Placement",
     "PositionProfile",
     "StorageError",
     "TokenCounter",
+    "Tool",
     "UnlostError",
     "Wording",
     "consolidate",

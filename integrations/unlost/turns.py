@@ -7,6 +7,7 @@ from unlost.messages import Message, ToolCall
 NO_RESULT = "(no result was recorded)"
 NO_REPLY = "(no reply)"
 NO_QUESTION = "(the conversation begins)"
+ACKNOWLEDGED = "(noted)"
 
 
 def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
@@ -32,7 +33,11 @@ def paired(messages: Sequence[Message]) -> list[tuple[int | None, Message]]:
     waiting: list[ToolCall] = []
     for index, message in enumerate(messages):
         if message.role == "tool":
-            answered = next((call for call in waiting if call.id == message.call_id), None)
+            # Some clients file a result under the name of its tool.
+            matches = [c for c in waiting if c.id == message.call_id] or [
+                c for c in waiting if c.name == message.call_id
+            ]
+            answered = matches[0] if matches else None
             if answered is not None:
                 waiting.remove(answered)
                 placed.append((index, message))

@@ -39,6 +39,8 @@ class Note:
     """How much of it the prompt took, with the incoming question and any system prompt and tools it was told of."""
     counter: TokenCounter
     claims: Claims
+    turn: int = 0
+    """How many user turns there have been since the last anchor, counting the current one."""
 
 
 _notes: OrderedDict[tuple[int, int], Note] = OrderedDict()

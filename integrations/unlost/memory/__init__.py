@@ -1,0 +1,1 @@
+"""Tiered memory: a working context, a FIFO queue and a recursive summary, over the tape."""

@@ -1,0 +1,205 @@
+"""One conversation of a Memory."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+from pydantic import Field, InstanceOf
+
+from unlost.calls import offload
+from unlost.errors import ConfigurationError
+from unlost.memory import forks, tools, writing
+from unlost.memory.archive import Archive
+from unlost.memory.assembly import Request, assemble
+from unlost.memory.blocks import Blocks
+from unlost.memory.context import Context
+from unlost.memory.journal import Journal
+from unlost.memory.options import Scope
+from unlost.memory.pages import Page, page_of
+from unlost.memory.searching import Hit, Reach, Search, find_messages
+from unlost.memory.services import Services
+from unlost.memory.state import REPLACES
+from unlost.memory.tools import Tool
+from unlost.messages import Message, parse_all
+from unlost.search.indexing import text_of
+from unlost.settings import Settings
+from unlost.storage import entries, lines
+from unlost.storage.database import Sql
+
+
+class _ContextArguments(Settings, title="context"):
+    query: InstanceOf[str] | None
+    system: InstanceOf[str] | None
+    tools: list[InstanceOf[Tool] | Mapping[str, Any]]
+    max_tokens: int | None = Field(gt=0)
+
+
+class Conversation:
+    """Get one from `Memory.conversation`. It is a light handle: threads, tasks and processes may share a conversation.
+
+    The calls that every turn makes have async forms. Run the others with `asyncio.to_thread`.
+    """
+
+    def __init__(self, services: Services, journal: Journal) -> None:
+        self._services = services
+        self._journal = journal
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self.id!r}>"
+
+    def __deepcopy__(self, memo: object) -> "Conversation":
+        return self  # Frameworks copy the objects that hold one, and a copy is the same conversation.
+
+    @property
+    def id(self) -> str:
+        return self._journal.name
+
+    @property
+    def user(self) -> str | None:
+        return self._journal.owner or (tape.owner if (tape := self._journal.read().tape) else None)
+
+    @property
+    def blocks(self) -> Blocks:
+        """The working context."""
+        return Blocks(self._journal)
+
+    @property
+    def archive(self) -> Archive:
+        return Archive(self._services, self._journal)
+
+    @property
+    def instructions(self) -> str:
+        """The stored system messages, joined. Setting it puts a new one in their place. No tool can change it."""
+        return "\n\n".join(message.text for message in self._journal.read().instructions)
+
+    @instructions.setter
+    def instructions(self, text: str) -> None:
+        message = Message.parse({"role": "system", "content": text})
+        if message.text != self.instructions:
+            writing.add(self._journal, [message], keys=[REPLACES])
+
+    def add(self, *messages: Mapping[str, Any], at: datetime | None = None) -> None:
+        """Store messages, all or none. `at` dates them; one with no time zone is taken as UTC."""
+        given = messages[0] if len(messages) == 1 and isinstance(messages[0], list | tuple) else messages
+        writing.add(self._journal, parse_all(given), at=None if at is None else entries.to_stamp(at))
+
+    def context(
+        self,
+        query: str | None = None,
+        *,
+        system: str | None = None,
+        tools: Iterable[Tool | Mapping[str, Any]] = (),
+        max_tokens: int | None = None,
+    ) -> Context:
+        """Assemble the prompt, evicting and summarizing if it is full.
+
+        Args:
+            query: an incoming question that is not stored yet. It steers recall and gets room.
+            system: system text for this prompt alone. It goes before the stored instructions.
+            tools: the tools that will be sent, so that their schemas are counted. If the memory tools are among
+                them, the model also gets a guide to its memory, and a warning before each eviction.
+            max_tokens: a budget for this prompt alone.
+        """
+        given = _ContextArguments(query=query, system=system, tools=tools, max_tokens=max_tokens)
+        schemas = [tool.schema if isinstance(tool, Tool) else tool for tool in given.tools]
+        request = Request(given.query, Message.of("system", system) if system else None, schemas, given.max_tokens)
+        return assemble(self._services, self._journal, request)
+
+    def history(self, *, branches: bool = False) -> list[dict[str, Any]]:
+        """Every message, exactly as it was added. With `branches`, also those that an edit or a retry replaced."""
+
+        def read(sql: Sql) -> list[dict[str, Any]]:
+            state = self._journal.state(sql)
+            line = lines.ancestry(sql, state.tape) if branches and state.tape else state.line
+            return [entry.value for entry in entries.read(sql, line, entries.MESSAGES)]
+
+        return self._services.database.read(read)
+
+    def search(
+        self,
+        query: str | None = None,
+        limit: int = 5,
+        *,
+        page: int = 1,
+        roles: str | Sequence[str] = (),
+        since: datetime | date | None = None,
+        until: datetime | date | None = None,
+        scope: Scope = "conversation",
+    ) -> list[Hit]:
+        """Find messages, best first. With no query, list them oldest first.
+
+        `since` and `until` are inclusive. `scope="user"` covers all of this user's conversations.
+        """
+        roles = (roles,) if isinstance(roles, str) else roles
+        search = Search(query=query, limit=limit, page=page, roles=roles, since=since, until=until, scope=scope)
+        reach = Reach(self._services.database, self._journal.read(), "conversation")
+        if scope == "user":
+            if (user := self.user) is None:
+                raise ConfigurationError("scope='user' needs a user. Open the conversation with user=.")
+            reach.add_conversations_of(user)
+        return find_messages(self._services.finder, reach, search, lambda passage: False)
+
+    def read(self, handle: int, page: int = 1) -> Page:
+        """One page of a stored message, by the handle that a hit or the marker of a cut gives."""
+        line, usable = self._journal.read().line, isinstance(handle, int) and handle > 0
+        entry = self._services.database.read(lambda sql: entries.at_seq(sql, line, handle)) if usable else None
+        if entry is None or entry.kind not in entries.SPOKEN:
+            raise ConfigurationError(f"No message has the handle {handle!r:.20}. Use one from a search or from a cut.")
+        return page_of(text_of(entry), page, self._journal.options)
+
+    def tools(self) -> list[Tool]:
+        """The tools by which a model edits its blocks, searches, reads and hands off, in this conversation only."""
+        return tools.bind(self, self._services, self._journal)
+
+    def sync(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        """Make `messages` the history since the last reset. What is new is added; an edit starts a branch."""
+        writing.sync(self._journal, parse_all(messages), whole=True)
+
+    def handoff(self, name: str, state: str = "") -> None:
+        """Start the prompt afresh, showing `state`. A turn that is still running stays; older ones stay searchable."""
+        writing.handoff(self._journal, name, state)
+
+    def reset(self) -> None:
+        """Start the prompt empty but for instructions and blocks. Nothing older is recalled, and nothing is deleted."""
+        writing.reset(self._journal)
+
+    def fork(self, at: int | None = None, *, id: str | None = None) -> "Conversation":
+        """A side conversation that starts with `history()[:at]`."""
+        return Conversation(self._services, forks.fork(self._journal, at, id))
+
+    def merge(self) -> None:
+        """Append all that this fork added to the conversation it came from, atomically, and close the fork."""
+        forks.end(self._journal, merge=True)
+
+    def discard(self) -> None:
+        """Close this fork, leaving the conversation it came from as it is."""
+        forks.end(self._journal, merge=False)
+
+    async def aadd(self, *messages: Mapping[str, Any], at: datetime | None = None) -> None:
+        await offload(self.add, *messages, at=at)
+
+    async def acontext(
+        self,
+        query: str | None = None,
+        *,
+        system: str | None = None,
+        tools: Iterable[Tool | Mapping[str, Any]] = (),
+        max_tokens: int | None = None,
+    ) -> Context:
+        return await offload(self.context, query, system=system, tools=tools, max_tokens=max_tokens)
+
+    async def ahistory(self, *, branches: bool = False) -> list[dict[str, Any]]:
+        return await offload(self.history, branches=branches)
+
+    async def asearch(
+        self,
+        query: str | None = None,
+        limit: int = 5,
+        *,
+        page: int = 1,
+        roles: str | Sequence[str] = (),
+        since: datetime | date | None = None,
+        until: datetime | date | None = None,
+        scope: Scope = "conversation",
+    ) -> list[Hit]:
+        return await offload(self.search, query, limit, page=page, roles=roles, since=since, until=until, scope=scope)

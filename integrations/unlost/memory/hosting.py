@@ -1,0 +1,68 @@
+"""What the framework adapters use of memory beyond its public API. Every call here blocks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unlost.budget.overflow import is_overflow, smaller_limit
+from unlost.memory import assembly, writing
+from unlost.memory.assembly import Request
+from unlost.memory.context import Context, typed_messages
+from unlost.memory.conversation import Conversation
+from unlost.memory.options import Options
+from unlost.memory.writing import Keys
+from unlost.messages import Message
+from unlost.storage import entries
+
+__all__ = ["Request", "add", "assemble", "options_of", "shrunk", "since_reset", "sync", "typed_messages", "unanswered"]
+
+
+def options_of(chat: Conversation) -> Options:
+    return chat._journal.options
+
+
+def assemble(chat: Conversation, request: Request) -> Context:
+    if request.run:
+        request = replace(request, run={writing.stored_key(key) for key in request.run})
+    return assembly.assemble(chat._services, chat._journal, request)
+
+
+def shrunk(request: Request, context: Context, error: BaseException) -> Request | None:
+    """The request for the one retry, if the provider rejected this context as too long."""
+    return replace(request, max_tokens=smaller_limit(error, context.tokens)) if is_overflow(error) else None
+
+
+def add(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None) -> None:
+    writing.add(chat._journal, messages, keys=keys)
+
+
+def sync(
+    chat: Conversation,
+    messages: Sequence[Message],
+    keys: Keys | None = None,
+    *,
+    whole: bool = False,
+    branch: bool = True,
+) -> None:
+    """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
+
+    Args:
+        whole: they are the entire history since the last reset. Otherwise they may be all of it, its end, or new.
+        branch: go back to where they differ from the tape. Turn it off after a run's first call, so that runs
+            which share a conversation add to it without undoing each other.
+    """
+    writing.sync(chat._journal, messages, keys=keys, whole=whole, branch=branch)
+
+
+def unanswered(chat: Conversation) -> Message | None:
+    """The stored question that has had no final answer yet."""
+    question = chat._journal.read().running
+    return question and question.message
+
+
+def since_reset(chat: Conversation) -> list[Message]:
+    """The history as a framework expects it: empty after a reset."""
+    state = chat._journal.read()
+    line = entries.clipped(state.line, state.reset_at)
+    return chat._services.database.read(
+        lambda sql: [Message.parse(e.value) for e in entries.read(sql, line, entries.MESSAGES)]
+    )

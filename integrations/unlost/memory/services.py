@@ -1,0 +1,35 @@
+"""What the conversations of one Memory share."""
+
+from dataclasses import dataclass, field
+
+from unlost.memory.background import Background
+from unlost.memory.journal import Caches, Journal
+from unlost.memory.options import Options
+from unlost.memory.searching import Reach
+from unlost.search.finder import Finder
+from unlost.search.vectors import Vectors
+from unlost.storage.database import Database
+from unlost.storage.tapes import TapeKind
+
+
+@dataclass(frozen=True)
+class Services:
+    database: Database
+    options: Options
+    vectors: Vectors | None = None
+    caches: Caches = field(default_factory=Caches)
+    background: Background = field(default_factory=Background)
+
+    @property
+    def finder(self) -> Finder:
+        return Finder(self.database, self.vectors)
+
+    def journal(self, kind: TapeKind, name: str, owner: str | None = None) -> Journal:
+        return Journal(self.database, self.options, self.caches, kind, name, owner)
+
+    def index(self, journal: Journal) -> None:
+        """Bring both indexes up to date for all that this conversation recalls from."""
+        within = Reach(self.database, journal.read(), self.options.recall_scope).indexed()
+        if self.vectors:
+            with self.vectors.softly():
+                self.vectors.catch_up(within)

@@ -1,0 +1,213 @@
+"""A conversation as it stands: an immutable value, folded from its tape's entries or loaded from their end."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from unlost.memory.options import Options
+from unlost.messages import Message, as_json
+from unlost.placement.cutting import Cut
+from unlost.storage import codec, entries, lines
+from unlost.storage.database import Sql
+from unlost.storage.entries import Entry, Line
+from unlost.storage.tapes import Tape
+
+REPLACES = "replaces"
+"""The key of a system message that takes the place of those before it."""
+
+
+class Item(NamedTuple):
+    """A message in the queue. Stand-ins that are not on the tape have seq 0."""
+
+    seq: int
+    at: int
+    message: Message
+    tokens: int
+    key: str | None = None
+    trim: "Trim | None" = None
+    """If set, `message` and `tokens` are those of the shortened message."""
+
+
+class Trim(NamedTuple):
+    """How a message was shortened for a prompt."""
+
+    full_tokens: int
+    text: Cut | None = None
+    arguments: Cut | None = None
+    without_media: bool = False
+
+
+class Block(NamedTuple):
+    value: str
+    limit: int
+    read_only: bool = False
+    seq: int = 0
+
+
+class Anchor(NamedTuple):
+    name: str
+    state: str
+    after: int
+    """The prompt starts after this seq, which is before the anchor's own if a turn was running."""
+    at: int
+    reset: bool = False
+    seq: int = 0
+
+
+class Eviction(NamedTuple):
+    """Messages up to `through` have left the queue, and `text` is the summary that stands for them."""
+
+    through: int
+    text: str
+    first_at: int
+    last_at: int
+    covered: int
+    """How far the summarizer has got. If it failed, this is behind `through`, and `base` is what it last wrote."""
+    base: str | None = None
+    pinned: int | None = None
+    """The question of a running turn whose early steps were evicted. It stays in the queue."""
+    seq: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    tape: Tape | None = None
+    line: Line = ()
+    instructions: tuple[Message, ...] = ()
+    blocks: Mapping[str, Block] = field(default_factory=dict)
+    anchor: Anchor | None = None
+    reset_at: int = 0
+    eviction: Eviction | None = None
+    queue: tuple[Item, ...] = ()
+    backlog: bool = False
+    """Whether older messages that were never evicted lie before the queue, unread."""
+    turns: int = 0
+    warned: int | None = None
+    """The message that was newest when the pressure warning was shown, since the last eviction."""
+    preamble: str | None = None
+    """The key of the last system text that was recorded for past prompts."""
+    ended: str | None = None
+
+    @property
+    def head(self) -> int:
+        return self.tape.head if self.tape else 0
+
+    @property
+    def running(self) -> Item | None:
+        """The question of the last turn, if that has had no final answer."""
+        if self.queue and self.queue[-1].message.role == "assistant" and not self.queue[-1].message.calls:
+            return None
+        return next((item for item in reversed(self.queue) if item.message.role == "user"), None)
+
+    @property
+    def start(self) -> int:
+        """The queue holds what comes after this seq."""
+        return self.eviction.through if self.eviction else self.anchor.after if self.anchor else 0
+
+
+def digest(message: Message) -> str:
+    """Equal for messages that say the same, whatever their ids and metadata."""
+    said: list[Any] = [message.role, message.text]
+    if message.calls or message.call_id or len(message.parts) > 1 or not message.text:
+        said += [message.call_id, [(call.id, call.name) for call in message.calls], as_json(message.attachments)]
+    return hashlib.blake2b(repr(said).encode("utf-8", "replace"), digest_size=8).hexdigest()
+
+
+def message_entry(message: Message, at: int, options: Options, key: str | None = None) -> Entry:
+    body = codec.dumps(message.data)
+    return Entry(
+        0, message.role, at, body, key, digest(message), None, options.counted_by, options.counter.message(message)
+    )
+
+
+def entry_of(kind: str, value: Anchor | Block | Eviction, key: str | None = None, source: str | None = None) -> Entry:
+    fields = value._asdict()
+    del fields["seq"]
+    return Entry.new(kind, fields, key=key, source=source)
+
+
+def item_of(entry: Entry, options: Options, *, own: bool = False) -> Item:
+    """The stored count serves if this Memory made it (`own`), or one that counts alike."""
+    message = Message.parse(entry.value)
+    trusted = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
+    tokens = entry.tokens if trusted and entry.tokens is not None else options.counter.message(message)
+    return Item(entry.seq, entry.at, message, tokens, entry.key)
+
+
+def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *, own: bool = False) -> State | None:
+    """The state after these entries, or None if they change the past so that it must be loaded anew."""
+    if any(entry.kind in ("branch", "erasure", "anchor") for entry in added):
+        return None
+    line = lines.extended(state.line, tape.id, state.head, tape.head) if added else state.line
+    spoken: list[Item] = []
+    for entry in added:
+        if entry.kind in entries.SPOKEN:
+            spoken.append(item_of(entry, options, own=own))
+        elif entry.kind not in ("prompt", "document"):
+            state, spoken = _applied(_queued(state, spoken), entry), []
+    return _queued(state, spoken, tape=tape, line=line)
+
+
+def evicted(state: State, eviction: Eviction) -> State:
+    queue = tuple(item for item in state.queue if item.seq > eviction.through or item.seq == eviction.pinned)
+    return replace(state, eviction=eviction, queue=queue, backlog=False, warned=None)
+
+
+def load(sql: Sql, tape: Tape, options: Options) -> State:
+    """Reads the latest entry of each kind and the queue, never the whole tape."""
+    whole = lines.ancestry(sql, tape)
+    line = lines.path(whole, lines.branches(sql, whole), tape.head)
+    state = State(tape, line)
+    # Blocks and the end of a fork belong to the tape, not to a branch.
+    marks = [*entries.latest_by_key(sql, whole, "block"), *entries.read(sql, line, ["system"])]
+    marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
+    last = (entries.latest(sql, line, kind) for kind in ("anchor", "eviction", "warning", "preamble"))
+    for entry in [*marks, *sorted(filter(None, last))]:
+        state = _applied(state, entry)
+    queue, backlog = newest(sql, entries.clipped(line, state.start), options)
+    if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
+        queue.insert(0, item_of(question, options))
+    turns = entries.count(sql, entries.clipped(line, state.anchor.after if state.anchor else 0), ["user"])
+    return replace(state, queue=tuple(queue), backlog=backlog, turns=turns)
+
+
+def newest(sql: Sql, line: Line, options: Options) -> tuple[list[Item], bool]:
+    """The last turns of the line, up to the limit on what is read at once, and whether there are older ones."""
+    items, left = list[Item](), options.loaded_tokens
+    for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
+        if left < 0 and items[-1].message.role == "user":
+            return items[::-1], True
+        items.append(item_of(entry, options))
+        left -= min(items[-1].tokens, options.max_tokens)
+    return items[::-1], False
+
+
+def _queued(state: State, items: Sequence[Item], **changes: Any) -> State:
+    turns = sum(item.message.role == "user" for item in items)
+    return replace(state, queue=(*state.queue, *items), turns=state.turns + turns, **changes)
+
+
+def _applied(state: State, entry: Entry) -> State:
+    value = entry.value
+    match entry.kind:
+        case "system":
+            kept = () if entry.key == REPLACES else state.instructions
+            distinct = {message.text: message for message in (*kept, Message.parse(value)) if message.text}
+            return replace(state, instructions=tuple(distinct.values()))
+        case "block":
+            blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
+            return replace(state, blocks={label: block for label, block in blocks.items() if block})
+        case "eviction":
+            return evicted(state, Eviction(**value, seq=entry.seq))
+        case "anchor":
+            anchor = Anchor(**value, seq=entry.seq)
+            reset_at = entry.seq if anchor.reset else state.reset_at
+            return replace(state, anchor=anchor, reset_at=reset_at, eviction=None, warned=None)
+        case "warning":
+            return replace(state, warned=value["after"])
+        case "preamble":
+            return replace(state, preamble=entry.key)
+        case "end":
+            return replace(state, ended=value["how"])
+    return state

@@ -1,0 +1,1 @@
+"""Finding text on the tape: terms, passages, vectors and ranking."""

@@ -1,0 +1,90 @@
+"""Runs a query against both indexes and returns ranked passages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from typing import NamedTuple
+
+from unlost.quoting import encodable
+from unlost.search import ranking
+from unlost.search.dates import mentioned_terms
+from unlost.search.ranking import Scores
+from unlost.search.terms import telling_terms
+from unlost.search.vectors import Vectors
+from unlost.storage import passages
+from unlost.storage.database import Database, Sql
+from unlost.storage.passages import Filter, Passage
+from unlost.storage.tapes import Tape
+
+_HOLDERS = 8
+"""For each passage wanted, how many of a term's newest holders are read. It bounds the cost of a common word."""
+
+
+class Found(NamedTuple):
+    score: float
+    passage: Passage
+
+
+@dataclass(frozen=True)
+class Finder:
+    database: Database
+    vectors: Vectors | None
+
+    def search(
+        self, query: str, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
+    ) -> tuple[list[Found], bool]:
+        """The admitted among the `most` best matches, best first, and whether there may be more matches."""
+        words, known, more = self._by_words(query, within, only, most, or_any=True)
+        meaning = self._by_meaning(query, within, only, most, catch_up=True)
+        return self._resolved(ranking.fused(words, meaning), known, admit), more or len(meaning) >= most
+
+    def related(
+        self, query: str, within: Sequence[Tape], admit: Callable[[Passage], bool], most: int, *, catch_up: bool
+    ) -> list[Found]:
+        """Matches and the passages around them, best first."""
+        words, known, _ = self._by_words(query, within, Filter(), most, or_any=False)
+        meaning = self._by_meaning(query, within, Filter(), most, catch_up=catch_up)
+        # What is not admitted, such as the question itself, must not set the scale or lend its neighbours a score.
+        words, meaning = ({f.passage.id: f.score for f in self._resolved(s, known, admit)} for s in (words, meaning))
+        if not ranking.telling(words, sum(tape.passages for tape in within)):
+            words = {}
+        spread = ranking.with_neighbours(ranking.fused(words, meaning))
+        return self._resolved({id: spread[id] for id in nlargest(most, spread, key=spread.__getitem__)}, known, admit)
+
+    def _by_words(
+        self, query: str, within: Sequence[Tape], only: Filter, most: int, *, or_any: bool
+    ) -> tuple[Scores, dict[int, Passage], bool]:
+        terms = telling_terms(query, or_any=or_any) + mentioned_terms(query)
+        total = sum(tape.passages for tape in within)
+        if not terms or not total:
+            return {}, {}, False
+
+        def read(sql: Sql) -> tuple[Scores, dict[int, Passage], bool]:
+            holders = passages.holding(sql, within, terms, only, _HOLDERS * most)
+            weights = [ranking.rarity(_estimate(ids, _HOLDERS * most, within), total) for ids in holders]
+            best = passages.fetch(sql, ranking.shortlist(holders, weights, most))
+            mean_length = sum(tape.words for tape in within) / total
+            scores = ranking.by_words(best, dict(zip(terms, weights, strict=True)), mean_length)
+            return scores, {passage.id: passage for passage in best}, len(best) >= most
+
+        return self.database.read(read)
+
+    def _by_meaning(self, query: str, within: Sequence[Tape], only: Filter, most: int, *, catch_up: bool) -> Scores:
+        if self.vectors is None or not any(tape.passages for tape in within):
+            return {}
+        return self.vectors.similar(encodable(query), within, only, most, catch_up=catch_up)
+
+    def _resolved(self, scores: Scores, known: dict[int, Passage], admit: Callable[[Passage], bool]) -> list[Found]:
+        if missing := scores.keys() - known.keys():
+            known.update((p.id, p) for p in self.database.read(lambda sql: passages.fetch(sql, missing)))
+        found = (Found(score, known[id]) for id, score in scores.items() if id in known and admit(known[id]))
+        return sorted(found, reverse=True)
+
+
+def _estimate(ids: Sequence[int], most: int, within: Sequence[Tape]) -> int:
+    """How many passages hold a term. If only the newest were read, their density stands for the rest."""
+    if len(ids) < most:
+        return len(ids)
+    oldest = min(ids)
+    newer = sum(max(0, min(tape.passages, passages.passage_id(tape.id, tape.passages) - oldest + 1)) for tape in within)
+    return len(ids) * sum(tape.passages for tape in within) // max(1, newer)

@@ -1,0 +1,103 @@
+"""Turns text in any script into search terms. A term holds no ASCII character but letters and digits."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import snowballstemmer
+
+_MAX_LENGTH = 48
+_MAX_ASKED = 64
+
+_HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+# Scripts written without spaces, and Korean, whose particles attach to the word: matched by pairs of characters.
+_UNSPACED = f"{_HAN}\u3041-\u309f\u30a1-\u30fa\u30fc\uac00-\ud7af\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # Indic vowel signs are not \w.
+_TOKEN = re.compile(
+    rf"([{_UNSPACED}]+)|({_LETTER}{{1,200}}(?:[-_./:@'’]{_LETTER}{{1,200}}){{0,12}}(?:\+\+|#(?!\w))?)"
+    r"|([\u20a0-\u20bf\u2600-\u27bf\U0001f300-\U0001faff])"
+)
+_ALONE = re.compile(f"[{_HAN}\uac00-\ud7af]")
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
+_JOINT = re.compile(r"[-_./:@'’]")
+_CLITIC = re.compile(r"['’](?:s|m|d|re|ve|ll)$|n['’]t$", re.IGNORECASE)
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|(?<=\d)(?=[A-Za-z])")
+_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "+": "plus", "#": "sharp"})
+
+_COMMON_WORDS = """
+a about above after again against all also am an and any are as at be because been before being below between both but
+by ca can could did do does doing down during each either else ever few for from further had has have having he her
+here hers herself him himself his how i if in into is it its itself just let me might more most much must my myself
+no nor not now of off oh ok okay on once only or other our ours out over own please really same shall she should so
+some such than thank thanks that the their theirs them themselves then there these they this those through to too under
+until up upon us very was we were what when where whether which while who whom whose why will with wo would yeah yes
+yet you your yours yourself hello hey hi
+的 了 是 在 和 与 吗 呢 吧 啊 我 你 他 她 它 们 这 那 有 个 么 什 哪 谁 也 都 就 好 请 不 一
+什么 怎么 哪些 哪个 哪里 为什 多少 我们 你们 他们 我的 你的 是什 这个 那个 可以 你好 谢谢
+です ます ました した して すか
+"""
+# Forms that a stemmer cannot tie to their verb. Questions use the first ("when did she go") and answers the rest.
+_IRREGULAR_FORMS = """
+begin began begun,break broke broken,bring brought,build built,buy bought,catch caught,choose chose chosen,come came,
+draw drew drawn,drink drank drunk,drive drove driven,eat ate eaten,fall fell fallen,feed fed,feel felt,fight fought,
+find found,fly flew flown,forget forgot forgotten,get got gotten,give gave given,go went gone,grow grew grown,
+hear heard,hide hid hidden,hold held,keep kept,know knew known,lead led,lend lent,lose lost,make made,mean meant,meet met,
+pay paid,ride rode ridden,run ran,say said,see saw seen,sell sold,send sent,shoot shot,sing sang sung,sit sat,sleep slept,
+speak spoke spoken,spend spent,stand stood,steal stole stolen,swim swam swum,take took taken,teach taught,tell told,
+think thought,throw threw thrown,understand understood,wake woke woken,wear wore worn,win won,write wrote written,
+child children,foot feet,man men,mouse mice,person people,tooth teeth,wife wives,woman women
+"""
+_BASE_FORM = {form: group.split()[0] for group in _IRREGULAR_FORMS.split(",") for form in group.split()}
+
+_stemmer = snowballstemmer.stemmer("english")
+_stemming = threading.Lock()  # The stemmer keeps the word it is working on.
+
+
+def terms(text: str) -> list[str]:
+    """Every term of the text in order, with repeats."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    found: list[str] = []
+    for run, word, symbol in _TOKEN.findall(text):
+        found.extend(_word_terms(word) if word else _pairs(run) if run else (symbol,))
+    return found
+
+
+def telling_terms(text: str, *, or_any: bool = False) -> list[str]:
+    """The distinct terms of a query, less the commonest words. `or_any` keeps those if there is nothing else."""
+    if len(text) > 4000:
+        text = f"{text[:2000]} {text[-2000:]}"
+    distinct = list(dict.fromkeys(terms(text)))
+    telling = [term for term in distinct if term not in COMMON] or (distinct if or_any else [])
+    half = _MAX_ASKED // 2
+    return telling if len(telling) <= _MAX_ASKED else telling[:half] + telling[-half:]
+
+
+def _pairs(run: str) -> Iterator[str]:
+    for index, character in enumerate(run):
+        if len(run) == 1 or _ALONE.match(character):
+            yield character
+        if index + 1 < len(run):
+            yield run[index : index + 2]
+
+
+@lru_cache(maxsize=20_000)
+def _word_terms(word: str) -> tuple[str, ...]:
+    """An identifier such as `ORD-1042` or `maxRetries` gives its parts, and itself without its joints."""
+    word = _CLITIC.sub("", word) or word
+    parts = [part for piece in _JOINT.split(word) for part in _HUMP.split(piece)]
+    if len(parts) > 1:
+        parts.append(_JOINT.sub("", word))
+    return tuple(_stem(part.casefold().translate(_PLAIN)[:_MAX_LENGTH]) for part in parts if part)
+
+
+def _stem(word: str) -> str:
+    if not (word.isascii() and word.isalpha()) or len(word) > 24:
+        return word
+    with _stemming:
+        return str(_stemmer.stemWord(_BASE_FORM.get(word, word)))
+
+
+COMMON = frozenset(map(_stem, _COMMON_WORDS.split()))

@@ -1,0 +1,1 @@
+"""The tape and the indexes derived from it, on SQLite or PostgreSQL."""

@@ -1,0 +1,173 @@
+"""What a tape holds, and the statements that append and read it. Nothing here updates or deletes an entry."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta, timezone
+from typing import Any, NamedTuple
+
+from unlost.errors import ConfigurationError
+from unlost.storage import codec
+from unlost.storage.database import Sql, marks
+
+SPOKEN = ("user", "assistant", "tool")
+MESSAGES = ("system", *SPOKEN)
+KINDS = (
+    *MESSAGES,
+    "eviction",
+    "anchor",
+    "branch",
+    "block",
+    "document",
+    "warning",
+    "preamble",
+    "prompt",
+    "end",
+    "erasure",
+)
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+_PAGE = 200
+
+
+class Entry(NamedTuple):
+    seq: int
+    """Its place on the tape, from 1. A fork's entries go on from its base's. 0 until it is appended."""
+    kind: str
+    """A message's role, or one of the other KINDS."""
+    at: int
+    """Microseconds since 1970, UTC."""
+    body: str
+    key: str | None = None
+    """What it is looked up by: a framework's message id, a block's label or a document's id."""
+    digest: str | None = None
+    """Equal for messages that say the same."""
+    source: str | None = None
+    """On a user's tape, the conversation that wrote it."""
+    counted_by: str | None = None
+    tokens: int | None = None
+
+    @staticmethod
+    def new(kind: str, value: Any, *, key: str | None = None, source: str | None = None) -> "Entry":
+        return Entry(0, kind, now(), codec.dumps(value), key, source=source)
+
+    @property
+    def value(self) -> Any:
+        return codec.loads(self.body)
+
+
+class Span(NamedTuple):
+    """The entries of one tape with `after` < seq <= `through`."""
+
+    tape: int
+    after: int
+    through: int
+
+
+Line = tuple[Span, ...]
+"""Spans in rising order of seq: the entries that make up a conversation, across forks and branches."""
+
+_COLUMNS = ", ".join(Entry._fields)
+_INSERT = f"INSERT INTO unlost_entries (tape, {_COLUMNS}) VALUES (?, {marks(Entry._fields)})"
+_WITHIN = "FROM unlost_entries WHERE tape = ? AND seq > ? AND seq <= ?"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def to_stamp(moment: object, name: str = "at") -> int:
+    """A datetime with no time zone is taken as UTC."""
+    if not isinstance(moment, date):
+        raise ConfigurationError(f"{name} is a {type(moment).__name__}. Pass a datetime or a date.")
+    exact = moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
+    stamp = ((exact if exact.tzinfo else exact.replace(tzinfo=timezone.utc)) - _EPOCH) // _MICROSECOND
+    try:
+        from_stamp(stamp)
+    except OverflowError:
+        raise ConfigurationError(f"{name} is outside the years 1 to 9999 in UTC. Pass a date within them.") from None
+    return stamp
+
+
+def from_stamp(stamp: int) -> datetime:
+    return _EPOCH + stamp * _MICROSECOND
+
+
+def day(stamp: int) -> str:
+    return date.fromordinal(_EPOCH.toordinal() + stamp // 86_400_000_000).isoformat()
+
+
+def clipped(line: Line, after: int = 0, through: int | None = None) -> Line:
+    spans = (Span(s.tape, max(s.after, after), s.through if through is None else min(s.through, through)) for s in line)
+    return tuple(span for span in spans if span.after < span.through)
+
+
+def on_line(line: Line, tape: int, seq: int) -> bool:
+    return any(span.tape == tape and span.after < seq <= span.through for span in line)
+
+
+def append(sql: Sql, tape: int, head: int, entries: Sequence[Entry]) -> list[Entry]:
+    """Number the entries from `head` and store them. The caller holds the tape's lock."""
+    numbered = [Entry(seq, *entry[1:]) for seq, entry in enumerate(entries, head + 1)]
+    restore(sql, tape, numbered)
+    return numbered
+
+
+def restore(sql: Sql, tape: int, entries: Sequence[Entry]) -> None:
+    """Store entries that are numbered already."""
+    if entries:
+        sql.many(_INSERT, [(tape, *entry) for entry in entries])
+        sql.run("UPDATE unlost_tapes SET head = ? WHERE id = ?", entries[-1].seq, tape)
+
+
+def read(sql: Sql, line: Line, kinds: Sequence[str] = (), *, newest_first: bool = False) -> Iterator[Entry]:
+    """Entries of these kinds, or of all, fetched a page at a time."""
+    query = f"SELECT {_COLUMNS} {_WITHIN}{_of_kind(kinds)} ORDER BY seq {'DESC' if newest_first else ''} LIMIT {_PAGE}"
+    for tape, after, through in reversed(line) if newest_first else line:
+        while True:
+            rows = sql.rows(query, tape, after, through, *kinds)
+            yield from map(Entry._make, rows)
+            if len(rows) < _PAGE:
+                break
+            after, through = (after, rows[-1][0] - 1) if newest_first else (rows[-1][0], through)
+
+
+def latest(sql: Sql, line: Line, kind: str | None, key: str | None = None) -> Entry | None:
+    """The last entry of this kind, or with this key, or both."""
+    tests = {name: value for name, value in (("kind", kind), ("key", key)) if value is not None}
+    query = f"SELECT {_COLUMNS} {_WITHIN}{''.join(f' AND {name} = ?' for name in tests)} ORDER BY seq DESC LIMIT 1"
+    for span in reversed(line):
+        for row in sql.rows(query, *span, *tests.values()):
+            return Entry._make(row)
+    return None
+
+
+def at_seq(sql: Sql, line: Line, seq: int) -> Entry | None:
+    return latest(sql, clipped(line, seq - 1, seq), None)
+
+
+def latest_by_key(sql: Sql, line: Line, kind: str) -> list[Entry]:
+    """The last entry of this kind for each key, in the order in which the keys first appeared."""
+    last: dict[str, int] = {}
+    for span in line:
+        last.update(
+            sql.rows(f"SELECT key, max(seq) {_WITHIN} AND kind = ? GROUP BY key ORDER BY min(seq)", *span, kind)
+        )
+    return [entry for seq in last.values() if (entry := at_seq(sql, line, seq))]
+
+
+def count(sql: Sql, line: Line, kinds: Sequence[str]) -> int:
+    return sum(sql.value(f"SELECT count(*) {_WITHIN} AND kind IN ({marks(kinds)})", *span, *kinds) for span in line)
+
+
+def outline(sql: Sql, line: Line, kinds: Sequence[str]) -> list[Entry]:
+    """Entries without their bodies."""
+    query = f"SELECT seq, kind, at, '', key, digest {_WITHIN}{_of_kind(kinds)} ORDER BY seq"
+    return [Entry(*row) for span in line for row in sql.rows(query, *span, *kinds)]
+
+
+def _of_kind(kinds: Sequence[str]) -> str:
+    # For several kinds, `|| ''` keeps the planner on the index that is already in seq order.
+    if len(kinds) > 1:
+        return f" AND kind || '' IN ({marks(kinds)})"
+    return " AND kind = ?" if kinds else ""

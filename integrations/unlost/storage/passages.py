@@ -1,0 +1,153 @@
+"""The text index: passages of messages and documents, and which of them hold a term.
+
+Terms are made in Python, so both databases match alike. A passage's id is its tape's id in the high half and its
+number on that tape in the low half, so a tape is a range of ids and neighbours have neighbouring ids.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from unlost.storage.database import Sql, marks
+from unlost.storage.tapes import Tape
+
+_BITS = 32
+
+
+class Passage(NamedTuple):
+    id: int
+    seq: int
+    at: int
+    start: int
+    stop: int
+    """It is the entry's `text[start:stop]`."""
+    kind: str
+    text: str
+    terms: str
+    """Separated by spaces, with repeats."""
+
+    @property
+    def tape(self) -> int:
+        return self.id >> _BITS
+
+
+class Filter(NamedTuple):
+    """Which passages may match. Times are stamps, and `until` is exclusive."""
+
+    kinds: tuple[str, ...] = ()
+    since: int | None = None
+    until: int | None = None
+
+    def admits(self, passage: Passage) -> bool:
+        return (
+            (not self.kinds or passage.kind in self.kinds)
+            and (self.since is None or passage.at >= self.since)
+            and (self.until is None or passage.at < self.until)
+        )
+
+
+_SELECT = f"SELECT {', '.join(Passage._fields)} FROM unlost_passages"
+_INSERT = f"INSERT INTO unlost_passages ({', '.join(Passage._fields)}"
+
+
+def passage_id(tape: int, number: int) -> int:
+    return tape << _BITS | number
+
+
+def tape_of(passage: int) -> int:
+    return passage >> _BITS
+
+
+def number_of(passage: int) -> int:
+    return passage & (1 << _BITS) - 1
+
+
+def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None:
+    """Store the tape's next passages. The caller holds its lock."""
+    if sql.postgres:
+        lexemes = "array_to_tsvector(string_to_array(?, ' '))"
+        rows = [(*passage, _scoped(tape, passage.terms)) for passage in passages]
+        sql.many(f"{_INSERT}, lexemes) VALUES ({marks(Passage._fields)}, {lexemes})", rows)
+    else:
+        sql.many(f"{_INSERT}) VALUES ({marks(Passage._fields)})", passages)
+        terms = [(passage.id, _scoped(tape, passage.terms)) for passage in passages]
+        sql.many("INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)", terms)
+    words = sum(passage.terms.count(" ") + 1 for passage in passages)
+    update = "UPDATE unlost_tapes SET indexed = ?, passages = passages + ?, words = words + ? WHERE id = ?"
+    sql.run(update, indexed, len(passages), words, tape.id)
+
+
+def clear(sql: Sql, tape: Tape) -> None:
+    """Drop the tape's passages, and list its vectors for removal. The caller holds its lock."""
+    bounds = _bounds([tape])
+    if not sql.postgres:
+        rows = sql.rows("SELECT id, terms FROM unlost_passages WHERE id BETWEEN ? AND ?", *bounds)
+        removal = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
+        sql.many(removal, ((passage, _scoped(tape, terms)) for passage, terms in rows))
+    sql.run("DELETE FROM unlost_passages WHERE id BETWEEN ? AND ?", *bounds)
+    sql.run("INSERT INTO unlost_purges VALUES (?) ON CONFLICT DO NOTHING", tape.index_key)
+    update = "UPDATE unlost_tapes SET indexed = base_seq, passages = 0, words = 0, index_key = ? WHERE id = ?"
+    sql.run(update, uuid.uuid4().hex, tape.id)
+
+
+def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter, most: int) -> list[list[int]]:
+    """For each term, the ids of the newest passages that hold it. The tapes share one scope."""
+    tests, values = _tests(only)
+    low, high = _bounds(tapes)
+    if len(tapes) > 1:
+        tests += f" AND ({{id}} >> {_BITS}) IN ({','.join(str(tape.id) for tape in tapes)})"
+    scoped = [tapes[0].scope + term for term in terms]
+    if sql.postgres:
+        # OFFSET 0 keeps the planner on the term index; for ORDER BY with LIMIT it would rather walk the tape.
+        matches = (
+            "SELECT id FROM unlost_passages WHERE lexemes @@ ('''' || term || '''')::tsquery "
+            f"AND id + 0 BETWEEN ? AND ?{tests.format(id='id')} OFFSET 0"
+        )
+        query = (
+            f"SELECT ARRAY(SELECT id FROM ({matches}) found ORDER BY id DESC LIMIT {most}) "
+            "FROM unnest(?::text[]) WITH ORDINALITY AS asked(term, place) ORDER BY place"
+        )
+        return [ids for (ids,) in sql.rows(query, low, high, *values, scoped)]
+    join = " CROSS JOIN unlost_passages ON id = unlost_terms.rowid" if values else ""
+    query = (
+        f"SELECT group_concat(found) FROM (SELECT unlost_terms.rowid AS found FROM unlost_terms{join} "
+        f"WHERE unlost_terms MATCH ? AND unlost_terms.rowid BETWEEN ? AND ?{tests.format(id='unlost_terms.rowid')} "
+        f"ORDER BY unlost_terms.rowid DESC LIMIT {most})"
+    )
+    lists = (sql.value(query, f'"{term}"', low, high, *values) for term in scoped)
+    return [list(map(int, ids.split(","))) if ids else [] for ids in lists]
+
+
+def fetch(sql: Sql, ids: Iterable[int]) -> list[Passage]:
+    listed = ",".join(map(str, ids))
+    if sql.postgres:
+        rows = sql.rows(f"{_SELECT} WHERE id = ANY(?::bigint[])", f"{{{listed}}}")
+    else:
+        rows = sql.rows(f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))", f"[{listed}]")
+    return list(map(Passage._make, rows))
+
+
+def following(sql: Sql, tape: Tape, number: int, most: int, only: Filter | None = None) -> list[Passage]:
+    """The tape's passages after the first `number`."""
+    tests, values = _tests(only or Filter())
+    query = f"{_SELECT} WHERE id > ? AND id <= ?{tests} ORDER BY id LIMIT {most}"
+    return list(map(Passage._make, sql.rows(query, passage_id(tape.id, number), _bounds([tape])[1], *values)))
+
+
+def _bounds(tapes: Sequence[Tape]) -> tuple[int, int]:
+    return passage_id(min(tape.id for tape in tapes), 0), passage_id(max(tape.id for tape in tapes) + 1, 0) - 1
+
+
+def _scoped(tape: Tape, terms: str) -> str:
+    return " ".join(tape.scope + term for term in dict.fromkeys(terms.split(" ")))
+
+
+def _tests(only: Filter) -> tuple[str, list[Any]]:
+    tests, values = "", list[Any](only.kinds)
+    if only.kinds:
+        tests += f" AND kind IN ({marks(only.kinds)})"
+    for test, stamp in ((" AND at >= ?", only.since), (" AND at < ?", only.until)):
+        if stamp is not None:
+            tests += test
+            values.append(stamp)
+    return tests, values
