@@ -110,7 +110,8 @@ def _from_callable(function: Callable[[str], Any]) -> Source:
         return _length(function(encodable(text)))
 
     try:
-        count("A trial.")
+        if count("A trial.") < 0:
+            raise ValueError("a negative count")
     except Exception as error:
         raise ConfigurationError(
             f"The tokenizer function failed on a trial text ({error!r}). It must take a string and return a whole "

@@ -34,7 +34,7 @@ def _load(name: str) -> tiktoken.Encoding | None:
     # tiktoken names a cached vocabulary by the hash of its address.
     address = f"https://openaipublic.blob.core.windows.net/encodings/{_SHARED_FILES.get(name, name)}.tiktoken"
     file = hashlib.sha1(address.encode(), usedforsecurity=False).hexdigest()
-    folder = next((folder for folder in _folders() if os.path.isfile(folder / file)), None)
+    folder = next((folder for folder in _folders() if _is_whole(folder / file, _SHARED_FILES.get(name, name))), None)
     try:
         return call(_build, name, folder, timeout=None if folder else DOWNLOAD_SECONDS)
     except Exception as error:
@@ -46,6 +46,20 @@ def _load(name: str) -> tiktoken.Encoding | None:
             _CACHE_VARIABLE,
         )
         return None
+
+
+def _is_whole(file: Path, name: str) -> bool:
+    """tiktoken would replace a damaged file by a download with no timeout, so its own checksum is tried first."""
+    try:
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()
+    except OSError:
+        return False
+    constructor = openai_public.ENCODING_CONSTRUCTORS.get(name)
+    constants = constructor.__code__.co_consts if constructor else ()
+    checksums = [
+        value for value in constants if isinstance(value, str) and len(value) == len(digest) and value.isalnum()
+    ]
+    return digest in checksums or not checksums
 
 
 def _folders() -> Iterator[Path]:
