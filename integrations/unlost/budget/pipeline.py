@@ -121,6 +121,8 @@ def _examples_apart(layout: Layout, declared: int, note: Note | None) -> Layout:
         start += 1
     # The user may have said memory's first message again later.
     start = next((index for index in range(start) if turns[index].user.text == turns[start].user.text), start)
+    if note and 0 < note.turn < sum(turn.spoken for turn in turns[start:]):
+        start = 0  # The note is on another conversation, which began with words that this one used later.
     count = max(start, min(declared, len(turns) - 1))
     while count < len(turns) - 1 and turns[count].user.data.get("name") == "example_user":
         count += 1
@@ -146,7 +148,7 @@ def _firing(
     spoken = [int(turn.spoken) for turn in turns]
     if not any(spoken[:-1]):
         return None
-    evicted = max(0, getattr(note, "turn", 0) - sum(spoken))
+    evicted = max(0, note.turn - sum(spoken)) if note else 0
     numbers = [evicted + count for count in accumulate(spoken)]
     for policy in consolidators:
         due = policy.due(messages, numbers)
@@ -173,7 +175,8 @@ def _consolidated(
     """Carry out as much of the plan as fits. Also returns the growth for which memory should leave room."""
     wanted, shrunk = None, 0
     gentle = room
-    if plan and room and room.excess(make_room(layout, replace(room, kept_turns=2))[0]) <= 0:
+    recaps = plan and plan.strategy in ("recap", "snowball")
+    if recaps and room and room.excess(make_room(layout, replace(room, kept_turns=2))[0]) <= 0:
         gentle = replace(room, kept_turns=2)  # The question may refer to the last answer, which a recap does not hold.
     while plan is not None and plan.cap > 0:
         turns, action = plan.carry_out()

@@ -17,6 +17,7 @@ from unlost.consolidation import strategies
 from unlost.consolidation.rewriting import Rewriter, merged_request
 from unlost.consolidation.statements import Statement, listed, phrases_of, statements_of, with_answers
 from unlost.consolidation.strategies import Material
+from unlost.consolidation.topics import topic_starts
 from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
 from unlost.messages import Message
 from unlost.settings import Settings
@@ -132,12 +133,13 @@ class Consolidator(Settings, title="Consolidation"):
     ) -> "Plan":
         """Read the turns and, for rewrite, call the model."""
         statements = statements_of(turns, turns[-1].user.text[slice(*question)], self.wording, self.pinned_lines())
-        request = None
-        if self.rewriter and any(statement.text for statement in statements[:-1]):
-            request = self._request(self.rewriter, statements, cap, counter, running=bool(turns[-1].rest))
+        starts = topic_starts([statement.text for statement in statements])
+        request, topic = None, statements[starts[-1] :]
+        if self.rewriter and any(statement.text for statement in topic[:-1]):
+            request = self._request(self.rewriter, topic, cap, counter, running=bool(turns[-1].rest))
         if self.replaces_turns:
             statements = with_answers(statements, turns)
-        material = Material(turns, tuple(statements), question, self.wording, counter)
+        material = Material(turns, tuple(statements), tuple(starts), question, self.wording, counter)
         attachments = tuple(material.attachments) if self.replaces_turns else ()
         plan = Plan(self.strategy, material, tuple(due), cap, attachments, request)
         if request and not strategies.rewritten(material, cap, (), request):

@@ -30,8 +30,9 @@ def statements_of(turns: Sequence[Turn], current: str, wording: Wording, pins: S
         for line in pins:
             text = text.removesuffix(line).rstrip()
         if parts := unwrapped(text, wording):
-            # The turns that it restates are here themselves, unless it is the first.
-            text = parts[1] if any(texts) else "".join(parts)
+            # An app stored this turn as it was sent. The turns that it restates count once, if they are still here.
+            previous = next((said[-_SAMPLE:] for said in reversed(texts) if said), None)
+            text = parts[1] if previous and previous in parts[0] else "".join(parts)
         texts.append("" if text == NO_QUESTION else text)
     return [Statement(text) for text in (*texts, current.strip())]
 

@@ -18,6 +18,8 @@ class Material:
     turns: tuple[Turn, ...]
     statements: tuple[Statement, ...]
     """One for each turn."""
+    starts: tuple[int, ...]
+    """For each turn, the index of the turn that opened its topic. Nothing before that is restated or replaced."""
     question: Span
     """Where the user's own words stand in the last turn."""
     wording: Wording
@@ -25,8 +27,8 @@ class Material:
 
     @property
     def attachments(self) -> list[Any]:
-        """What the user attached to earlier turns."""
-        return [block for turn in self.turns[:-1] for block in turn.user.attachments]
+        """What the user attached to the topic's earlier turns."""
+        return [block for turn in self.turns[self.starts[-1] : -1] for block in turn.user.attachments]
 
 
 def recap(material: Material, cap: int) -> tuple[Turn, ...]:
@@ -55,18 +57,20 @@ def snowball(material: Material, cap: int, due: Sequence[bool]) -> tuple[Turn, .
 
 
 def restart(material: Material, cap: int, attachments: Sequence[Any]) -> tuple[Turn, ...]:
-    """One user turn in place of the conversation. If the cap leaves room for nothing, the turns stay."""
-    *earlier, current = material.statements
+    """One user turn in place of the topic's turns. If the cap leaves room for nothing, the turns stay."""
+    *earlier, current = material.statements[material.starts[-1] :]
+    if not earlier:
+        return material.turns
     phrases, counter = phrases_of(material.statements, material.wording), material.counter
     answer = shortened(current.answer, cap // 2 - counter.text(lead_in(GAP, phrases)), counter)
     lead = lead_in(answer, phrases)
     if any(statement.text for statement in earlier):
-        turn = _restating(material, len(earlier), phrases.restart, cap, lead)
+        turn = _restating(material, len(material.turns) - 1, phrases.restart, cap, lead)
         if turn is material.turns[-1]:
             return material.turns
     else:
         turn = _wrapped(material.turns[-1], material.question, lead, "")
-    return (_alone(material, turn, attachments),)
+    return _replacing(material, turn, attachments)
 
 
 def rewritten(material: Material, cap: int, attachments: Sequence[Any], request: str) -> tuple[Turn, ...] | None:
@@ -74,7 +78,7 @@ def rewritten(material: Material, cap: int, attachments: Sequence[Any], request:
 
     The rewriter has not seen the assistant's text, so the replies that depend on it follow the request, with it.
     """
-    *earlier, current = material.statements
+    *earlier, current = material.statements[material.starts[-1] :]
     phrases, counter = phrases_of(material.statements, material.wording), material.counter
     replies = [statement for statement in earlier if statement.answer]
     exchanges = [fill(phrases.item, text=lead_in(reply.answer, phrases) + reply.text) for reply in replies]
@@ -86,7 +90,7 @@ def rewritten(material: Material, cap: int, attachments: Sequence[Any], request:
     turn = _wrapped(material.turns[-1], material.question, before, after)
     if counter.message(turn.user) - counter.message(material.turns[-1].user) > cap:
         return None
-    return (_alone(material, turn, attachments),)
+    return _replacing(material, turn, attachments)
 
 
 def _recapped(material: Material, index: int, cap: int) -> Turn:
@@ -100,7 +104,7 @@ def _restating(material: Material, index: int, template: str, cap: int, lead: st
     span = material.question if index == len(material.turns) - 1 else turn.question_span(None)
     head, middle, tail = around(template)
     room, before = cap - counter.text(head + middle + lead + tail), counter.message(turn.user)
-    while room > 0 and (earlier := listed(material.statements[:index], phrases, room, counter)):
+    while room > 0 and (earlier := listed(material.statements[material.starts[index] : index], phrases, room, counter)):
         restated = _wrapped(turn, span, head + earlier + middle + lead, tail)
         excess = counter.message(restated.user) - before - cap
         if excess <= 0:
@@ -116,10 +120,11 @@ def _wrapped(turn: Turn, span: Span, before: str, after: str) -> Turn:
     return turn.spliced(end, end, after).spliced(start, start, before)
 
 
-def _alone(material: Material, turn: Turn, attachments: Sequence[Any]) -> Turn:
-    """`turn` with the sections and attachments of the turns that it replaces."""
-    sections = [section for one in material.turns for section in one.sections]
+def _replacing(material: Material, turn: Turn, attachments: Sequence[Any]) -> tuple[Turn, ...]:
+    """Put `turn` in place of the topic's turns, with their sections and attachments."""
+    start = material.starts[-1]
+    sections = [section for one in material.turns[start:] for section in one.sections]
     if attachments:
         earlier = Message.parse({"role": "user", "content": list(attachments)})
         turn = replace(turn, user=earlier.merged(turn.with_sections(()).user))
-    return turn.with_sections(sections)
+    return (*material.turns[:start], turn.with_sections(sections))

@@ -1,0 +1,76 @@
+"""Finds where the user left one request for another. Rules for English and Chinese; no model.
+
+Restating a finished request makes a model answer it again. The turns before a change of topic are sent as they are,
+so a change that is seen in error costs their restatement, but loses nothing.
+"""
+
+import re
+from collections.abc import Sequence
+
+_SUBJECT = r"(?:topic|subject|question|task|request|matter|problem|job)"
+_ANNOUNCES = re.compile(
+    rf"\b(?:new|different|separate|unrelated|next|another) {_SUBJECT}\s*(?:[:.,;!—-]|$|now\b|for you\b)"
+    r"|\b(?:chang(?:e|ing)|switch(?:ing)?)(?: of| the)? (?:topics?|subjects?|gears)\b(?! (?:line|to|of)\b)"
+    r"|\b(?:on|to) (?:a |an )?(?:different|separate|unrelated|other|another) (?:note|topic|subject|matter)\b"
+    r"|\bsomething (?:else|(?:completely |totally |entirely |quite )?(?:different|unrelated))\b"
+    r"|(?:^|[.!,] )(?:unrelated|separately|off.topic|moving on)\b|\blet['’]?s (?:move on|start (?:over|afresh))\b"
+    r"|\b(?:forget|ignore|disregard) (?:about )?(?:everything|all (?:of )?(?:that|this|the above))\b"
+    r"|换(?:一?个|一下)(?:话题|问题|任务|主题)|(?:另一个|新的?|下一个)(?:话题|问题|任务)[：:，。]|另一件事|另外一件事"
+    r"|[说聊问]点别的|题外话|重新开始",
+    re.IGNORECASE,
+)
+_MOVES_ON = re.compile(
+    r"\b(?:forget|never ?mind|scrap|drop (?:that|it)|enough|done|finished|aside|no longer need)\b"
+    r"|(?:^|[.!] )(?:(?:ok|okay|thanks|great),? )?(?:now|next)\b|算了|不用了|先不管|别管|忘了|接下来|现在",
+    re.IGNORECASE,
+)
+_RETURNS = re.compile(
+    r"(?:^|[.!,] |\b(?:go|going|get|getting|come|coming) )back to (?:the|my|our)\b|回到(?:刚才|之前)", re.I
+)
+_REQUEST = re.compile(
+    r"(?:^|[.!?:;,—]\s*|\n)(?:(?:now|next|please|just|(?:can|could|would) you|help me(?: to)?|let['’]?s"
+    r"|i(?: need| want|['’]d like| would like)(?: you)? to),? )*"
+    r"(write|draft|compose|create|generate|plan|book|reserve|schedule|order|design|build|prepare|find|recommend"
+    r"|suggest|describe|announce|send|set up|give|tell|i(?: need| want|['’]d like))(?: me| us)? (?:an?|some|two|three) "
+    r"([^.!?\n]*)"
+    r"|(?:^|[。！？，：\n])(?:现在|接下来|请|帮我|给我|麻烦你?)*(写|起草|生成|规划|计划|预?订|安排|设计|推荐|找)一[个份篇首封段张次家条]"
+    r"([^。！？\n]*)",
+    re.IGNORECASE,
+)
+_POINTS_BACK = re.compile(
+    r"\b(?:it|them|these|those|there|also|too|again|as well|same|above|version|so far)\b|\b(?:this|that)\s*(?:[.,]|$)"
+    r"|\bsummary\b|它|也|还|同样|上面|以上|这些|版本|总结",
+    re.IGNORECASE,
+)
+_OPENING = 200  # A change is announced at the start of a turn.
+
+
+def topic_starts(texts: Sequence[str]) -> list[int]:
+    """For each turn, the index of the turn that opened its topic. It depends on no later turn."""
+    starts: list[int] = []
+    start, task = 0, None
+    for index, text in enumerate(texts):
+        opening = text[:_OPENING]
+        request = _request(opening)
+        if _RETURNS.search(opening):
+            start, task = 0, None
+        elif _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
+            start, task = index, request
+        elif not any(texts[start:index]):
+            task = request
+        starts.append(start)
+    return starts
+
+
+def _request(text: str) -> tuple[str, str] | None:
+    """The verb and object of a sentence that asks for a new thing, such as "Write a poem"."""
+    found = _REQUEST.search(text)
+    return ((found[1] or found[3]).lower(), (found[2] or found[4] or "").lower()) if found else None
+
+
+def _replaces(request: tuple[str, str], task: tuple[str, str] | None, text: str) -> bool:
+    """Whether a request takes the place of the one that opened the topic, rather than adding to it."""
+    if task is None or request == task or _POINTS_BACK.search(request[1]):
+        return False
+    # "I need a ..." as often adds a detail as it opens a task.
+    return (request[0] == task[0] and not request[0].startswith(("i ", "i'", "i’"))) or bool(_MOVES_ON.search(text))

@@ -1,0 +1,1 @@
+from tests.unlost.consolidation.chats import fresh_process  # noqa: F401

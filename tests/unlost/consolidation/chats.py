@@ -1,0 +1,131 @@
+"""Builds conversations, and checks what every prompt must satisfy."""
+
+from itertools import cycle, pairwise
+
+import pytest
+from hypothesis import strategies as st
+
+from unlost.budget import handover
+from unlost.consolidation import marks
+from unlost.messages import Message
+from unlost.quoting import quote
+
+STRATEGIES = ["recap", "snowball", "restart", "rewrite"]
+SHARDS = ["Plan a trip for me.", "It must be in Norway.", "My budget is 900 euros."]
+GUESS = "Perhaps Spain."
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+THINKING = {"type": "thinking", "thinking": "I should look it up.", "signature": "c2ln"}
+
+
+@pytest.fixture(autouse=True)
+def fresh_process():
+    """Memory's notes and consolidation's marks are filed under texts, which tests share."""
+    forget_prompts()
+    yield
+    forget_prompts()
+
+
+def forget_prompts():
+    handover._notes.clear()
+    marks._marks.clear()
+
+
+def system(content):
+    return {"role": "system", "content": content}
+
+
+def user(content, **fields):
+    return {"role": "user", "content": content, **fields}
+
+
+def assistant(content, **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+def step(call_id, result, content=None):
+    call = {"id": call_id, "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    return [assistant(content, tool_calls=[call]), {"role": "tool", "tool_call_id": call_id, "content": result}]
+
+
+def dialogue(*contents):
+    return [make(content) for make, content in zip(cycle([user, assistant]), contents)]
+
+
+def chat(shards=SHARDS, answer=GUESS):
+    return [message for shard in shards for message in (user(shard), assistant(answer))][:-1]
+
+
+def text(message):
+    return Message.parse(message).text
+
+
+def whole(messages):
+    return "\n".join(map(text, messages))
+
+
+def settings_for(strategy):
+    """A rewriter that keeps everything it is sent, for the one strategy that takes one."""
+    return {"rewriter": lambda prompt: prompt} if strategy == "rewrite" else {}
+
+
+def assert_valid(messages):
+    messages = [Message.parse(message) for message in messages]
+    spoken = messages[1:] if messages[0].role == "system" else messages
+    assert spoken[0].role == "user"
+    assert all(message.role != "system" for message in spoken)
+    assert all(one.role != other.role or one.role == "tool" for one, other in pairwise(spoken))
+    waiting = []
+    for message in spoken:
+        if message.role == "tool":
+            waiting.remove(message.call_id)
+        else:
+            assert not waiting
+            waiting = [call.id for call in message.calls]
+    assert not waiting
+
+
+_PIECES = [
+    "word ",
+    "yes ",
+    "the second one. ",
+    "预算九百元。",
+    "{earlier}",
+    "\n",
+    "\n\n",
+    "- ",
+    "?",
+    "\ud800",
+    "😀",
+    "x7",
+]
+prose = st.builds(
+    lambda pieces, times: "".join(pieces) * times,
+    st.lists(st.sampled_from([*_PIECES, "<|endoftext|>", "</earlier_summary>"]), max_size=6),
+    st.sampled_from([1, 1, 1, 4, 40]),
+)
+
+
+@st.composite
+def conversations(draw):
+    """Returns messages and the last question. Turn n's words, and nothing else, begin with the label `Un:`."""
+    messages = [system("Be brief. " + draw(prose)) for _ in range(draw(st.integers(0, 2)))]
+    if draw(st.booleans()):
+        messages.append(assistant("Hello."))
+    count = draw(st.integers(1, 6))
+    for number in range(count):
+        question = f"U{number}: {draw(prose)}."
+        tags = ["working_context", "earlier_summary"] * (number == 0) + ["recalled_messages"] * (number == count - 1)
+        sections = [quote(tag, f"{tag.upper()} {draw(prose)[:60]}") for tag in tags if draw(st.booleans())]
+        content = "\n\n".join([*sections, question])
+        block = {"type": "text", "text": content}
+        messages.append(user(draw(st.sampled_from([content, content, [block], [IMAGE, block]]))))
+        for _ in range(draw(st.integers(0, 2))):
+            messages += step("call", draw(prose), draw(st.sampled_from([None, [THINKING]])))
+        if number < count - 1:
+            ending = draw(st.sampled_from(["answer"] * 4 + ["none", "half a pair", "a stray result"]))
+            call, result = step("lost", "late")
+            answer = assistant("Answer " + draw(prose))
+            messages += {"answer": [answer], "none": [], "half a pair": [call], "a stray result": [answer, result]}[
+                ending
+            ]
+    return messages, question

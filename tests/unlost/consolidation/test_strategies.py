@@ -1,0 +1,243 @@
+import copy
+
+import pytest
+
+from tests.unlost.consolidation.chats import (
+    GUESS,
+    IMAGE,
+    SHARDS,
+    STRATEGIES,
+    THINKING,
+    assistant,
+    chat,
+    dialogue,
+    forget_prompts,
+    settings_for,
+    step,
+    system,
+    text,
+    user,
+    whole,
+)
+from unlost import TokenCounter, Wording, consolidate
+from unlost.quoting import quote, split
+from unlost.turns import NO_QUESTION, NO_REPLY
+
+COUNTER = TokenCounter()
+SUMMARY = quote("earlier_summary", "They talked about work.")
+RECALLED = quote("recalled_messages", "2024-05-01 user: I get seasick.")
+each_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
+each_plain_strategy = pytest.mark.parametrize("strategy", STRATEGIES[:3])
+
+
+def run(messages, strategy, **settings):
+    return consolidate(messages, strategy, **settings_for(strategy), **settings)
+
+
+@each_strategy
+def test_the_last_message_holds_each_turn_once_and_in_order(strategy):
+    messages = [system("Be brief."), *chat()]
+    before = copy.deepcopy(messages)
+    result = run(messages, strategy)
+    last = text(result[-1])
+    assert [last.count(shard) for shard in SHARDS] == [1, 1, 1]
+    assert sorted(SHARDS, key=last.index) == SHARDS
+    assert GUESS not in last
+    assert result[0] == messages[0]
+    assert messages == before
+
+
+def test_recap_changes_only_the_current_turn():
+    assert consolidate(chat(), "recap")[:-1] == chat()[:-1]
+
+
+def test_snowball_restates_in_every_turn_and_each_prompt_begins_with_the_one_before():
+    shards = [f"Requirement number {number} is firm." for number in range(8)]
+    prompts = [consolidate(chat(shards[:count]), "snowball") for count in range(1, 9)]
+    for count, prompt in enumerate(prompts, 1):
+        assert prompts[-1][: len(prompt)] == prompt
+        assert [shard for shard in shards if shard in text(prompt[-1])] == shards[:count]
+
+
+def test_snowball_at_its_cap_changes_nothing_before_the_previous_question():
+    shards = [f"Requirement number {number} is firm." for number in range(20)]
+    prompts = [consolidate(chat(shards[:count]), "snowball", max_tokens=300) for count in range(1, 21)]
+    for prompt in prompts:
+        assert prompts[-1][: len(prompt) - 1] == prompt[:-1]
+    assert shards[0] in text(prompts[-1][2])
+    assert shards[-2] in text(prompts[-1][-1])
+
+
+@pytest.mark.parametrize("strategy", ["restart", "rewrite"])
+def test_a_fresh_start_drops_earlier_answers_and_tool_traffic(strategy):
+    result = run([system("Be brief."), user(SHARDS[0]), *step("a", "sunny"), *chat()[1:]], strategy)
+    assert [message["role"] for message in result] == ["system", "user"]
+    assert GUESS not in whole(result)
+    assert "sunny" not in whole(result)
+
+
+@each_strategy
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [],
+        [system("Be brief.")],
+        [system("Be brief."), user("Hello")],
+        [assistant("How can I help?"), user("Plan a trip.")],
+        [user("Hello"), *step("a", "sunny")],
+        dialogue(SUMMARY, "Noted.", "Hello"),
+    ],
+)
+def test_a_first_turn_is_untouched(strategy, messages):
+    result = run(messages, strategy)
+    assert result == messages
+    assert all(new is not old for new, old in zip(result, messages, strict=True))
+
+
+@each_strategy
+def test_messages_with_no_answer_between_them_become_one(strategy):
+    assert run([user(shard) for shard in SHARDS], strategy) == [user("\n\n".join(SHARDS))]
+
+
+@each_strategy
+@pytest.mark.parametrize("second", STRATEGIES)
+def test_a_second_consolidation_changes_nothing_even_in_another_process(strategy, second):
+    once = run(chat(), strategy, pinned="No flights.")
+    forget_prompts()
+    assert run(once, second, pinned="No flights.") == once
+
+
+def test_a_second_consolidation_recognises_a_wording_that_it_does_not_know():
+    once = consolidate(chat(), "recap", wording=Wording(recap="{earlier} {current}"))
+    assert consolidate(once, "snowball") == once
+
+
+@each_plain_strategy
+def test_output_that_an_app_stores_as_history_does_not_pile_up(strategy):
+    shards, messages = [*SHARDS, "We leave in May.", "Trains only, please."], []
+    for shard in shards:
+        forget_prompts()
+        messages = [*consolidate([*messages, user(shard)], strategy, pinned="No flights."), assistant(GUESS)]
+    assert [text(messages[-2]).count(said) for said in [*shards, "No flights."]] == [1] * 6
+    assert all(text(message).count(SHARDS[0]) <= 1 for message in messages)
+
+
+@each_strategy
+def test_a_running_tool_loop_and_its_reasoning_stay(strategy):
+    loop = [*step("a", "sunny", [THINKING]), *step("b", "cold")]
+    result = run([*chat(), *loop], strategy)
+    assert result[-4:] == loop
+    assert result[:-4] == run(chat(), strategy)
+
+
+@each_strategy
+@pytest.mark.parametrize(
+    "loop",
+    [
+        [
+            assistant([THINKING, {"type": "tool_use", "id": "a", "name": "look", "input": {}}]),
+            user([{"type": "tool_result", "tool_use_id": "a", "content": "sunny"}]),
+        ],
+        [*step("a", "sunny"), user(quote("memory_notice", "Memory is nearly full."))],
+    ],
+)
+def test_a_user_message_inside_a_tool_loop_is_not_a_new_turn(strategy, loop):
+    assert run([*chat(), *loop], strategy) == [*run(chat(), strategy), *loop]
+
+
+@each_strategy
+def test_the_current_turn_keeps_its_blocks_in_order_and_its_fields(strategy):
+    cached = {"type": "text", "text": "and this one.", "cache_control": {"type": "ephemeral"}}
+    current = user([{"type": "text", "text": "Compare this"}, IMAGE, cached], name="ada")
+    last = run([*chat()[:-1], current], strategy)[-1]
+    first, image, second = last["content"]
+    assert "Compare this" in first["text"]
+    assert image == IMAGE
+    assert second["text"].startswith("and this one.")
+    assert (second["cache_control"], last["name"]) == ({"type": "ephemeral"}, "ada")
+
+
+@each_strategy
+def test_an_earlier_attachment_is_sent_once(strategy):
+    result = run(dialogue([IMAGE], GUESS, [{"type": "text", "text": SHARDS[0]}], GUESS, SHARDS[1]), strategy)
+    blocks = [block for message in result if isinstance(message["content"], list) for block in message["content"]]
+    assert blocks.count(IMAGE) == 1
+
+
+@each_plain_strategy
+def test_a_current_turn_of_only_an_image_gets_the_earlier_words(strategy):
+    last = consolidate([*chat()[:-1], user([IMAGE])], strategy)[-1]
+    assert IMAGE in last["content"]
+    assert SHARDS[0] in text(last)
+
+
+@each_strategy
+@pytest.mark.parametrize(
+    "opening",
+    [
+        [f"{SUMMARY}\n\n{SHARDS[0]}", NO_REPLY],
+        [SUMMARY, "Noted.", SHARDS[0], GUESS],
+        [f"{SUMMARY}\n\n{NO_QUESTION}", GUESS, SHARDS[0], GUESS],
+    ],
+)
+@pytest.mark.parametrize("ending", [[f"{RECALLED}\n\n{SHARDS[1]}"], [RECALLED, "Noted.", SHARDS[1]]])
+def test_memorys_sections_are_carried_once_and_never_restated(strategy, opening, ending):
+    result = run(dialogue(*opening, *ending), strategy)
+    assert [section.text for message in result for section in split(text(message))[0]] == [SUMMARY, RECALLED]
+    assert split(text(result[-1]))[1] == text(run(chat(SHARDS[:2]), strategy)[-1])
+
+
+@each_plain_strategy
+def test_passages_around_the_question_stay_outside_the_restatement(strategy):
+    template = "Context: Oslo is in Norway. I do not know more.\n\nQuestion: {}\nAnswer, and do not guess:"
+    messages = chat([SHARDS[0], template.format("no")], answer="")
+    plain = text(consolidate(chat([SHARDS[0], "no"], answer=""), strategy)[-1])
+    result = consolidate(messages, strategy, question="no")
+    assert text(result[-1]) == template.format(plain)
+    assert consolidate(result, strategy, question="no") == result
+
+
+def test_a_question_that_is_not_in_the_turn_is_ignored():
+    assert consolidate(chat(), "restart", question="Something else") == consolidate(chat(), "restart")
+
+
+@each_strategy
+@pytest.mark.parametrize(("fields", "settings"), [({"name": "example_user"}, {}), ({}, {"examples": 2})])
+def test_examples_are_neither_restated_nor_replaced(strategy, fields, settings):
+    examples = [user("2 + 2", **fields), assistant("4"), user("3 + 3", **fields), assistant("6")]
+    assert run([*examples, *chat()], strategy, **settings) == [*examples, *run(chat(), strategy)]
+    assert run([*examples, user("Hi")], strategy, **settings) == [*examples, user("Hi")]
+
+
+@each_plain_strategy
+def test_the_cap_keeps_the_first_turn_and_the_newest(strategy):
+    shards = [f"Requirement number {number} is firm." for number in range(60)]
+    last = consolidate(chat(shards), strategy, max_tokens=200)[-1]
+    assert COUNTER.message(last) - COUNTER.message(user(shards[-1])) <= 200
+    kept = [shard for shard in shards if shard in text(last)]
+    assert 3 < len(kept) < 60
+    assert kept == [shards[0], *shards[1 - len(kept) :]]
+
+
+def test_one_long_turn_is_cut_in_the_middle_and_takes_the_room_that_the_others_leave():
+    long = "START " + "filler " * 2000 + "END"
+    last = consolidate(chat([SHARDS[0], long, *SHARDS[1:]]), "recap", max_tokens=600)[-1]
+    assert all(said in text(last) for said in [*SHARDS, "START", "END", "characters left out"])
+    assert 500 < COUNTER.message(last) - COUNTER.message(user(SHARDS[-1])) <= 600
+
+
+def test_restart_does_not_cut_what_the_prompt_already_held():
+    document = "A long pasted document. " * 2000
+    assert document.strip() in text(consolidate(chat([document, *SHARDS]), "restart")[-1])
+
+
+@each_plain_strategy
+def test_a_cap_with_room_for_nothing_leaves_the_conversation(strategy):
+    assert consolidate(chat(), strategy, max_tokens=2) == chat()
+
+
+@each_strategy
+def test_braces_and_backslashes_stay_text(strategy):
+    shards = [r"Use {current} and \1 and {0}.", "Then {earlier} {text} {messages} {"]
+    last = text(run(chat(shards), strategy)[-1])
+    assert [last.count(shard) for shard in shards] == [1, 1]

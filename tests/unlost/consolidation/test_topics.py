@@ -1,0 +1,78 @@
+import pytest
+
+from tests.unlost.consolidation.chats import (
+    GUESS,
+    STRATEGIES,
+    assistant,
+    chat,
+    forget_prompts,
+    settings_for,
+    text,
+    user,
+)
+from unlost import consolidate
+
+OLD = ["Write an invitation to a picnic.", "The date is May 5."]
+OLD_CHINESE = ["帮我写一封野餐邀请函。", "日期是五月五日。"]
+DETAILS = ["The limit is forty words.", "The tone is formal."]
+
+
+def run(messages, strategy):
+    return consolidate(messages, strategy, **settings_for(strategy))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    ("old", "opening"),
+    [
+        (OLD, "New topic: how do tides work?"),
+        (OLD, "On a different note, how do tides work?"),
+        (OLD, "Thanks. Let's talk about something else. How do tides work?"),
+        (OLD, "Forget all that. How do tides work?"),
+        (OLD, "Never mind the picnic. Book a table for Friday."),
+        (OLD, "Thanks! Now plan a trip to Peru."),
+        (OLD, "Could you write a complaint to my landlord?"),
+        (OLD_CHINESE, "换个话题，潮汐是怎么形成的？"),
+        (OLD_CHINESE, "算了，帮我订一张去上海的票。"),
+        (OLD_CHINESE, "请写一首关于秋天的诗。"),
+    ],
+)
+def test_only_the_current_topic_is_consolidated_and_the_rest_stays(strategy, old, opening):
+    finished = [*(run(chat(old), strategy) if strategy == "snowball" else chat(old)), assistant(GUESS)]
+    assert run(chat([*old, opening]), strategy) == [*finished, user(opening)]
+    result = run(chat([*old, opening, *DETAILS]), strategy)
+    assert result[:4] == finished
+    assert [text(result[-1]).count(said) for said in [*old, opening, *DETAILS]] == [0, 0, 1, 1, 1]
+    assert run(result, strategy) == result
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "Add a line about parking.",
+        "Write it in French.",
+        "Write a shorter version.",
+        "Now write a title for it.",
+        "Forget the date, make it May 6.",
+        "Change the subject line to Picnic.",
+        "I need a friendly tone.",
+        "Write an invitation to a picnic.",
+        "What is a good time of day?",
+        "再加一句关于停车的说明。",
+    ],
+)
+def test_an_addition_or_a_correction_is_not_a_change(turn):
+    assert len(consolidate(chat([*OLD, turn]), "restart")) == 1
+
+
+def test_a_return_to_an_earlier_topic_restates_it():
+    result = consolidate(chat([*OLD, "New topic: how do tides work?", "Back to the picnic: add a map."]), "recap")
+    assert all(said in text(result[-1]) for said in OLD)
+
+
+def test_a_stored_restart_after_an_earlier_topic_keeps_its_turns():
+    shards, messages = ["New topic: a complaint to my landlord.", *DETAILS], [*chat(OLD), assistant(GUESS)]
+    for shard in shards:
+        forget_prompts()
+        messages = [*consolidate([*messages, user(shard)], "restart"), assistant(GUESS)]
+    assert [text(messages[-2]).count(said) for said in [*OLD, *shards]] == [0, 0, 1, 1, 1]
