@@ -16,8 +16,10 @@ class MessageError(UnlostError, ValueError):
     """A message, or a file of messages, cannot be read or stored."""
 
 
-class BudgetError(UnlostError, ValueError):
+class BudgetError(UnlostError):
     """The parts of a prompt that cannot be cut exceed the budget. `parts` holds each one's tokens."""
+
+    # Not a ValueError: LlamaIndex's synthesizers swallow those and answer "Empty Response".
 
     def __init__(self, limit: int, parts: Mapping[str, int]) -> None:
         super().__init__(limit, dict(parts))

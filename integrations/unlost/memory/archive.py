@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from unlost.errors import ConfigurationError
 from unlost.memory.journal import Journal
@@ -83,7 +84,7 @@ class Archive:
         def document(seq: int) -> tuple[str, Sequence[str]]:
             if seq not in documents:
                 entry = database.read(lambda sql: entries.at_seq(sql, whole, seq))
-                value = entry.value if entry else {"text": "", "tags": ()}
+                value: dict[str, Any] = entry.value if entry else {"text": "", "tags": ()}
                 documents[seq] = value["text"], value["tags"]
             return documents[seq]
 

@@ -25,7 +25,7 @@ def record(seen: State, layout: Layout, facts: Facts, options: Options, now: Sta
     """The entries that record a prompt built from `seen`, to be appended to `now`."""
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id):
         return []
-    system = layout.system and digest(layout.system)
+    system = digest(layout.system) if layout.system else None
     summary = layout.summary
     stored = [item.seq for item in layout.items if item.seq]
     body = {
@@ -82,7 +82,7 @@ def replay(sql: Sql, tape: Tape, prompt: Entry, options: Options) -> Context:
 
 
 def _packed(cut: Cut | None) -> list[Any] | None:
-    return cut and list(astuple(cut))
+    return list(astuple(cut)) if cut else None
 
 
 def _cut(packed: list[Any] | None) -> Cut | None:
