@@ -1,6 +1,7 @@
 """Fits a whole request to a number of tokens. Each step gives up no more than is still needed."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from unlost.quoting import Section, Tag, quote
 
 _LEAST_TEXT = 32  # A cut leaves at least this much: the marker and a few words.
 _LEAST_SYSTEM = 128
+_DATE = re.compile(r"^\[\d{4}-\d\d-\d\d[^\]\n]{0,24}\]$", re.MULTILINE)
 
 
 Step = Callable[[Layout, Room], Layout]
@@ -85,7 +87,7 @@ def _cut_sections(layout: Layout, room: Room, tag: Tag) -> Layout:
                 target -= excess
                 if target < _LEAST_TEXT:
                     break
-                shorter = Section(tag, quote(tag, recut(body, target, room.scale.counter)))
+                shorter = Section(tag, quote(tag, _still_dated(body, recut(body, target, room.scale.counter))))
                 turns[index] = whole.with_sections(shorter if one == section else one for one in whole.sections)
                 layout = replace(layout, turns=tuple(turns))
             if excess > 0:
@@ -94,6 +96,16 @@ def _cut_sections(layout: Layout, room: Room, tag: Tag) -> Layout:
     # A turn that only carried a section goes with it, and so does its acknowledgement.
     kept = [turn for turn in layout.turns[:-1] if turn.user.text or turn.user.attachments]
     return replace(layout, turns=(*kept, layout.turns[-1]))
+
+
+def _still_dated(body: str, cut: str) -> str:
+    """Resume after the cut at a whole line, under its own date rather than the last one before the cut."""
+    head, marker, tail = cut.rpartition("…]\n")
+    tail = tail.partition("\n")[2]
+    dates = _DATE.findall(body[: len(body) - len(tail)])
+    if not marker or not dates:
+        return cut
+    return (head + marker + (f"{dates[-1]}\n" if tail and not _DATE.match(tail) else "") + tail).rstrip()
 
 
 def _drop_turns(layout: Layout, room: Room) -> Layout:

@@ -66,7 +66,7 @@ def prepare(
         passages_in_system: False if the system message holds instructions alone, and so must never be cut.
     """
     budget = budget or next((policy.budget for policy in consolidators if policy.budget), None)
-    window = min((given for given in (limit, budget and budget.max_tokens) if given is not None), default=None)
+    window = limit if budget is None else min(budget.max_tokens, limit or budget.max_tokens)
     note = find_note(messages)
     scale = Scale(_counter(consolidators, budget, note), list(tools))
     layout = _examples_apart(Layout.of(messages), max([examples, *(one.examples for one in consolidators)]), note)
@@ -84,7 +84,7 @@ def prepare(
     plan = None
     if not done and (firing := _firing(consolidators, messages, layout.turns, note)):
         policy, due = firing
-        cap = _cap(policy, layout.turns, scale, window or (note and note.limit), budget)
+        cap = _cap(policy, layout.turns, scale, window or (note.limit if note else None), budget)
         plan = policy.plan(pinned.turns, pinned.turns[-1].question_span(question, closing), due, cap, scale.counter)
     # User messages with no answer between them are consolidated by being merged, which the layout has done.
     merged = consolidators and any(one.role == other.role == "user" for one, other in pairwise(messages))

@@ -138,7 +138,7 @@ class Consolidator(Settings, title="Consolidation"):
         if self.rewriter and any(statement.text for statement in topic[:-1]):
             request = self._request(self.rewriter, topic, cap, counter, running=bool(turns[-1].rest))
         if self.replaces_turns:
-            statements = with_answers(statements, turns)
+            statements = with_answers(statements, turns, starts[-1])
         material = Material(turns, tuple(statements), tuple(starts), question, self.wording, counter)
         attachments = tuple(material.attachments) if self.replaces_turns else ()
         plan = Plan(self.strategy, material, tuple(due), cap, attachments, request)

@@ -8,7 +8,7 @@ from unlost.consolidation.references import depended_on
 from unlost.consolidation.wording import GAP, SHIPPED, Phrases, Wording, around, fill, phrases_for, phrases_in
 from unlost.placement.cutting import plan_cut
 from unlost.tokens import TokenCounter
-from unlost.turns import NO_QUESTION, NO_REPLY
+from unlost.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
 
 _DISTINCTIVE = 10  # With fewer fixed characters than this, a template cannot be told from a user's own text.
 _SMALLEST_CUT = 24
@@ -37,15 +37,15 @@ def statements_of(turns: Sequence[Turn], current: str, wording: Wording, pins: S
     return [Statement(text) for text in (*texts, current.strip())]
 
 
-def with_answers(statements: Sequence[Statement], turns: Sequence[Turn]) -> list[Statement]:
-    """Give each statement the assistant's text that it depends on."""
+def with_answers(statements: Sequence[Statement], turns: Sequence[Turn], start: int) -> list[Statement]:
+    """Give each statement from `start` on the assistant's text that it depends on. Earlier answers stay in view."""
     answers: list[str] = []
-    linked = []
-    for statement, turn in zip(statements, turns, strict=True):
+    linked = list(statements[:start])
+    for statement, turn in zip(statements[start:], turns[start:], strict=True):
         linked.append(replace(statement, answer=depended_on(statement.text, answers)))
         if turn.words.strip() or turn.spoken:  # Otherwise the reply only acknowledges memory's sections.
             said = (message.text.strip() for message in reversed(turn.rest) if message.role == "assistant")
-            answers.append(next((text for text in said if text and text != NO_REPLY), ""))
+            answers.append(next((text for text in said if text and text not in (NO_REPLY, ACKNOWLEDGED)), ""))
     return linked
 
 

@@ -6,6 +6,7 @@ so a change that is seen in error costs their restatement, but loses nothing.
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _SUBJECT = r"(?:topic|subject|question|task|request|matter|problem|job)"
 _ANNOUNCES = re.compile(
@@ -21,6 +22,7 @@ _ANNOUNCES = re.compile(
 )
 _MOVES_ON = re.compile(
     r"\b(?:forget|never ?mind|scrap|drop (?:that|it)|enough|done|finished|aside|no longer need)\b"
+    r"|\b(?:a different|another|a new) one\b"
     r"|(?:^|[.!] )(?:(?:ok|okay|thanks|great),? )?(?:now|next)\b|算了|不用了|先不管|别管|忘了|接下来|现在",
     re.IGNORECASE,
 )
@@ -31,7 +33,9 @@ _REQUEST = re.compile(
     r"(?:^|[.!?:;,—]\s*|\n)(?:(?:now|next|please|just|(?:can|could|would) you|help me(?: to)?|let['’]?s"
     r"|i(?: need| want|['’]d like| would like)(?: you)? to),? )*"
     r"(write|draft|compose|create|generate|plan|book|reserve|schedule|order|design|build|prepare|find|recommend"
-    r"|suggest|describe|announce|send|set up|give|tell|i(?: need| want|['’]d like))(?: me| us)? (?:an?|some|two|three) "
+    r"|suggest|describe|announce|send|set up|give|tell|produce|list|explain|translate|summari[sz]e"
+    r"|i(?: need| want|['’]d like))(?: me| us)?"
+    r" (an?|another|the|some|one|two|three|four|five|\d{1,2}) "
     r"([^.!?\n]*)"
     r"|(?:^|[。！？，：\n])(?:现在|接下来|请|帮我|给我|麻烦你?)*(写|起草|生成|规划|计划|预?订|安排|设计|推荐|找)一[个份篇首封段张次家条]"
     r"([^。！？\n]*)",
@@ -43,6 +47,14 @@ _POINTS_BACK = re.compile(
     re.IGNORECASE,
 )
 _OPENING = 200  # A change is announced at the start of a turn.
+
+
+class _Request(NamedTuple):
+    """A sentence that asks for a thing, such as "Write a poem"."""
+
+    verb: str
+    definite: bool
+    thing: str
 
 
 def topic_starts(texts: Sequence[str]) -> list[int]:
@@ -62,15 +74,21 @@ def topic_starts(texts: Sequence[str]) -> list[int]:
     return starts
 
 
-def _request(text: str) -> tuple[str, str] | None:
-    """The verb and object of a sentence that asks for a new thing, such as "Write a poem"."""
+def _request(text: str) -> _Request | None:
     found = _REQUEST.search(text)
-    return ((found[1] or found[3]).lower(), (found[2] or found[4] or "").lower()) if found else None
+    if found is None:
+        return None
+    verb, article, thing = (found[1], found[2], found[3]) if found[1] else (found[4], "", found[5])
+    return _Request(verb.lower(), article.lower() == "the", thing.lower())
 
 
-def _replaces(request: tuple[str, str], task: tuple[str, str] | None, text: str) -> bool:
+def _replaces(request: _Request, task: _Request | None, text: str) -> bool:
     """Whether a request takes the place of the one that opened the topic, rather than adding to it."""
-    if task is None or request == task or _POINTS_BACK.search(request[1]):
+    if task is None or task.thing.startswith(request.thing) or _POINTS_BACK.search(request.thing):
         return False
+    if request.definite:
+        # "Now write the letter" asks for the thing under discussion, unless the topic opened in just this form.
+        return task.definite and request.verb == task.verb and request.thing.split()[:1] == task.thing.split()[:1]
     # "I need a ..." as often adds a detail as it opens a task.
-    return (request[0] == task[0] and not request[0].startswith(("i ", "i'", "i’"))) or bool(_MOVES_ON.search(text))
+    repeats = request.verb == task.verb and not request.verb.startswith(("i ", "i'", "i’"))
+    return repeats or bool(_MOVES_ON.search(text))

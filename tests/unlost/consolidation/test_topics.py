@@ -32,6 +32,9 @@ def run(messages, strategy):
         (OLD, "Never mind the picnic. Book a table for Friday."),
         (OLD, "Thanks! Now plan a trip to Peru."),
         (OLD, "Could you write a complaint to my landlord?"),
+        (OLD, "Forget that one. Write one line about tides."),
+        (OLD, "A different one: plan a trip to Peru."),
+        (["Write the agenda for Monday.", OLD[1]], "Write the agenda for the retreat."),
         (OLD_CHINESE, "换个话题，潮汐是怎么形成的？"),
         (OLD_CHINESE, "算了，帮我订一张去上海的票。"),
         (OLD_CHINESE, "请写一首关于秋天的诗。"),
@@ -43,6 +46,7 @@ def test_only_the_current_topic_is_consolidated_and_the_rest_stays(strategy, old
     result = run(chat([*old, opening, *DETAILS]), strategy)
     assert result[:4] == finished
     assert [text(result[-1]).count(said) for said in [*old, opening, *DETAILS]] == [0, 0, 1, 1, 1]
+    assert GUESS not in text(result[-1])
     assert run(result, strategy) == result
 
 
@@ -51,6 +55,8 @@ def test_only_the_current_topic_is_consolidated_and_the_rest_stays(strategy, old
     [
         "Add a line about parking.",
         "Write it in French.",
+        "Now write the invitation.",
+        "Write an invitation.",
         "Write a shorter version.",
         "Now write a title for it.",
         "Forget the date, make it May 6.",
