@@ -20,21 +20,23 @@ class Statement:
     text: str
     answer: str = ""
     """The assistant's text that it depends on."""
+    restates: bool = False
+    """Whether its turn was stored with a restatement in it."""
 
 
 def statements_of(turns: Sequence[Turn], current: str, wording: Wording, pins: Sequence[str]) -> list[Statement]:
     """One statement for each turn; a filler's is empty. `current` is the text of the last one."""
-    texts: list[str] = []
+    earlier: list[Statement] = []
     for turn in turns[:-1]:
         text = turn.words.strip()
         for line in pins:
             text = text.removesuffix(line).rstrip()
         if parts := unwrapped(text, wording):
             # An app stored this turn as it was sent. The turns that it restates count once, if they are still here.
-            previous = next((said[-_SAMPLE:] for said in reversed(texts) if said), None)
+            previous = next((said.text[-_SAMPLE:] for said in reversed(earlier) if said.text), None)
             text = parts[1] if previous and previous in parts[0] else "".join(parts)
-        texts.append("" if text == NO_QUESTION else text)
-    return [Statement(text) for text in (*texts, current.strip())]
+        earlier.append(Statement("" if text == NO_QUESTION else text, restates=bool(parts)))
+    return [*earlier, Statement(current.strip())]
 
 
 def with_answers(statements: Sequence[Statement], turns: Sequence[Turn], start: int) -> list[Statement]:

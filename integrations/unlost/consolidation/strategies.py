@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unlost.budget.layout import Span, Turn
-from unlost.consolidation.statements import Statement, lead_in, listed, phrases_of, shortened, unwrapped
+from unlost.consolidation.statements import Statement, lead_in, listed, phrases_of, shortened
 from unlost.consolidation.wording import GAP, Wording, around, fill
 from unlost.messages import Message
 from unlost.tokens import TokenCounter
@@ -45,7 +45,7 @@ def snowball(material: Material, cap: int, due: Sequence[bool]) -> tuple[Turn, .
     """
     turns, spent, last = list(material.turns), 0, len(material.turns) - 1
     for index in range(1, last):
-        if due[index] and material.statements[index].text and not unwrapped(turns[index].words, material.wording):
+        if due[index] and material.statements[index].text and not material.statements[index].restates:
             turn = _recapped(material, index, cap)
             added = material.counter.message(turn.user) - material.counter.message(turns[index].user)
             if spent + added > cap // 2:

@@ -113,11 +113,13 @@ def test_a_second_consolidation_recognises_a_wording_that_it_does_not_know():
 
 
 @each_plain_strategy
-def test_output_that_an_app_stores_as_history_does_not_pile_up(strategy):
+@pytest.mark.parametrize("template", [None, "{earlier}\nNow: {current}\n(Later points win.)"])
+def test_output_that_an_app_stores_as_history_does_not_pile_up(strategy, template):
+    settings = {"pinned": "No flights.", "wording": Wording(recap=template, restart=template)}
     shards, messages = [*SHARDS, "We leave in May.", "Trains only, please."], []
     for shard in shards:
         forget_prompts()
-        messages = [*consolidate([*messages, user(shard)], strategy, pinned="No flights."), assistant(GUESS)]
+        messages = [*consolidate([*messages, user(shard)], strategy, **settings), assistant(GUESS)]
     assert [text(messages[-2]).count(said) for said in [*shards, "No flights."]] == [1] * 6
     assert all(text(message).count(SHARDS[0]) <= 1 for message in messages)
 
