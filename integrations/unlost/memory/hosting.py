@@ -9,11 +9,25 @@ from unlost.memory.assembly import Request
 from unlost.memory.context import Context, typed_messages
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
+from unlost.memory.state import Item
 from unlost.memory.writing import Keys
 from unlost.messages import Message
 from unlost.storage import entries
+from unlost.storage.database import Sql
 
-__all__ = ["Request", "add", "assemble", "options_of", "shrunk", "since_reset", "sync", "typed_messages", "unanswered"]
+__all__ = [
+    "Request",
+    "add",
+    "add_missing",
+    "assemble",
+    "open_question",
+    "options_of",
+    "shrunk",
+    "since_reset",
+    "sync",
+    "typed_messages",
+    "unanswered",
+]
 
 
 def options_of(chat: Conversation) -> Options:
@@ -57,6 +71,23 @@ def unanswered(chat: Conversation) -> Message | None:
     """The stored question that has had no final answer yet."""
     question = chat._journal.read().running
     return question and question.message
+
+
+def open_question(chat: Conversation) -> Item | None:
+    """`unanswered`, with its place on the tape and its key."""
+    return chat._journal.read().running
+
+
+def add_missing(chat: Conversation, messages: Sequence[Message], keys: Sequence[str]) -> None:
+    """Store the messages after the last one whose key is on the tape. The keys must be one run's own."""
+    line = chat._journal.read().line
+
+    def known(sql: Sql) -> int:
+        counts = range(len(keys), 0, -1)
+        return next((n for n in counts if entries.latest(sql, line, None, writing.stored_key(keys[n - 1]))), 0)
+
+    count = chat._services.database.read(known)
+    add(chat, messages[count:], keys[count:])
 
 
 def since_reset(chat: Conversation) -> list[Message]:
