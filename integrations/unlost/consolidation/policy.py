@@ -133,7 +133,8 @@ class Consolidator(Settings, title="Consolidation"):
     ) -> "Plan":
         """Read the turns and, for rewrite, call the model."""
         statements = statements_of(turns, turns[-1].user.text[slice(*question)], self.wording, self.pinned_lines())
-        starts = topic_starts([statement.text for statement in statements])
+        # Without their answers, earlier questions would read as still open.
+        starts = topic_starts([statement.text for statement in statements], questions_apart=self.replaces_turns)
         request, topic = None, statements[starts[-1] :]
         if self.rewriter and any(statement.text for statement in topic[:-1]):
             request = self._request(self.rewriter, topic, cap, counter, running=bool(turns[-1].rest))

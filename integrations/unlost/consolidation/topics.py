@@ -46,6 +46,12 @@ _POINTS_BACK = re.compile(
     r"|\bsummary\b|它|也|还|同样|上面|以上|这些|版本|总结",
     re.IGNORECASE,
 )
+_QUESTION = re.compile(
+    r"(?:(?:and|so|also|ok|okay|thanks)[,.!]? )*(?!(?:can|could|would|will) (?:you|we|it)\b)"
+    r"(?:[^.!?。！？\n]|\.(?=\w))+(?:[?？]|[吗呢])\s*$"
+    r"|(?:and )?(?:who|whose|what|which|why|how|(?:when|where) (?:is|are|was|were|do|does|did|will|can))\b[^.!\n]*$",
+    re.IGNORECASE,
+)
 _OPENING = 200  # A change is announced at the start of a turn.
 
 
@@ -57,20 +63,25 @@ class _Request(NamedTuple):
     thing: str
 
 
-def topic_starts(texts: Sequence[str]) -> list[int]:
-    """For each turn, the index of the turn that opened its topic. It depends on no later turn."""
+def topic_starts(texts: Sequence[str], *, questions_apart: bool) -> list[int]:
+    """For each turn, the index of the turn that opened its topic. It depends on no later turn.
+
+    With `questions_apart`, a plain question that follows another opens a topic, as the first has had its answer.
+    """
     starts: list[int] = []
-    start, task = 0, None
+    start, task, asked = 0, None, False
     for index, text in enumerate(texts):
         opening = text[:_OPENING]
         request = _request(opening)
+        asks = questions_apart and len(text) <= _OPENING and bool(_QUESTION.match(text))
         if _RETURNS.search(opening):
             start, task = 0, None
-        elif _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
+        elif (asked and asks) or _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
             start, task = index, request
         elif not any(texts[start:index]):
             task = request
         starts.append(start)
+        asked = asks if text else asked
     return starts
 
 

@@ -82,3 +82,28 @@ def test_a_stored_restart_after_an_earlier_topic_keeps_its_turns():
         forget_prompts()
         messages = [*consolidate([*messages, user(shard)], "restart"), assistant(GUESS)]
     assert [text(messages[-2]).count(said) for said in [*OLD, *shards]] == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "questions",
+    [
+        ["Who hosts the fair?", "Is it on v2.1?", "And the concert?"],
+        ["who hosts the fair", "where is it held", "Thanks. When does it end?"],
+        ["谁主办这次展会？", "门票贵吗", "那音乐会呢？"],
+    ],
+)
+def test_answered_questions_are_not_asked_again_without_their_answers(questions):
+    assert run(chat(questions), "restart") == run(chat(questions), "rewrite") == chat(questions)
+    assert all(question in text(run(chat(questions), "recap")[-1]) for question in questions)
+
+
+@pytest.mark.parametrize(
+    "shards",
+    [
+        ["Which laptop should I buy?", "It must cost under 900.", "Is it light?"],
+        ["Can you plan a trip?", "Could you keep it in Norway?", "Can it be in May?"],
+        ["How many apples are left?", "Ann had five. Did I say that she ate two?"],
+    ],
+)
+def test_a_task_that_is_given_in_questions_stays_one_topic(shards):
+    assert len(run(chat(shards), "restart")) == 1
