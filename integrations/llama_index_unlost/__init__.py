@@ -6,15 +6,19 @@ with _needs("llama_index_unlost", extra="llama-index"):
     import llama_index.core  # noqa: F401
 
 from llama_index_unlost.consolidation import ConsolidationCallback
+from llama_index_unlost.memory import TieredMemory
 from llama_index_unlost.models import budget_from, embedder_from, summarizer_from
 from llama_index_unlost.postprocessor import HeadTailPostprocessor
+from llama_index_unlost.tools import memory_tools
 from llama_index_unlost.wrapper import with_callbacks
 
 __all__ = [
     "ConsolidationCallback",
     "HeadTailPostprocessor",
+    "TieredMemory",
     "budget_from",
     "embedder_from",
+    "memory_tools",
     "summarizer_from",
     "with_callbacks",
 ]

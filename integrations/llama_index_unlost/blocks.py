@@ -14,9 +14,9 @@ from llama_index.core.bridge.pydantic import AnyUrl
 from unlost.messages import Media, Part, Reasoning, Text, as_json
 
 CLASSES: dict[str, Any] = {
-    cls.model_fields["block_type"].default: cls
+    _declared["block_type"].default: cls
     for cls in vars(types).values()
-    if isinstance(cls, type) and "block_type" in getattr(cls, "model_fields", ())
+    if isinstance(cls, type) and "block_type" in (_declared := getattr(cls, "model_fields", {}))
 }
 """The kinds of block that the installed version has."""
 
@@ -27,7 +27,7 @@ _UNKNOWN_MIME = "application/octet-stream"
 
 def fields_of(block: Any) -> dict[str, Any]:
     """A copy of a block's fields that can be stored: an open file is read, and an address is a string."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for name, value in vars(block).items():
         if isinstance(value, IOBase):
             position = value.tell()

@@ -13,7 +13,7 @@ import copy
 import json
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock
 
@@ -36,6 +36,7 @@ _MIRRORED = {  # The dict's field for an entry of additional_kwargs.
 }
 _TEXT = "text"
 
+T = TypeVar("T")
 _Fields = dict[str, Any]
 _new, _assign = object.__new__, object.__setattr__
 
@@ -70,7 +71,7 @@ def all_to_core(messages: Iterable[ChatMessage]) -> list[Message]:
     return [to_core(message) for message in messages]
 
 
-def _instance(cls: Any, fields: _Fields) -> Any:
+def _instance(cls: type[T], fields: _Fields) -> T:
     """What `model_construct` gives, several times sooner. Validating would also add legacy images a second time."""
     made = _new(cls)
     _assign(made, "__dict__", fields)
@@ -140,7 +141,7 @@ def _rich_from_core(message: Message) -> ChatMessage:
     held = [fields for _, fields in implied] if layout is None else _arranged(implied, layout)
     role = native["role"] if "role" in native and message.role == "assistant" else data["role"]
     built = [blocks.build(fields) for fields in held if fields["block_type"] in blocks.CLASSES]
-    return _instance(ChatMessage, {"role": _ROLES[role], "additional_kwargs": kwargs, "blocks": built})  # type: ignore[no-any-return]
+    return _instance(ChatMessage, {"role": _ROLES[role], "additional_kwargs": kwargs, "blocks": built})
 
 
 def _function_call(message: Message, original: Any) -> Any:

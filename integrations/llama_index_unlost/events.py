@@ -1,11 +1,23 @@
 """Explanations, sent to LlamaIndex's instrumentation."""
 
+from collections.abc import Callable
 from typing import Any
 
-from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
+from llama_index.core.instrumentation.event_handlers import NullEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
 
-dispatcher = get_dispatcher("llama_index_unlost")
+_dispatcher = get_dispatcher("llama_index_unlost")
+
+
+class ContextEvent(BaseEvent):
+    """What memory kept, cut, summarized and recalled in one prompt."""
+
+    explanation: dict[str, Any]
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "unlost.context"
 
 
 class RequestEvent(BaseEvent):
@@ -16,3 +28,13 @@ class RequestEvent(BaseEvent):
     @classmethod
     def class_name(cls) -> str:
         return "unlost.request"
+
+
+def report(event: type[ContextEvent | RequestEvent], explain: Callable[[], dict[str, Any]]) -> None:
+    """An explanation costs more than the prompt does, so it is made only if a handler listens."""
+    dispatcher = _dispatcher
+    while all(type(handler) is NullEventHandler for handler in dispatcher.event_handlers):
+        if not dispatcher.propagate:
+            return
+        dispatcher = dispatcher.parent
+    _dispatcher.event(event(explanation=explain()))

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import all_to_core, from_core
-from llama_index_unlost.events import RequestEvent, dispatcher
+from llama_index_unlost.events import RequestEvent, report
+from llama_index_unlost.session import reassembled
 from llama_index_unlost.steps import as_sent, as_tool_steps
 from unlost import Budget
 from unlost.budget.overflow import is_overflow, smaller_limit
@@ -32,6 +33,7 @@ class Request:
     schemas: Sequence[Mapping[str, Any]] = ()
     question: str | None = None
     passages_in_system: bool = False
+    calls_tools: bool = False
     _prepared: Prepared | None = field(default=None, init=False)
     _retried: bool = field(default=False, init=False)
 
@@ -98,8 +100,9 @@ class Request:
             limit = smaller_limit(refusal, self._prepared.tokens)
             logger.warning("The model refused the request as too long. Sending it once more within %d tokens.", limit)
         given = all_to_core(self.messages)
+        current = reassembled(self.messages, given, self.schemas) if self.calls_tools else given
         self._prepared = prepared = prepare(
-            as_tool_steps(given),
+            as_tool_steps(current),
             self.policies,
             budget=self.budget,
             tools=self.schemas,
@@ -108,8 +111,8 @@ class Request:
             passages_in_system=self.passages_in_system,
         )
         if self.budget or prepared.changed:
-            dispatcher.event(RequestEvent(explanation=prepared.to_dict()))
-        if not prepared.changed:
+            report(RequestEvent, prepared.to_dict)
+        if current is given and not prepared.changed:
             return self.arguments(None)
         originals = {id(core): message for core, message in zip(given, self.messages, strict=True)}
         return self.arguments([originals.get(id(core)) or from_core(as_sent(core)) for core in prepared.messages])

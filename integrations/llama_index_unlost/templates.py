@@ -10,7 +10,7 @@ from llama_index.core.prompts import ChatPromptTemplate
 _VARIABLE = re.compile(r"\{[^\W\d][\w.]*\}")
 
 
-class FinishedPrompt(ChatPromptTemplate):
+class FinishedPrompt(ChatPromptTemplate):  # type: ignore[no-redef]
     """Messages that have been formatted already, for a method that takes only templates."""
 
     def format_messages(self, llm: Any = None, **kwargs: Any) -> list[ChatMessage]:
@@ -50,7 +50,6 @@ class _Unsubstituted(_LiteralMessage):
 def literal(message: ChatMessage) -> ChatMessage:
     """The message, safe from the context engines, which format the history as part of their template."""
     for block in message.blocks:
-        text = block.text if isinstance(block, TextBlock) else str(vars(block))
-        if "{" in text and _VARIABLE.search(text):
+        if type(block) is not TextBlock or _VARIABLE.search(block.text):
             return _LiteralMessage.model_construct(**vars(message))
     return message

@@ -14,6 +14,7 @@ from llama_index.core.tools import BaseTool
 from llama_index_unlost.consolidation import ConsolidationCallback, attach
 from llama_index_unlost.sending import Request
 from llama_index_unlost.templates import FinishedPrompt
+from llama_index_unlost.tools import schema_of
 from unlost import Budget, ConfigurationError
 
 logger = logging.getLogger("unlost")
@@ -47,7 +48,8 @@ def with_callbacks(llm: LLM, *callbacks: ConsolidationCallback, budget: Budget |
         return llm.model_copy(update={"llm": with_callbacks(llm.llm, *callbacks, budget=budget)})
     policies = tuple(map(attach, callbacks))
     if isinstance(llm, WrappedLLM):
-        llm, policies, budget = llm.llm, (*policies, *llm.policies), budget or llm.budget
+        policies, budget = (*policies, *llm.policies), budget or llm.budget
+        llm = llm.llm
     budget = budget or next((policy.budget for policy in policies if policy.budget), None)
     wrapper = _WrappedFunctionCallingLLM if isinstance(llm, FunctionCallingLLM) else WrappedLLM
     shared = {name: getattr(llm, name) for name in _SHARED_FIELDS}
@@ -173,7 +175,9 @@ class WrappedLLM(LLM):
             if sent and renamed:
                 sent[0] = sent[0].model_copy(update={"role": system_role})
             if sent:
-                template = FinishedPrompt(sent) if is_chat else PromptTemplate("{text}", text=sent[0].content)
+                template = (
+                    FinishedPrompt.from_messages(sent) if is_chat else PromptTemplate("{text}", text=sent[0].content)
+                )
                 rest = {}
             if output_cls is None:
                 return (template,), rest
@@ -227,11 +231,11 @@ class _WrappedFunctionCallingLLM(WrappedLLM, FunctionCallingLLM):
         messages = list(chat_history or ())
         if user_msg:
             messages.append(ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg)
-        schemas = [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools]
+        schemas = [schema_of(tool) for tool in tools]
 
         def arguments(sent: list[ChatMessage] | None) -> _Arguments:
             if args:
                 return (tools, None, list(sent or messages), *args), kwargs
             return (tools,), {"chat_history": list(sent or messages), **kwargs}
 
-        return Request(messages, arguments, self.policies, self.budget, schemas)
+        return Request(messages, arguments, self.policies, self.budget, schemas, calls_tools=True)

@@ -142,3 +142,23 @@ async def ask(engine, mode, question, **kwargs):
 async def _asynchronous(items):
     for item in items:
         yield item
+
+
+def chatter(count):
+    """Distinct user messages of about 40 tokens."""
+    return [f"Remark {n}: " + " ".join(["the garden needs rain"] * 9) + "." for n in range(count)]
+
+
+def said(chat, **options):
+    return [message["content"] for message in chat.history(**options)]
+
+
+def assert_valid(messages):
+    """At most one system message; then a user turn; roles alternate; each call is followed by its result."""
+    messages = messages[messages[0]["role"] == "system" :]
+    roles = [message["role"] for message in messages]
+    assert roles[0] == "user"
+    assert "system" not in roles
+    assert all(one != two or one == "tool" for one, two in itertools.pairwise(roles))
+    asked = [call["id"] for message in messages for call in message.get("tool_calls", ())]
+    assert sorted(asked) == sorted(message["tool_call_id"] for message in messages if message["role"] == "tool")

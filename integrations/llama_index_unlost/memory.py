@@ -1,0 +1,118 @@
+"""A conversation as a LlamaIndex memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llama_index.core.bridge.pydantic import PrivateAttr
+from llama_index.core.llms import ChatMessage
+from llama_index.core.memory.types import BaseMemory
+from llama_index.core.tools import BaseTool, FunctionTool
+
+from llama_index_unlost.convert import all_to_core, from_core
+from llama_index_unlost.session import Session
+from llama_index_unlost.tools import checked, schema_of
+from unlost import ConfigurationError, Conversation
+from unlost.calls import offload
+from unlost.memory import hosting
+
+
+class TieredMemory(BaseMemory):
+    """Pass it as `memory=` to any chat engine or agent. It is light: make one for each request if you like.
+
+    Args:
+        chat: the conversation, from `unlost.Memory.conversation`.
+        tools: the agent's tools, so that they are counted, and so that the model gets a guide and warnings if the
+            memory tools are among them. A function-calling agent whose LLM is wrapped by `with_callbacks` needs none.
+    """
+
+    conversation: str
+    """The conversation's id. A serialized workflow context holds nothing else of it."""
+    _session: Session | None = PrivateAttr(default=None)
+
+    def __init__(self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = ()) -> None:
+        super().__init__(conversation=checked(chat, "TieredMemory").id)  # type: ignore[call-arg]
+        if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
+            raise ConfigurationError(
+                f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
+            )
+        converted = (tool if isinstance(tool, BaseTool) else FunctionTool.from_defaults(tool) for tool in tools)
+        self._session = Session(chat, [schema_of(tool) for tool in converted])
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "TieredMemory"
+
+    @classmethod
+    def from_defaults(cls, **kwargs: Any) -> "TieredMemory":
+        if "chat" not in kwargs or not set(kwargs) <= {"chat", "tools"}:
+            raise ConfigurationError(
+                "TieredMemory takes its settings from unlost.Memory. Pass memory=TieredMemory(chat), not memory_cls=."
+            )
+        return cls(**kwargs)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> "TieredMemory":
+        """A stand-in that says how to reconnect: the database, summarizer and embedder cannot be serialized."""
+        return cls.model_construct(conversation=data["conversation"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, ({"conversation": self.conversation},)
+
+    def __deepcopy__(self, memo: object = None) -> "TieredMemory":
+        return self  # Workflows copy their state, and a copy is the same conversation.
+
+    def tokenizer_fn(self, text: str) -> Sequence[int]:
+        """SimpleChatEngine measures its system prompt with this, and passes the length to `get`."""
+        counter = hosting.options_of(self._live.chat).counter
+        return range(counter.message({"role": "system", "content": text}) if text else 0)
+
+    def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
+        """The prompt. It holds no system message, since engines and agents add their own."""
+        return self._live.get(None if input is None else str(input), initial_token_count)
+
+    def get_all(self) -> list[ChatMessage]:
+        """Every message since the last reset, as it was stored."""
+        return [from_core(message) for message in hosting.since_reset(self._live.chat)]
+
+    def put(self, message: ChatMessage) -> None:
+        self.put_messages([message])
+
+    def put_messages(self, messages: list[ChatMessage]) -> None:
+        """Store all of the messages or none."""
+        self._live.put(all_to_core(messages))
+
+    def set(self, messages: list[ChatMessage]) -> None:
+        """Make these the history. What is new is added, and an edit starts a branch."""
+        self._live.set(all_to_core(messages))
+
+    def reset(self) -> None:
+        """Start the prompt afresh. Nothing is deleted."""
+        self._live.reset()
+
+    async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
+        return await offload(self.get, input, **kwargs)
+
+    async def aget_all(self) -> list[ChatMessage]:
+        return await offload(self.get_all)
+
+    async def aput(self, message: ChatMessage) -> None:
+        await offload(self.put, message)
+
+    async def aput_messages(self, messages: list[ChatMessage]) -> None:
+        await offload(self.put_messages, messages)
+
+    async def aset(self, messages: list[ChatMessage]) -> None:
+        await offload(self.set, messages)
+
+    async def areset(self) -> None:
+        await offload(self.reset)
+
+    @property
+    def _live(self) -> Session:
+        if (session := self._session) is None:
+            raise ConfigurationError(
+                "This TieredMemory was restored from a serialized context, which cannot hold a database connection. "
+                "The messages are safe. Reconnect it before the run: "
+                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self.conversation!r})))'
+            )
+        return session

@@ -1,0 +1,200 @@
+"""Maps the order in which engines and agents call their memory onto a conversation. Every call here blocks.
+
+The context engines ask for the history and then store the question. SimpleChatEngine and the agents store it first.
+An agent keeps its calls and their results in a scratchpad, which it stores only when it has finished; but a wrapped
+LLM sees the scratchpad in each request, and stores it then, so that the core can cut, evict and warn mid-run.
+"""
+
+import logging
+import uuid
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from llama_index.core.llms import ChatMessage
+
+from llama_index_unlost.convert import from_core
+from llama_index_unlost.events import ContextEvent, report
+from llama_index_unlost.templates import literal
+from unlost import Context, Conversation
+from unlost.budget.handover import find_note, leave_note
+from unlost.budget.layout import Turn
+from unlost.memory import hosting
+from unlost.memory.state import digest
+from unlost.memory.tool_specs import NAMES
+from unlost.messages import Message
+
+logger = logging.getLogger("unlost")
+
+_AFTER_GET = "asked"
+"""The key of a question that was stored after its prompt was made. Asking for it again is a retry, not a next step."""
+
+
+@dataclass
+class _Run:
+    """A turn whose question is stored."""
+
+    question: str
+    key: str
+    keys: set[str] = field(default_factory=set)
+    """All its messages' keys. Empty if it began elsewhere, so that they are not all known."""
+    scratchpads: int = 0
+    """How many have been finished. Each agent of a workflow starts a new one."""
+
+
+@dataclass(frozen=True)
+class _Handout:
+    session: "Session"
+    prompt: Sequence[Message]
+    last: "weakref.ref[ChatMessage]"
+
+
+_handouts: dict[int, _Handout] = {}
+"""The prompts that agents hold, by the id of their last message, for as long as that lives."""
+
+
+class Session:
+    def __init__(self, chat: Conversation, schemas: Sequence[Mapping[str, Any]]) -> None:
+        self.chat = chat
+        self._schemas = schemas
+        self._incoming: str | None = None
+        self._run: _Run | None = None
+        self._spare = 0
+        self._watched = False
+
+    def get(self, question: str | None, reserve: int) -> list[ChatMessage]:
+        run = self._current()
+        asking = question is not None and (run is None or run.question != question)
+        self._incoming = question if asking else None
+        request = hosting.Request(
+            query=self._incoming,
+            # Agents also call once they have answered. No model sees that prompt, so it must not use up the warning.
+            tools=self._schemas if asking or run else (),
+            reserve=reserve,
+            inline_system=True,
+            run=tuple(run.keys) if run and question == run.question else (),
+        )
+        context = self._assemble(request)
+        self._spare = context.max_tokens - context.tokens
+        prompt = hosting.typed_messages(context)
+        if asking:
+            return [literal(from_core(message)) for message in prompt]
+        messages = [from_core(message) for message in prompt]
+        if run and messages:
+            mark = id(messages[-1])
+            _handouts[mark] = _Handout(self, prompt, weakref.ref(messages[-1], lambda _: _handouts.pop(mark, None)))
+        return messages
+
+    def put(self, messages: Sequence[Message]) -> None:
+        if not messages:
+            return
+        last = messages[-1]
+        if len(messages) > 1 and messages[0].role == "assistant" and (run := self._current()):
+            self._store_steps(run, messages)
+            run.scratchpads += 1
+            self._check_unwatched(messages)
+        elif last.role == "user":
+            key = _AFTER_GET if last.text == self._incoming else uuid.uuid4().hex
+            hosting.add(self.chat, messages, [*[None] * (len(messages) - 1), key])
+            self._incoming, self._run = None, None if key == _AFTER_GET else _Run(last.text, key, {key})
+        else:
+            key = f"{self._run.key}/more" if self._run and (last.calls or last.role == "tool") else None
+            hosting.add(self.chat, messages, [key] * len(messages))
+            if self._run and key and self._run.keys:
+                self._run.keys.add(key)
+        if last.role == "assistant" and not last.calls:
+            self._run = None
+
+    def set(self, messages: Sequence[Message]) -> None:
+        hosting.sync(self.chat, messages, whole=True)
+        self._incoming = self._run = None
+
+    def reset(self) -> None:
+        self.chat.reset()
+        self._incoming = self._run = None
+
+    def step(
+        self, system: Message | None, steps: Sequence[Message], schemas: Sequence[Mapping[str, Any]], reserve: int
+    ) -> Sequence[Message] | None:
+        """Store an agent's steps so far, and make its whole request."""
+        if (run := self._current()) is None:
+            return None
+        self._watched = True
+        self._store_steps(run, steps)
+        request = hosting.Request(system=system, tools=schemas, reserve=reserve, run=tuple(run.keys))
+        return hosting.typed_messages(self._assemble(request))
+
+    def _current(self) -> _Run | None:
+        """The run that this object began, or else one that was begun by `set` or before a workflow was restored."""
+        if self._run is not None and self._run.keys:
+            return self._run
+        stored = hosting.open_question(self.chat)
+        if stored is None or stored.key == _AFTER_GET:
+            self._run = None
+        elif self._run is None or self._run.key != (stored.key or str(stored.seq)):
+            self._run = _Run(stored.message.text, stored.key or str(stored.seq))
+        return self._run
+
+    def _store_steps(self, run: _Run, steps: Sequence[Message]) -> None:
+        keys = [f"{run.key}/{run.scratchpads}/{index}/{digest(step)}" for index, step in enumerate(steps)]
+        if keys:
+            hosting.add_missing(self.chat, steps, keys)
+        if run.keys:
+            run.keys.update(keys)
+
+    def _assemble(self, request: hosting.Request) -> Context:
+        context = hosting.assemble(self.chat, request)
+        report(ContextEvent, context.to_dict)
+        return context
+
+    def _check_unwatched(self, steps: Sequence[Message]) -> None:
+        """Say once what an agent with a bare LLM goes without."""
+        if self._watched or not steps[0].calls:
+            return
+        if sum(map(hosting.options_of(self.chat).counter.message, steps[:-1])) > self._spare:
+            fault = "its tool results took the prompt past the budget"
+        elif not self._schemas and any(call.name in NAMES for step in steps for call in step.calls):
+            fault = "it gets no guide to its memory tools, and no warning before an eviction"
+        else:
+            return
+        self._watched = True
+        logger.warning("TieredMemory cannot see this agent's requests, so %s. Pass llm=with_callbacks(llm).", fault)
+
+
+def reassembled(
+    originals: Sequence[ChatMessage], given: Sequence[Message], schemas: Sequence[Mapping[str, Any]]
+) -> Sequence[Message]:
+    """If a request is a system prompt, a prompt from memory and a scratchpad, memory's version of all three."""
+    found = ((index + 1, _handouts.get(id(message))) for index, message in enumerate(originals))
+    end, handout = next((pair for pair in found if pair[1]), (0, None))
+    if handout is None or (start := end - len(handout.prompt)) < 0:
+        return given
+    system, steps = given[:start], given[end:]
+    # An agent that has a state writes it around the text of the last message.
+    sent, handed = given[end - 1].text, handout.prompt[-1].text
+    before, _, after = sent.rpartition(handed) if handed else (sent, "", "")
+    if (
+        handed not in sent
+        or any(message.role != "system" for message in system)
+        or any(message.role not in ("assistant", "tool") for message in steps)
+        or [message.text for message in given[start : end - 1]] != [message.text for message in handout.prompt[:-1]]
+    ):
+        return given
+    session = handout.session
+    reserve = sum(hosting.options_of(session.chat).counter.text(text) + 1 for text in (before, after) if text)
+    prompt = session.step(reduce(Message.merged, system) if system else None, steps, schemas, reserve)
+    if prompt is None:
+        return given
+    return _with_state(prompt, before, after) if before or after else prompt
+
+
+def _with_state(prompt: Sequence[Message], before: str, after: str) -> list[Message]:
+    place = max(index for index, message in enumerate(prompt) if message.role == "user")
+    turn = Turn(prompt[place])
+    turn = turn.spliced(turn.start, len(turn.user.text), f"{before}{turn.words}{after}")
+    changed = [*prompt[:place], turn.user, *prompt[place + 1 :]]
+    if note := find_note(prompt):
+        leave_note(changed, note)
+    return changed
