@@ -7,22 +7,32 @@ from unlost.errors import needs as _needs
 
 with _needs("langchain_unlost", extra="langchain"):
     from langchain_unlost.callback import ConsolidationCallback
+    from langchain_unlost.chain_memory import with_memory
     from langchain_unlost.models import budget_from, embedder_from, summarizer_from
     from langchain_unlost.reranker import HeadTailReranker
+    from langchain_unlost.tools import memory_tools
     from langchain_unlost.wrapper import with_callbacks
 
 __all__ = [
     "ConsolidationCallback",
     "ConsolidationMiddleware",
     "HeadTailReranker",
+    "MemoryMiddleware",
+    "TieredChatMessageHistory",
+    "TieredMemory",
     "budget_from",
     "embedder_from",
+    "memory_tools",
     "summarizer_from",
     "with_callbacks",
+    "with_memory",
 ]
 
 if TYPE_CHECKING:
+    from langchain_unlost.classic import TieredMemory
     from langchain_unlost.consolidation_middleware import ConsolidationMiddleware
+    from langchain_unlost.history import TieredChatMessageHistory
+    from langchain_unlost.memory_middleware import MemoryMiddleware
 else:
     __getattr__ = _optional.load
     # A star import takes the names that can be had. Asking for another by name gives the command that installs it.

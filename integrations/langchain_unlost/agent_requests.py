@@ -29,8 +29,10 @@ def with_prompt(request: ModelRequest, messages: Sequence[BaseMessage]) -> Model
     system = messages[0] if messages and isinstance(messages[0], SystemMessage) else None
     fields: dict[str, Any] = {"messages": list(messages[bool(system) :])}
     if hasattr(request, "system_message"):
-        return request.override(system_message=system, **fields)
-    return request.override(system_prompt=to_core(system).text if system else None, **fields)
+        fields["system_message"] = system
+    else:
+        fields["system_prompt"] = to_core(system).text if system else None
+    return request.override(**fields)
 
 
 def waiting(request: ModelRequest) -> tuple[Consolidator, ...] | None:

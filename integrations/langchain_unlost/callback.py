@@ -1,25 +1,20 @@
 """Consolidation from a callback, on a chain that is otherwise unchanged.
 
-A handler cannot change what `on_chat_model_start` is given. It can replace the messages of the fresh value that a
-chat prompt template has just made. That is not a documented contract, so each model call is checked for it.
+What PromptHook does is not a documented contract of LangChain's, so each model call is checked for it.
 """
 
-import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
-from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import ChatPromptValue
-from langchain_core.runnables import ensure_config
 
-from langchain_unlost.stage import Consolidating, Stage
+from langchain_unlost.prompt_hook import PromptHook, prepare_in_place
+from langchain_unlost.stage import Consolidating
 from langchain_unlost.templates import TemplateRun, user_texts
-from unlost.calls import offload
 
 logger = logging.getLogger("unlost")
 
@@ -34,35 +29,16 @@ _NO_TURNS = (
 _REMEMBERED = 4096
 
 
-class ConsolidationCallback(Consolidating, BaseCallbackHandler):
+class ConsolidationCallback(Consolidating, PromptHook):
     """Restates the user's earlier turns in the prompt of a chain. The settings are those of `unlost.consolidate`.
 
     Pass it in a chain's config as `{"callbacks": [callback]}`. For a model that is called with no chat prompt
     template, use `with_callbacks(model, callback)`.
     """
 
-    run_inline = True
-    raise_error = True
-
     @cached_property
     def _ledger(self) -> "_Ledger":
         return _Ledger()
-
-    def on_chain_start(self, serialized: dict[str, Any] | None, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if kwargs.get("run_type") == "prompt":
-            self._ledger.running[run_id] = TemplateRun.of(serialized, inputs)
-
-    @property
-    def on_chain_end(self) -> Callable[..., Any]:
-        """A coroutine function on an event loop, which a rewriter must not block, and else a plain one."""
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            return self._end
-        return self._aend
-
-    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self._ledger.running.pop(run_id, None)
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         if _NO_TEMPLATE not in self._ledger.warned and not all(map(self._ledger.has, messages)):
@@ -72,23 +48,12 @@ class ConsolidationCallback(Consolidating, BaseCallbackHandler):
         if not self._ledger.prepared:
             self._cannot_act(_NO_TURNS)
 
-    def _end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        run = self._ledger.running.pop(run_id, None)
-        if run is None:
-            return
+    def _formatted(self, run: TemplateRun, value: Any) -> None:
         if run.flattens_history:
             self._cannot_act(_NO_TURNS)
-        if isinstance(outputs, ChatPromptValue):
-            given = outputs.messages
-            question, examples = run.question(given), run.examples(given)
-            outputs.messages = Stage(
-                given, [self._policy], ensure_config(), question=question, examples=examples
-            ).build()
-            self._ledger.add(outputs.messages)
-
-    async def _aend(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if run_id in self._ledger.running:
-            await offload(self._end, outputs, run_id=run_id)
+        if isinstance(value, ChatPromptValue):
+            prepare_in_place(value, run, [self._policy])
+            self._ledger.add(value.messages)
 
     def _cannot_act(self, reason: str) -> None:
         if reason not in self._ledger.warned:
@@ -97,10 +62,9 @@ class ConsolidationCallback(Consolidating, BaseCallbackHandler):
 
 
 class _Ledger:
-    """The template runs under way, the prompts lately prepared, and the warnings given."""
+    """The prompts lately prepared, and the warnings given."""
 
     def __init__(self) -> None:
-        self.running: dict[UUID, TemplateRun] = {}
         self.prepared: deque[tuple[int, bool]] = deque(maxlen=_REMEMBERED)
         self.warned: set[str] = set()
 

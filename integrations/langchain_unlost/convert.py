@@ -26,6 +26,7 @@ _CLASSES: dict[str, tuple[type[BaseMessage], type[BaseMessage]]] = {
 }
 _CHAT_ROLES = {"human": "user", **{role: role for role in ("user", "system", "developer", "tool", "function")}}
 _OPENAI_ROLE = "__openai_role__"
+_SUMMARY_OPENING = "Here is a summary of the conversation to date:\n\n"
 _REPLY_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "refusal", "function_call")
 _CARRIED = {"content", "type", "name", "tool_call_id", "tool_calls", "invalid_tool_calls"}
 _DEFAULTS = {"status": "success", "example": False, "additional_kwargs": {}, "response_metadata": {}}
@@ -100,6 +101,14 @@ def all_to_core(messages: Iterable[object]) -> list[Message]:
 
 def all_from_core(messages: Iterable[Message | Mapping[str, Any]]) -> list[BaseMessage]:
     return [from_core(message) for message in messages]
+
+
+def is_summary(message: BaseMessage) -> bool:
+    """Whether SummarizationMiddleware wrote it. It does so as a user turn, which langchain 1.0 does not mark."""
+    return isinstance(message, lc.HumanMessage) and (
+        message.additional_kwargs.get("lc_source") == "summarization"
+        or (isinstance(message.content, str) and message.content.startswith(_SUMMARY_OPENING))
+    )
 
 
 def _coerced(message: Any) -> BaseMessage:

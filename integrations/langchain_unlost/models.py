@@ -74,7 +74,7 @@ def _window(model: BaseChatModel) -> int:
 def _quiet(model: BaseChatModel) -> BaseChatModel:
     """The model without the plugins around it, and without those of its own handlers that pass tokens on."""
     model = unwrapped(model)
-    handlers = getattr(model.callbacks, "handlers", model.callbacks) or []
+    handlers: Any = getattr(model.callbacks, "handlers", model.callbacks) or []
     kept = [handler for handler in handlers if not _passes_tokens_on(handler)]
     return model if len(kept) == len(handlers) else model.model_copy(update={"callbacks": kept})
 

@@ -11,6 +11,9 @@ from unlost.errors import needs
 _AGENTS = ("langchain>=1.0", ("langchain/agents/middleware",))
 _NAMES = {
     "ConsolidationMiddleware": ("consolidation_middleware", *_AGENTS),
+    "MemoryMiddleware": ("memory_middleware", *_AGENTS),
+    "TieredChatMessageHistory": ("history", "langchain-core<2", ("langchain_core/chat_history.py",)),
+    "TieredMemory": ("classic", "langchain-classic", ("langchain_core/memory.py", "langchain_classic/base_memory.py")),
 }
 
 

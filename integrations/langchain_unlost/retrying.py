@@ -1,10 +1,12 @@
 """Sends a request, and once more in a smaller form if the provider rejects it as too long."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
 
 from unlost.budget.overflow import is_overflow
 from unlost.calls import offload
@@ -30,8 +32,19 @@ class Witness(BaseCallbackHandler):
     def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
         self.acted = True
 
-    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+    def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
         """Defined so that LangChain does not render each prompt as text for `on_llm_start`."""
+
+
+def with_handlers(config: RunnableConfig, *handlers: BaseCallbackHandler) -> RunnableConfig:
+    """A copy of the config in which these handlers come after its own."""
+    callbacks = config.get("callbacks") or []
+    if isinstance(callbacks, list):
+        return {**config, "callbacks": [*callbacks, *handlers]}
+    callbacks = callbacks.copy()
+    for handler in handlers:
+        callbacks.add_handler(handler)
+    return {**config, "callbacks": callbacks}
 
 
 class Attempts(Generic[Request]):
@@ -115,3 +128,8 @@ async def closed(chunks: AsyncIterator[Reply]) -> AsyncIterator[AsyncIterator[Re
     finally:
         if close := getattr(chunks, "aclose", None):
             await close()
+
+
+async def shielded(write: Callable[..., None], *args: Any) -> None:
+    """Run a write off the loop, and let it finish even if the task is cancelled."""
+    await asyncio.shield(offload(write, *args))

@@ -10,6 +10,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 AnyRunnable = Runnable[Any, Any]
 
+_SCHEMA_OPTIONS = ("tools", "functions", "response_format", "format", "response_json_schema", "output_config")
+
 
 def replace_models(runnable: AnyRunnable, replace: Callable[[BaseChatModel], BaseChatModel]) -> AnyRunnable:
     """A copy of `runnable` in which each chat model that receives its input is replaced."""
@@ -41,6 +43,22 @@ def models_in(runnable: AnyRunnable) -> list[BaseChatModel]:
 
     replace_models(runnable, note)
     return found
+
+
+def bound_schemas(runnable: AnyRunnable) -> list[Mapping[str, Any]]:
+    """The schemas that are bound to the model with which `runnable` begins."""
+    if isinstance(runnable, RunnableBindingBase):
+        return schemas_among(runnable.kwargs) or bound_schemas(runnable.bound)
+    if isinstance(runnable, RunnableSequence):
+        return bound_schemas(runnable.first)
+    if isinstance(runnable, RunnableParallel):
+        return [schema for step in runnable.steps__.values() for schema in bound_schemas(step)]
+    return bound_schemas(runnable.runnable) if isinstance(runnable, RunnableWithFallbacks) else []
+
+
+def schemas_among(options: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The schemas among a model call's keyword arguments, by the names that providers give them."""
+    return list(schemas(*(options.get(name) for name in _SCHEMA_OPTIONS)))
 
 
 def schemas(*values: Any) -> Iterator[Mapping[str, Any]]:

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from langchain_unlost.convert import from_core, to_core
+from langchain_unlost.convert import from_core, is_summary, to_core
 from langchain_unlost.tracing import report
 from unlost.budget.overflow import smaller_limit
 from unlost.budget.pipeline import Prepared, prepare
@@ -95,9 +95,6 @@ class Stage:
 
 
 def _spoken_or_quoted(message: BaseMessage) -> Message:
-    """SummarizationMiddleware writes its summary as a user turn, which must not be restated as the user's words."""
+    """A summary must not be restated as the user's words."""
     converted = to_core(message)
-    summary = message.additional_kwargs.get("lc_source") == "summarization"
-    if converted.role == "user" and (summary or converted.text.startswith("Here is a summary of the conversation to")):
-        return converted.with_text(quote("earlier_summary", converted.text))
-    return converted
+    return converted.with_text(quote("earlier_summary", converted.text)) if is_summary(message) else converted

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from langchain_unlost.convert import all_to_core
 
-_QUESTION_KEYS = ("input", "question", "query", "human_input", "user_input", "message")
+QUESTION_KEYS = ("input", "question", "query", "human_input", "user_input", "message")
 _PASSAGE_WORDS = ("context", "doc", "passage", "source", "summar", "history")
 
 
@@ -30,12 +30,15 @@ class TemplateRun:
         used = self.template.get("input_variables", ())
         return any("history" in name and self.inputs.get(name) for name in used if name not in self._placeholders())
 
+    def uses(self, name: str) -> bool:
+        return name in (*self.template.get("input_variables", ()), *self._placeholders())
+
     def question(self, messages: Sequence[BaseMessage]) -> str | None:
         """The variable in the last user turn that has a question's usual name, or is the only one without passages."""
         turn = next(iter(user_texts(messages)[-1:]), "")
         texts = {name: value for name, value in self.inputs.items() if isinstance(value, str) and value.strip()}
         found = {name: text for name, text in texts.items() if text in turn}
-        named = [found[name] for name in _QUESTION_KEYS if name in found]
+        named = [found[name] for name in QUESTION_KEYS if name in found]
         others = [text for name, text in found.items() if not any(word in name.lower() for word in _PASSAGE_WORDS)]
         return named[0] if named else others[0] if len(others) == 1 else None
 

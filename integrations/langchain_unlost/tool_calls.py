@@ -45,7 +45,7 @@ def calls_from_core(message: Message, content: Any, fields: dict[str, Any]) -> A
     listed = message.data.get("tool_calls") or ()
     for raw, call in zip(listed, message.calls, strict=False):
         digest = _digest(call.id, call.name, call.arguments)
-        note = next((note for note in notes if note["digest"] == digest), {})
+        note: dict[str, Any] = next((note for note in notes if note["digest"] == digest), {})
         if note:
             notes.remove(note)
         # langchain-openai gives a custom tool's free text this shape.

@@ -6,13 +6,11 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
-from langchain_unlost.retrying import Witness
-
 
 def report(name: str, explanation: object, as_data: Callable[[], dict[str, Any]], config: RunnableConfig) -> None:
     """Handlers and event streams get a custom event. Tracers record only runs, so it is a child run too."""
     manager = get_callback_manager_for_config(config)
-    if all(isinstance(handler, Witness) for handler in manager.handlers):
+    if all(type(handler).__module__.startswith("langchain_unlost.") for handler in manager.handlers):
         return
     if manager.parent_run_id is not None:
         manager.on_custom_event(name, explanation, run_id=manager.parent_run_id)

@@ -6,7 +6,7 @@ model's cache, rate limiter and callbacks work as before.
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from langchain_core.callbacks import BaseCallbackHandler, Callbacks
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
@@ -16,15 +16,13 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, e
 from langchain_core.runnables.config import merge_configs
 
 from langchain_unlost.callback import ConsolidationCallback
-from langchain_unlost.retrying import Attempts, Witness, closed
-from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas
+from langchain_unlost.retrying import Attempts, Witness, closed, with_handlers
+from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
 from langchain_unlost.stage import Stage
 from unlost import Budget, ConfigurationError
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]
-
-_SCHEMA_OPTIONS = ("tools", "functions", "response_format", "format", "response_json_schema", "output_config")
 
 
 def with_callbacks(model: Model, *callbacks: BaseCallbackHandler, budget: Budget | None = None) -> Model:
@@ -133,8 +131,8 @@ class PreparedChatModel(BaseChatModel):
             return super().__getattr__(name)  # type: ignore[misc]
         return getattr(self.wrapped, name)
 
-    if isinstance(getattr(BaseChatModel, "profile", None), property):  # In langchain-core 1.0 it is not a field.
-        profile = property(lambda self: self.wrapped.profile)  # type: ignore[assignment]
+    if not TYPE_CHECKING and hasattr(BaseChatModel, "profile"):  # In langchain-core 1.0 it is a property.
+        profile = property(lambda self: self.wrapped.profile)
 
     @property
     def _llm_type(self) -> str:
@@ -169,7 +167,7 @@ class PreparedChatModel(BaseChatModel):
     def _attempts(
         self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any], witness: Witness | None = None
     ) -> Attempts[Prompt]:
-        tools = list(schemas(*(options.get(name) for name in _SCHEMA_OPTIONS)))
+        tools = schemas_among(options)
         stage = Stage(prompt, [callback._policy for callback in self.consolidations], config, self.budget, tools)
 
         def build(overflow: Exception | None) -> Prompt:
@@ -185,12 +183,7 @@ class PreparedChatModel(BaseChatModel):
     ) -> tuple[Attempts[Prompt], Callbacks]:
         witness = Witness()
         config = ensure_config({"callbacks": callbacks or []})
-        if callbacks is None or isinstance(callbacks, list):
-            callbacks = [*(callbacks or ()), witness]
-        else:
-            callbacks = callbacks.copy()
-            callbacks.add_handler(witness, inherit=False)
-        return self._attempts(prompt, config, options, witness), callbacks
+        return self._attempts(prompt, config, options, witness), with_handlers(config, witness)["callbacks"]
 
     def _around(self, bound: AnyRunnable, given: Any) -> AnyRunnable:
         """Put this wrapper back around the model in what the wrapped model's own method returned."""

@@ -1,6 +1,7 @@
 """Fake models for tests of the LangChain adapter."""
 
 import asyncio
+import importlib.util
 import json
 import re
 import uuid
@@ -12,6 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
@@ -42,7 +44,7 @@ class RecordingModel(BaseChatModel):
         return "recording"
 
     def bind_tools(self, tools, **kwargs):
-        return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
+        return self.bind(tools=[convert_to_openai_tool(one) for one in tools])
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         return ChatResult(generations=[ChatGeneration(message=self._reply(messages, kwargs))])
@@ -91,8 +93,8 @@ def in_turn(*replies):
     return script
 
 
-def calling(tool, /, **args):
-    return AIMessage("", tool_calls=[{"name": tool, "args": args, "id": f"call_{uuid.uuid4().hex[:6]}"}])
+def calling(name, /, **args):
+    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call_{uuid.uuid4().hex[:6]}"}])
 
 
 def text(message):
@@ -109,6 +111,16 @@ def restated_once(prompt):
 
 def chatter(number):
     return f"Note {number}: " + " ".join(f"the garden has {number * 7 + i} stones" for i in range(4))
+
+
+@tool(description="Gives the fare to a city. " * 20)
+def fare(city: str):
+    return "120 euros"
+
+
+def fill(chat, turns):
+    for number in range(turns):
+        chat.add({"role": "user", "content": chatter(number)}, {"role": "assistant", "content": REPLY})
 
 
 def thread(name="t", **configurable):
@@ -147,3 +159,14 @@ def waiting_for_the_loop(reply):
         return reply
 
     return blocking, passed
+
+
+def said(chat, **options):
+    """The text of each stored message."""
+    return [message["content"] for message in chat.history(**options)]
+
+
+def classic(module):
+    """A module of langchain-classic, or of langchain 0.3; skips the test if there is neither."""
+    old = importlib.util.find_spec("langchain_core.memory") and importlib.util.find_spec("langchain")
+    return pytest.importorskip(f"{'langchain' if old else 'langchain_classic'}.{module}")

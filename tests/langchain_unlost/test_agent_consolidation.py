@@ -2,7 +2,6 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import HumanMessage
-from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_unlost import ConsolidationMiddleware, summarizer_from
@@ -14,6 +13,7 @@ from tests.langchain_unlost.fakes import (
     chatter,
     earlier_turns,
     every_way,
+    fare,
     in_turn,
     restated_once,
     sync_and_async,
@@ -23,11 +23,6 @@ from tests.langchain_unlost.fakes import (
 from unlost import Budget, BudgetError
 
 LONG = [*(m for n in range(30) for m in (("human", chatter(n)), ("ai", REPLY))), ("human", "How many?")]
-
-
-@tool(description="Gives the fare to a city. " * 20)
-def fare(city: str):
-    return "120 euros"
 
 
 def trip():

@@ -1,0 +1,126 @@
+"""Tiered memory around a chain."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
+from langchain_core.runnables.utils import get_unique_config_specs
+
+from langchain_unlost.chain_turn import Host, Keys, Turn
+from langchain_unlost.replies import joined
+from langchain_unlost.retrying import closed, shielded
+from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in
+from langchain_unlost.threads import checked
+from unlost import ConfigurationError, Memory
+
+_SPECS = [
+    ConfigurableFieldSpec("thread_id", str, "Thread ID", "The conversation.", None, True),
+    ConfigurableFieldSpec("user_id", str | None, "User ID", "The conversation's owner.", None, True),
+]
+
+
+def with_memory(
+    chain: AnyRunnable,
+    memory: Memory,
+    *,
+    input_key: str = "input",
+    history_key: str = "history",
+    output_key: str | None = None,
+) -> AnyRunnable:
+    """A chain that is given its history from `memory`, and whose questions and replies are stored there.
+
+    The conversation is the config's `thread_id`, and its optional owner the config's `user_id`.
+
+    Args:
+        chain: a runnable that takes a dict. One that begins with a chat model is sent the whole prompt instead.
+        input_key: the input's key for the question: a string, a message or a list of messages.
+        history_key: the key under which the chain is given the history, for its MessagesPlaceholder.
+        output_key: the reply's key, if the output is a dict. By default a usual one, such as "answer" or "output".
+    """
+    if not isinstance(chain, Runnable):
+        raise ConfigurationError(
+            f"with_memory takes a chain first, not a {type(chain).__name__}. Call it as with_memory(chain, memory)."
+        )
+    if input_key == history_key:
+        raise ConfigurationError("with_memory: input_key and history_key are the same. Give each a name of its own.")
+    keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key)
+    tools = bound_schemas(chain) if models_in(chain) else None
+    return _ChainWithMemory(chain, Host(checked(memory, "with_memory"), keys, tools))
+
+
+class _ChainWithMemory(Runnable[Any, Any]):
+    name = "with_memory"
+
+    def __init__(self, chain: AnyRunnable, host: Host) -> None:
+        self._chain = chain
+        self._host = host
+
+    @property
+    def config_specs(self) -> list[ConfigurableFieldSpec]:
+        own = self._chain.config_specs
+        return get_unique_config_specs([*own, *(spec for spec in _SPECS if all(spec.id != s.id for s in own))])
+
+    @property
+    def InputType(self) -> Any:
+        return dict[str, Any] if self._host.tools is None else self._chain.InputType
+
+    @property
+    def OutputType(self) -> Any:
+        return self._chain.OutputType
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        def body(given: Any, config: RunnableConfig) -> Any:
+            turn = Turn(self._host, given, config)
+            output = turn.attempts.call(lambda request: self._chain.invoke(*request, **kwargs))
+            turn.finish(output)
+            return output
+
+        return self._call_with_config(body, input, config)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        async def body(given: Any, config: RunnableConfig) -> Any:
+            turn = Turn(self._host, given, config)
+            output = await turn.attempts.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
+            await shielded(turn.finish, output)
+            return output
+
+        return await self._acall_with_config(body, input, config)
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
+        return self.transform(iter([input]), config, **kwargs)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Any]:
+        async def once() -> AsyncIterator[Any]:
+            yield input
+
+        return self.atransform(once(), config, **kwargs)
+
+    def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
+        def body(given: Iterator[Any], config: RunnableConfig) -> Iterator[Any]:
+            turn, chunks, complete = Turn(self._host, joined(list(given)), config), [], False
+            try:
+                for chunk in turn.attempts.stream(lambda request: self._chain.stream(*request, **kwargs)):
+                    chunks.append(chunk)
+                    yield chunk
+                complete = True
+            finally:
+                turn.finish_stream(chunks, complete)
+
+        return self._transform_stream_with_config(input, body, config)
+
+    def atransform(
+        self, input: AsyncIterator[Any], config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[Any]:
+        async def body(given: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[Any]:
+            turn, chunks, complete = Turn(self._host, joined([part async for part in given]), config), [], False
+            try:
+                stream = turn.attempts.astream(lambda request: self._chain.astream(*request, **kwargs))
+                async with closed(stream):
+                    async for chunk in stream:
+                        chunks.append(chunk)
+                        yield chunk
+                complete = True
+            finally:
+                await shielded(turn.finish_stream, chunks, complete)
+
+        return self._atransform_stream_with_config(input, body, config)

@@ -1,0 +1,138 @@
+"""Tiered memory in an agent."""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.managed.base import ManagedValue
+
+from langchain_unlost.agent_requests import schemas_of, stage_for, system_of, waiting, with_prompt, with_waiting
+from langchain_unlost.convert import all_from_core, is_summary, to_core
+from langchain_unlost.retrying import Attempts, shielded
+from langchain_unlost.threads import EVENT, checked, conversation_of
+from langchain_unlost.tools import memory_tools
+from langchain_unlost.tracing import report
+from unlost import ConfigurationError, Context, Conversation, Memory
+from unlost.memory import hosting
+from unlost.messages import Message
+
+logger = logging.getLogger("unlost")
+
+_CHECKPOINTER = "__pregel_checkpointer"
+_REMEMBERED_RUNS = 4096
+
+
+class _NoneWaiting(ManagedValue[tuple[()]]):
+    @staticmethod
+    def get(scratchpad: Any) -> tuple[()]:
+        return ()
+
+
+class _State(AgentState[Any], total=False):
+    # Tells a ConsolidationMiddleware further out that memory follows. A managed value is in no checkpoint or output.
+    unlost_waiting: Annotated[tuple[()], PrivateStateAttr, _NoneWaiting]
+
+
+class MemoryMiddleware(AgentMiddleware):
+    """Stores an agent's messages, and sends the model a prompt that fits. The agent's state is left as it is.
+
+    The conversation is the config's `thread_id`, and its optional owner the config's `user_id`.
+
+    Args:
+        memory: its budget covers the whole request, with the system prompt and the tools' schemas.
+        tools: give the model the memory tools, a guide to them, and a warning before each eviction.
+    """
+
+    state_schema = _State
+
+    def __init__(self, memory: Memory, *, tools: bool = False) -> None:
+        self._memory = checked(memory, "MemoryMiddleware")
+        if not isinstance(tools, bool):
+            raise ConfigurationError("MemoryMiddleware: tools is True or False. Give other tools to create_agent.")
+        self.tools = memory_tools(memory) if tools else []
+        self._begun: deque[tuple[str, str | None]] = deque(maxlen=_REMEMBERED_RUNS)
+        self._warned = False
+
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
+        return self._attempts(request).call(handler)
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        return await self._attempts(request).acall(handler)
+
+    # Replies are taken from the state, so what other middleware retried, rejected or redacted is never stored.
+    def after_agent(self, state: AgentState[Any], runtime: Any) -> None:
+        self._store(state["messages"], ensure_config())
+
+    async def aafter_agent(self, state: AgentState[Any], runtime: Any) -> None:
+        await shielded(self.after_agent, state, runtime)
+
+    def _attempts(self, request: ModelRequest) -> Attempts[ModelRequest]:
+        config, policies = ensure_config(), waiting(request)
+        tried: list[tuple[Conversation, hosting.Request, Context]] = []
+
+        def build(overflow: Exception | None) -> ModelRequest:
+            if overflow is None:
+                self._notice_edits(request)
+                chat, run = self._store(request.state["messages"], config)
+                system = next(map(to_core, system_of(request)), None)
+                asked = hosting.Request(system=system, tools=schemas_of(request), run=run)
+            else:
+                chat, asked, context = tried[0]
+                asked = hosting.shrunk(asked, context, overflow) or asked
+            context = hosting.assemble(chat, asked)
+            tried.append((chat, asked, context))
+            report(EVENT, context, context.to_dict, config)
+            result = with_prompt(with_waiting(request, None), all_from_core(hosting.typed_messages(context)))
+            return with_prompt(result, stage_for(result, policies).build()) if policies else result
+
+        return Attempts(build)
+
+    def _store(self, state: Sequence[BaseMessage], config: RunnableConfig) -> tuple[Conversation, list[str]]:
+        """Store what is new in the state. Returns the conversation, and the ids that tell this run from others."""
+        chat = conversation_of(self._memory, config)
+        messages, keys = _offered(state)
+        if config.get("configurable", {}).get(_CHECKPOINTER):  # The state is the history, wherever it has travelled.
+            hosting.sync(chat, messages, keys)
+            return chat, []
+        asked = next((i for i in reversed(range(len(messages))) if messages[i].role == "user"), None)
+        run = (chat.id, None if asked is None else keys[asked])
+        if asked is not None and asked + 1 < len(messages) and run in self._begun:
+            # Runs may share a conversation, so after its first call a run only adds.
+            hosting.sync(chat, messages[asked + 1 :], keys[asked + 1 :], branch=False)
+        else:
+            hosting.sync(chat, messages, keys)
+            self._begun.appendleft(run)
+        return chat, [key for key in keys[asked:] if key]
+
+    def _notice_edits(self, request: ModelRequest) -> None:
+        """The agent itself adds results for invalid calls, so tool messages are not compared."""
+        sent, kept = (
+            [(message.type, message.content) for message in messages if not isinstance(message, ToolMessage)]
+            for messages in (request.messages, request.state["messages"])
+        )
+        if sent != kept and not self._warned:
+            self._warned = True
+            logger.warning(
+                "A middleware before MemoryMiddleware changed the request's messages, and memory builds them anew "
+                "from the state. Put MemoryMiddleware first in the list."
+            )
+
+
+def _offered(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:
+    """The state less another middleware's summary, and less a question that was sent again after a failure."""
+    messages: list[Message] = []
+    keys: list[str | None] = []
+    for original in state:
+        message = to_core(original)
+        again = message.role == "user" and messages and messages[-1].to_dict() == message.to_dict()
+        if not again and not is_summary(original):
+            messages.append(message)
+            keys.append(original.id)
+    return messages, keys

@@ -1,0 +1,74 @@
+"""Finds the question in a chain's input and the reply in its output."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, message_chunk_to_message
+from pydantic import BaseModel
+
+from langchain_unlost.convert import to_core
+from unlost import ConfigurationError
+from unlost.messages import as_json
+
+logger = logging.getLogger("unlost")
+
+_USUAL_KEYS = ("answer", "output", "response", "result", "text")
+
+
+def question_in(inputs: Mapping[str, Any], key: str) -> Any:
+    if key not in inputs:
+        raise ConfigurationError(
+            f"The input has no {key!r}; its keys are {list(inputs)}. Name the question's key with input_key=."
+            + " For an agent, use MemoryMiddleware." * ("messages" in inputs)
+        )
+    return inputs[key]
+
+
+def reply_in(output: Any, key: str | None, inputs: Mapping[str, Any]) -> list[BaseMessage]:
+    """Structured output becomes a message of JSON."""
+    if isinstance(output, Mapping):
+        output = _chosen(output, key, inputs)
+    items = output if isinstance(output, list | tuple) else [output]
+    if items and all(isinstance(item, BaseMessage) for item in items):
+        return [message_chunk_to_message(item) for item in items]
+    if isinstance(output, BaseModel):
+        output = output.model_dump()
+    return [] if output is None else [AIMessage(str(as_json(output)))]
+
+
+def partial_reply_in(output: Any, key: str | None) -> list[BaseMessage]:
+    """The text that a stream had shown when it broke off. Half a tool call or half a signature is of no use."""
+    if isinstance(output, Mapping):
+        output = next((output[name] for name in ([key] if key else _USUAL_KEYS) if name in output), None)
+    text = "".join(to_core(message).text for message in reply_in(output, None, {}))
+    return [AIMessage(text, response_metadata={"incomplete": True})] if text else []
+
+
+def joined(chunks: Sequence[Any]) -> Any:
+    """A stream's whole output. Chunks that cannot be added are each a newer version of the whole."""
+    whole = None
+    for chunk in chunks:
+        try:
+            whole = chunk if whole is None else whole + chunk
+        except TypeError:
+            whole = chunk
+    return whole
+
+
+def _chosen(output: Mapping[str, Any], key: str | None, inputs: Mapping[str, Any]) -> Any:
+    if key is not None:
+        if key not in output:
+            raise ConfigurationError(f"The output has no {key!r}; its keys are {list(output)}. Correct output_key=.")
+        return output[key]
+    new = {name: value for name, value in output.items() if name not in inputs}
+    if names := [name for name in (*_USUAL_KEYS, "raw") if name in new] or (list(new) if len(new) == 1 else []):
+        return new[names[0]]
+    _warn_of_whole_output()
+    return new
+
+
+@cache
+def _warn_of_whole_output() -> None:
+    logger.warning("The chain's output is stored whole, as JSON. If one of its keys is the reply, set output_key=.")

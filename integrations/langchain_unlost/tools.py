@@ -1,0 +1,44 @@
+"""The memory tools as LangChain tools."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from pydantic import Field
+
+from langchain_unlost.threads import conversation_of
+from unlost import ConfigurationError, Conversation, Memory
+from unlost.calls import offload
+from unlost.memory.tool_specs import SPECS
+from unlost.memory.tools import schema_of
+
+
+def memory_tools(chat: Conversation | Memory) -> list[BaseTool]:
+    """The tools by which a model edits its blocks, searches, reads and hands off.
+
+    Args:
+        chat: the one conversation that they reach. Given a Memory, they reach the conversation that each call's
+            `thread_id` names. No argument of the model's can change that.
+    """
+    if not isinstance(chat, Conversation | Memory):
+        raise ConfigurationError(
+            f"memory_tools takes an unlost.Memory or one of its conversations, not a {type(chat).__name__}. Pass one."
+        )
+    find = partial(conversation_of, chat) if isinstance(chat, Memory) else lambda config: chat
+    # With a JSON schema LangChain leaves validation to the core, which words mistakes for the model.
+    return [
+        _MemoryTool(name=schema["name"], description=schema["description"], args_schema=schema["parameters"], find=find)
+        for schema in (schema_of(spec)["function"] for spec in SPECS)
+    ]
+
+
+class _MemoryTool(BaseTool):
+    find: Callable[[RunnableConfig], Conversation] = Field(exclude=True, repr=False)
+
+    def _run(self, /, config: RunnableConfig, **arguments: Any) -> str:
+        return next(tool for tool in self.find(config).tools() if tool.name == self.name)(arguments)
+
+    async def _arun(self, /, config: RunnableConfig, **arguments: Any) -> str:
+        return await offload(lambda: self._run(config, **arguments))
