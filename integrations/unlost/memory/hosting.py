@@ -1,7 +1,11 @@
 """What the framework adapters use of memory beyond its public API. Every call here blocks."""
 
-from collections.abc import Sequence
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
 
 from unlost.budget.overflow import is_overflow, smaller_limit
 from unlost.memory import assembly, writing
@@ -9,6 +13,7 @@ from unlost.memory.assembly import Request
 from unlost.memory.context import Context, typed_messages
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
+from unlost.memory.services import Services
 from unlost.memory.state import Item
 from unlost.memory.writing import Keys
 from unlost.messages import Message
@@ -22,12 +27,17 @@ __all__ = [
     "assemble",
     "open_question",
     "options_of",
+    "reference",
+    "resolve",
     "shrunk",
     "since_reset",
     "sync",
     "typed_messages",
     "unanswered",
 ]
+
+_memories: WeakValueDictionary[str, Services] = WeakValueDictionary()
+_lock = threading.Lock()
 
 
 def options_of(chat: Conversation) -> Options:
@@ -88,6 +98,21 @@ def add_missing(chat: Conversation, messages: Sequence[Message], keys: Sequence[
 
     count = chat._services.database.read(known)
     add(chat, messages[count:], keys[count:])
+
+
+def reference(chat: Conversation) -> dict[str, str | None]:
+    """JSON data by which `resolve` finds a conversation again, for a framework that serializes its state."""
+    with _lock:
+        token = next((token for token, services in _memories.items() if services is chat._services), uuid.uuid4().hex)
+        _memories[token] = chat._services
+    return {"memory": token, "id": chat.id, "user": chat._journal.owner}
+
+
+def resolve(found_by: Mapping[str, Any]) -> Conversation | None:
+    """The conversation, if its Memory lives in this process."""
+    if (services := _memories.get(found_by["memory"])) is None:
+        return None
+    return Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
 
 
 def since_reset(chat: Conversation) -> list[Message]:
