@@ -25,18 +25,20 @@ class TieredMemory(BaseMemory):
             memory tools are among them. A function-calling agent whose LLM is wrapped by `with_callbacks` needs none.
     """
 
-    conversation: str
-    """The conversation's id. A serialized workflow context holds nothing else of it."""
+    reference: dict[str, Any]
+    """What a serialized workflow context holds of the conversation. Workflows serialize theirs between runs."""
+    schemas: list[dict[str, Any]]
     _session: Session | None = PrivateAttr(default=None)
 
     def __init__(self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = ()) -> None:
-        super().__init__(conversation=checked(chat, "TieredMemory").id)  # type: ignore[call-arg]
+        reference = hosting.reference(checked(chat, "TieredMemory"))
         if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
             raise ConfigurationError(
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
             )
-        converted = (tool if isinstance(tool, BaseTool) else FunctionTool.from_defaults(tool) for tool in tools)
-        self._session = Session(chat, [schema_of(tool) for tool in converted])
+        schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
+        super().__init__(reference=reference, schemas=schemas)  # type: ignore[call-arg]
+        self._session = Session(chat, schemas)
 
     @classmethod
     def class_name(cls) -> str:
@@ -52,11 +54,14 @@ class TieredMemory(BaseMemory):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> "TieredMemory":
-        """A stand-in that says how to reconnect: the database, summarizer and embedder cannot be serialized."""
-        return cls.model_construct(conversation=data["conversation"])
+        """The same conversation, if its Memory lives in this process. Otherwise using it says how to reconnect."""
+        memory = cls.model_construct(reference=data["reference"], schemas=data["schemas"])
+        if chat := hosting.resolve(memory.reference):
+            memory._session = Session(chat, memory.schemas)
+        return memory
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_dict, ({"conversation": self.conversation},)
+        return type(self).from_dict, (self.to_dict(),)
 
     def __deepcopy__(self, memo: object = None) -> "TieredMemory":
         return self  # Workflows copy their state, and a copy is the same conversation.
@@ -102,7 +107,8 @@ class TieredMemory(BaseMemory):
         await offload(self.put_messages, messages)
 
     async def aset(self, messages: list[ChatMessage]) -> None:
-        await offload(self.set, messages)
+        if not _is_agents_system_prompt(messages):
+            await offload(self.set, messages)
 
     async def areset(self) -> None:
         await offload(self.reset)
@@ -111,8 +117,19 @@ class TieredMemory(BaseMemory):
     def _live(self) -> Session:
         if (session := self._session) is None:
             raise ConfigurationError(
-                "This TieredMemory was restored from a serialized context, which cannot hold a database connection. "
-                "The messages are safe. Reconnect it before the run: "
-                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self.conversation!r})))'
+                "This TieredMemory was restored from a serialized context, and its unlost.Memory is not open in this "
+                "process. Open the database, and reconnect before the run: "
+                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self.reference["id"]!r})))'
             )
         return session
+
+
+def _is_agents_system_prompt(messages: object) -> bool:
+    """Late releases of 0.12 start each run by setting the history to the system prompt alone, which would empty it."""
+    if not (isinstance(messages, list) and len(messages) == 1 and getattr(messages[0], "role", None) == "system"):
+        return False
+    # Slow to import, and loaded already if an agent is calling.
+    from llama_index.core.agent.workflow import workflow_events
+
+    start = getattr(workflow_events, "AgentWorkflowStartEvent", None)
+    return bool(start and start(system_prompt="probe", chat_history=None).get("chat_history"))

@@ -8,7 +8,7 @@ import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.tools import FunctionTool
-from llama_index.core.workflow import Context, JsonSerializer
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, JsonSerializer
 
 from llama_index_unlost import ConsolidationCallback, TieredMemory, memory_tools, with_callbacks
 from tests.llama_index_unlost.fakes import ScriptedLLM, acts, answers, assert_valid, calls, chatter, said
@@ -36,7 +36,7 @@ def agent_for(chat, llm, wrapped=True, **options):
 
 
 def roles(chat):
-    return [message["role"] for message in chat.history(branches=True)]
+    return [message["role"] for message in chat.history(branches=True) if message["role"] != "system"]
 
 
 @both_ways
@@ -221,21 +221,58 @@ async def test_a_react_agent_uses_the_tools_and_keeps_the_instructions(open_chat
     assert roles(chat) == ["user", "assistant"]
 
 
-async def test_a_restored_context_says_how_to_reconnect(open_chat):
+@both_ways
+async def test_a_context_keeps_its_memory_from_run_to_run(wrapped, open_chat):
+    chat, llm = open_chat(), ScriptedLLM()
+    agent, memory = agent_for(chat, llm, wrapped)
+    context = Context(agent)
+    await agent.run("One.", ctx=context, memory=memory)
+    del memory
+    await agent.run("Two.", ctx=context)
+    saved = json.loads(json.dumps(context.to_dict(serializer=JsonSerializer())))
+    await agent.run("Three.", ctx=Context.from_dict(agent, saved, serializer=JsonSerializer()))
+    assert said(chat)[::2] == ["One.", "Two.", "Three."]
+    assert all(text in llm.last for text in ("One.", "You manage your own memory"))
+
+
+async def test_a_context_from_another_process_says_how_to_reconnect(open_chat):
     chat, llm = open_chat(), ScriptedLLM()
     agent, memory = agent_for(chat, llm)
     context = Context(agent)
-    await agent.run("A secret.", ctx=context, memory=memory)
-    saved = json.loads(json.dumps(context.to_dict(serializer=JsonSerializer())))
+    await agent.run("One.", ctx=context, memory=memory)
+    saved = json.dumps(context.to_dict(serializer=JsonSerializer()))
+    foreign = json.loads(saved.replace(memory.reference["memory"], "of another process"))
     with pytest.raises(Exception, match=r"ctx\.store\.set") as failure:
-        await agent.run("Again.", ctx=Context.from_dict(agent, saved, serializer=JsonSerializer()))
+        await agent.run("Two.", ctx=Context.from_dict(agent, foreign, serializer=JsonSerializer()))
     assert ConfigurationError in (failure.type, type(failure.value.__cause__))
 
-    restored = Context.from_dict(agent, saved, serializer=JsonSerializer())
+    restored = Context.from_dict(agent, foreign, serializer=JsonSerializer())
     await restored.store.set("memory", TieredMemory(chat))
-    await agent.run("Again.", ctx=restored)
-    assert "A secret." in llm.last
-    assert said(chat)[::2] == ["A secret.", "Again."]
+    await agent.run("Two.", ctx=restored)
+    assert said(chat)[::2] == ["One.", "Two."]
+
+
+async def test_a_run_that_waits_for_a_person_can_be_saved_and_resumed(open_chat):
+    async def confirm(ctx: Context) -> str:
+        """Asks a person."""
+        asking = InputRequiredEvent(prefix="Sure?")
+        return (await ctx.wait_for_event(HumanResponseEvent, waiter_id="sure", waiter_event=asking)).response
+
+    chat, llm = open_chat(), ScriptedLLM(script=[calls("fare", city="Oslo"), calls("confirm"), "Booked."])
+    agent = FunctionAgent(llm=with_callbacks(llm), tools=[fare, confirm])
+    run = agent.run("Book it.", memory=TieredMemory(chat))
+    async for event in run.stream_events():
+        if isinstance(event, InputRequiredEvent):
+            break
+    saved = json.loads(json.dumps(run.ctx.to_dict(serializer=JsonSerializer())))
+    await run.cancel_run()
+    await asyncio.gather(run, return_exceptions=True)
+
+    resumed = agent.run(ctx=Context.from_dict(agent, saved, serializer=JsonSerializer()))
+    resumed.ctx.send_event(HumanResponseEvent(response="Yes."))
+    assert str(await asyncio.wait_for(resumed, 20)) == "Booked."
+    assert_valid(llm.sent[-1])
+    assert roles(chat) == ["user", "assistant", "tool", "assistant", "tool", "assistant"]
 
 
 async def test_a_memory_that_is_replaced_mid_run_stores_no_step_twice(open_chat):

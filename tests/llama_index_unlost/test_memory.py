@@ -166,12 +166,10 @@ async def test_the_loop_runs_while_the_summarizer_works(open_chat):
     assert all(ticks)
 
 
-def test_copies_share_the_conversation_and_a_pickle_says_how_to_reconnect(open_chat):
+def test_copies_share_the_conversation(open_chat):
     memory = TieredMemory(open_chat())
-    for twin in (copy.copy(memory), copy.deepcopy(memory), memory.model_copy(deep=True)):
+    for twin in (copy.copy(memory), copy.deepcopy(memory), pickle.loads(pickle.dumps(memory))):
         twin.put(ChatMessage("Hi."))
-    with pytest.raises(unlost.ConfigurationError, match=r"memory\.conversation\('c'\)"):
-        pickle.loads(pickle.dumps(memory)).get()
     assert len(memory.get_all()) == 3
 
 
