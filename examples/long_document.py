@@ -1,0 +1,78 @@
+"""An agent answers questions about a document far larger than its window, through the memory tools.
+
+    python examples/long_document.py FILE --base-url URL --model NAME [--framework llama-index]
+
+It needs an OpenAI-compatible API whose model calls tools well. The small local model of the other examples does not.
+"""
+
+import asyncio
+import uuid
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+import unlost
+from support import command, files, minilm
+
+INSTRUCTIONS = (
+    "Answer questions about the document {name!r}, which is in your archive and has {pages} pages. Search the archive, "
+    "read the pages that you need with read_result, and say on which page you found the answer."
+)
+
+
+def langchain_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Conversation) -> Callable[[str], str]:
+    from langchain.agents import create_agent
+
+    from langchain_unlost import MemoryMiddleware
+    from support.langchain_models import chat_model
+
+    agent = create_agent(chat_model(options), middleware=[MemoryMiddleware(memory, tools=True)])
+    config = {"configurable": {"thread_id": chat.id}, "recursion_limit": 100}
+    return lambda question: agent.invoke({"messages": [("user", question)]}, config)["messages"][-1].text
+
+
+def llama_index_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Conversation) -> Callable[[str], str]:
+    from llama_index.core.agent.workflow import FunctionAgent
+
+    from llama_index_unlost import TieredMemory, memory_tools, with_callbacks
+    from support.llama_index_models import chat_model
+
+    async def ask(question: str) -> str:
+        # The wrapper lets memory fit each step of a run. The client is made here since it belongs to one event loop.
+        agent = FunctionAgent(tools=memory_tools(chat), llm=with_callbacks(chat_model(options)))
+        return str(await agent.run(question, memory=TieredMemory(chat), max_iterations=50))
+
+    return lambda question: asyncio.run(ask(question))
+
+
+def main(argv: list[str] | None = None) -> None:
+    agents = {"langchain": langchain_agent, "llama-index": llama_index_agent}
+    parser = command.parser(__doc__, database="long_document.db", window=4096)
+    parser.add_argument("file", type=Path, help="a text file of any length")
+    parser.add_argument("--framework", choices=agents, default="langchain")
+    options = command.parse(parser, argv)
+    if not options.base_url:
+        parser.error("this example needs a model that calls tools: pass --base-url and --model")
+    text = files.read_file(options.file)
+
+    budget = unlost.Budget(options.window, reply=options.reply, tokenizer=command.tokenizer(options))
+    with unlost.Memory(options.database, budget=budget, embedder=minilm.embed) as memory:
+        # An archive belongs to a user. With one for each file, a search finds this document alone.
+        chat = memory.conversation(str(uuid.uuid4()), user=f"reader of {options.file.name}")
+        name = chat.archive.add(text, name=options.file.name)
+        pages = chat.archive.read(name).total
+        chat.instructions = INSTRUCTIONS.format(name=name, pages=pages)
+        print(f"{name} has {budget.counter.text(text)} tokens in {pages} pages. A prompt holds {budget.max_tokens}.")
+
+        ask = agents[options.framework](options, memory, chat)
+        for question in command.questions():
+            stored = len(chat.history())
+            answer = ask(question)
+            calls = [call["function"] for message in chat.history()[stored:] for call in message.get("tool_calls", ())]
+            for call in calls:
+                print(f"[{call['name']} {call['arguments']}]")
+            print(answer if calls else f"{answer}\n[The model called no tool, so it read nothing for this answer.]")
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,47 @@
+"""The LlamaIndex app of rag_chat.py: a usual chat engine, with one line for each plugin."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from llama_index.core import Document, Settings, VectorStoreIndex
+from llama_index.core.callbacks import CallbackManager, TokenCountingHandler
+from llama_index.core.node_parser import TokenTextSplitter
+from llama_index.vector_stores.qdrant import QdrantVectorStore
+
+import unlost
+from llama_index_unlost import ConsolidationCallback, HeadTailPostprocessor, TieredMemory, with_callbacks
+from support.collection import Collection
+from support.command import Answer
+from support.llama_index_models import MiniLMEmbedding, chat_model
+
+
+def build(
+    options: Namespace, texts: dict[str, str], collection: Collection, memory: unlost.Memory, budget: unlost.Budget
+) -> Callable[[str], Answer]:
+    usage = TokenCountingHandler()
+    Settings.callback_manager = CallbackManager([usage])
+
+    splitter = TokenTextSplitter(chunk_size=150, chunk_overlap=0, separator="\n", backup_separators=[". ", " "])
+    nodes = splitter.get_nodes_from_documents([Document(id_=name, text=text) for name, text in texts.items()])
+    is_empty = collection.prepare([(node.ref_doc_id, node.get_content()) for node in nodes])
+    store = QdrantVectorStore(collection.name, client=collection.client)
+    index = VectorStoreIndex.from_vector_store(store, embed_model=MiniLMEmbedding())
+    if is_empty:
+        index.insert_nodes(nodes)
+
+    engine = index.as_chat_engine(
+        chat_mode="context",
+        similarity_top_k=10,
+        system_prompt="Answer the user's latest question briefly, from the context and the conversation.",
+        node_postprocessors=[HeadTailPostprocessor(budget=budget)],  # 1. Placement
+        llm=with_callbacks(chat_model(options), ConsolidationCallback("recap"), budget=budget),  # 2. Consolidation
+        memory=TieredMemory(memory.conversation(options.conversation)),  # 3. Memory
+    )
+
+    def ask(question: str) -> Answer:
+        usage.reset_counts()
+        reply = engine.chat(question)
+        sources = [found.node.ref_doc_id for found in reply.source_nodes]
+        return Answer(reply.response, usage.prompt_llm_token_count, usage.completion_llm_token_count, sources)
+
+    return ask
