@@ -3,24 +3,23 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from unlost.budget.handover import Note, leave_note
-from unlost.errors import BudgetError
 from unlost.memory import recall, recording, wording
 from unlost.memory.background import Job
 from unlost.memory.blocks import visible_blocks
 from unlost.memory.context import Context, Facts
-from unlost.memory.eviction import Evictor
+from unlost.memory.eviction import Evictor, unused
 from unlost.memory.fitting import Fitter
 from unlost.memory.journal import Journal
-from unlost.memory.layout import Layout, notice_text, render, summary_text
+from unlost.memory.layout import Layout, Recalled, notice_text, render, summary_text
 from unlost.memory.options import PRESSURE
 from unlost.memory.services import Services
 from unlost.memory.state import State
 from unlost.memory.tool_specs import NAMES
 from unlost.memory.trimming import Trimmer
-from unlost.memory.window import Room, Window, foreseen, overflow, shape, size
+from unlost.memory.window import Boundary, Room, Turn, Window, foreseen, overflow, shape, size
 from unlost.messages import Message
 from unlost.storage.entries import Entry
 
@@ -41,97 +40,140 @@ class Request:
     """The keys of the running turn's messages. Those that other runs added after its question are not shown."""
 
 
+class _Draft(NamedTuple):
+    """How one state would fill the prompt."""
+
+    state: State
+    room: Room
+    window: Window
+    running: Turn
+    ranked: list[Recalled]
+    summary: int
+
+    @property
+    def queued(self) -> int:
+        return self.window.tokens + size(self.running)
+
+    @property
+    def pressed(self) -> bool:
+        return self.queued >= PRESSURE * self.room.queue
+
+
 def assemble(services: Services, journal: Journal, request: Request) -> Context:
-    options, cache, state = journal.options, journal.cache, journal.read()
-    asking, guided = request.query is not None, any(_tool_name(tool) in NAMES for tool in request.tools)
-    blocks, shared = visible_blocks(journal, state)
-    frame = Layout(_system(state, request, options.system, guided), request.inline_system, blocks, shared, state.anchor)
-    trimmer = Trimmer(options.counter, state.tape and state.tape.id, guided, cache.trimmed)
-    limit = request.max_tokens or options.max_tokens
-    tools = options.counter.prompt([], request.tools) - options.framing if request.tools else 0
-    fitter = Fitter.around(frame, options, trimmer, limit, tools, request.reserve)
-    if sum(fitter.fixed.values()) > limit:
-        raise BudgetError(limit, fitter.fixed)
-    fillers = fitter.fillers(state, asking)
-    incoming = None if request.query is None else fitter.question(request.query, fillers)
-    room = fitter.room(fillers + (incoming.tokens if incoming else 0), cache.claims.total)
-    notice = fitter.section(notice_text()) if guided else 0
-    newest = state.queue[-1].seq if state.queue else 0
+    return _Assembly(services, journal, request).run()
 
-    for evictions in range(_EVICTIONS + 1):
-        window = shape(state.queue, options, trimmer, asking=asking, run=request.run)
-        running = fitter.running(window, room)
-        question = request.query if asking else next((i.message.text for i in window.running[:1]), "")
-        ranked = recall.candidates(services.finder, state, question or "", room.recall, options)
-        queued = window.tokens + size(running)
-        needed = queued + fitter.section(summary_text(state.eviction))
-        # A model that can act on a warning gets one before the eviction, if there is any room to wait.
-        warning = guided and not evictions and state.warned in (None, newest) and needed + notice <= room.hard
-        warning = warning and bool(window.finished) and queued >= PRESSURE * room.queue and not state.backlog
-        if warning or evictions == _EVICTIONS:
-            break
-        if (
-            not state.backlog
-            and needed + (recall.packed(ranked, room.recall, options)[1] if needed + room.recall > room.soft else 0)
-            <= room.soft
-        ):
-            break
-        boundary = overflow(window, running, room, newest)
-        if not state.backlog and not any(i.seq <= boundary.through and i.seq != boundary.pinned for i in state.queue):
-            break
-        # Whatever raises for want of room must do so before anything is stored.
-        if boundary.pinned is None and size(running) > room.hard:
-            fitter.settle(frame, window, running, room, (), {})
-        boundary = boundary._replace(through=max(boundary.through, state.start))
-        state = Evictor(journal, fitter.summary_limit(room)).evict(state, boundary)
 
-    left_out = dict(window.left_out)
-    frame = replace(frame, summary=state.eviction, notice=warning, query=incoming and incoming.message.text)
-    layout, used = fitter.settle(frame, window, running, room, ranked, left_out)
-    if layout.notice and state.warned is None:
-        journal.write(lambda sql, now: [Entry.new("warning", {"after": newest})] * (now.warned is None), create=False)
-    if options.background:
-        _work_ahead(services, journal, state, window, room, queued, fitter.summary_limit(room))
+class _Assembly:
+    def __init__(self, services: Services, journal: Journal, request: Request) -> None:
+        self.services, self.journal, self.request = services, journal, request
+        self.options, self.cache, self.state = options, cache, state = journal.options, journal.cache, journal.read()
+        self.asking = request.query is not None
+        self.guided = any(_tool_name(tool) in NAMES for tool in request.tools)
+        self.newest = state.queue[-1].seq if state.queue else 0
+        system = _system(state, request, options.system, self.guided)
+        self.frame = Layout(system, request.inline_system, *visible_blocks(journal, state), state.anchor)
+        trimmer = Trimmer(options.counter, state.tape and state.tape.id, self.guided, cache.trimmed)
+        self.tools = options.counter.prompt([], request.tools) - options.framing if request.tools else 0
+        limit = request.max_tokens or options.max_tokens
+        self.fitter = fitter = Fitter.around(self.frame, options, trimmer, limit, self.tools, request.reserve)
+        self.incoming = None if request.query is None else fitter.question(request.query, fitter.fillers(state, True))
 
-    messages, tokens = render(layout), limit - room.hard + used
-    leave_note(messages, Note(limit, tokens, options.counter, cache.claims, state.turns + asking))
-    facts = Facts(
-        limit, tokens, tools, request.reserve, state.start, evictions > 0, left_out, len(ranked) - len(layout.recalled)
-    )
-    cache.unrecorded = partial(recording.record, state, layout, facts, options)
-    return Context(messages, layout, facts, options)
+    def run(self) -> Context:
+        draft = self._draft(self.state)
+        warning = self._warns(draft)
+        for _ in range(0 if warning else _EVICTIONS):
+            if (boundary := self._boundary(draft)) is None:
+                break
+            # An eviction that was prepared early serves, even if it goes further, as long as the last turn stays.
+            last = [turn[0].seq - 1 for turn in draft.window.finished[-1:]]
+            draft = self._draft(self._evictor(draft).evict(draft.state, boundary, max([boundary.through, *last])))
+        context = self._finish(draft, warning)
+        if self.options.background:
+            self._work_ahead(draft)
+        return context
+
+    def _draft(self, state: State) -> _Draft:
+        fitter, incoming = self.fitter, self.incoming
+        taken = fitter.fillers(state, self.asking) + (incoming.tokens if incoming else 0)
+        room = fitter.room(taken, self.cache.claims.total)
+        window = shape(state.queue, self.options, fitter.trimmer, asking=self.asking, run=self.request.run)
+        question = incoming or next(iter(window.running), None)
+        asked = question.message.text if question else ""
+        ranked = recall.candidates(self.services.finder, state, asked, room.recall, self.options)
+        summary = fitter.section(summary_text(state.eviction))
+        return _Draft(state, room, window, fitter.running(window, room), ranked, summary)
+
+    def _warns(self, draft: _Draft) -> bool:
+        """A model that can act on a warning gets one before each eviction, if there is any room to wait."""
+        if not (self.guided and draft.pressed and draft.window.finished) or draft.state.backlog:
+            return False
+        fits = draft.queued + draft.summary + self.fitter.section(notice_text()) <= draft.room.hard
+        return fits and draft.state.warned in (None, self.newest)
+
+    def _boundary(self, draft: _Draft) -> Boundary | None:
+        """Where to evict up to, or None if nothing need or can go."""
+        state, room = draft.state, draft.room
+        spare = room.soft - draft.queued - draft.summary
+        if 0 <= spare < room.recall and self._may_evict_for_recall(draft):
+            spare -= recall.packed(draft.ranked, room.recall, self.options)[1]
+        if spare >= 0 and not state.backlog:
+            return None
+        through, pinned = overflow(draft.window, draft.running, room, self.newest)
+        if not state.backlog and not any(item.seq <= through and item.seq != pinned for item in state.queue):
+            return None
+        if draft.running and pinned is None and through < draft.running[0].seq:
+            self.fitter.check(draft.running, room)  # A prompt that cannot be built must leave the tape as it is.
+        return Boundary(max(through, state.start), pinned)
+
+    def _may_evict_for_recall(self, draft: _Draft) -> bool:
+        """Recall makes do with less, rather than cost a second eviction or a wait that the background can spare."""
+        waits = self.options.background and self.options.summarizer and not unused(self.cache)
+        return draft.state is self.state and not waits
+
+    def _evictor(self, draft: _Draft) -> Evictor:
+        return Evictor(self.journal, self.fitter.summary_limit(draft.room))
+
+    def _finish(self, draft: _Draft, warning: bool) -> Context:
+        state, options, limit = draft.state, self.options, self.fitter.limit
+        query = self.incoming.message.text if self.incoming else None
+        frame, left_out = (
+            replace(self.frame, summary=state.eviction, notice=warning, query=query),
+            draft.window.left_out,
+        )
+        layout, used = self.fitter.settle(frame, draft.window, draft.running, draft.room, draft.ranked, left_out)
+        if layout.notice and state.warned is None:
+            entry = Entry.new("warning", {"after": self.newest})
+            self.journal.write(lambda sql, now: [entry] if now.warned is None else [], create=False)
+        messages, tokens = render(layout), limit - draft.room.hard + used
+        leave_note(messages, Note(limit, tokens, options.counter, self.cache.claims, state.turns + self.asking))
+        evicted, unrecalled = state is not self.state, len(draft.ranked) - len(layout.recalled)
+        facts = Facts(limit, tokens, self.tools, self.request.reserve, state.start, evicted, left_out, unrecalled)
+        self.cache.unrecorded = partial(recording.record, state, layout, facts, options)
+        return Context(messages, layout, facts, options)
+
+    def _work_ahead(self, draft: _Draft) -> None:
+        options, cache, background = self.options, self.cache, self.services.background
+        if draft.pressed and options.summarizer and (boundary := foreseen(draft.window, draft.room)):
+            self._evictor(draft).prepare(draft.state, boundary, background)
+        recalling = options.recall and (draft.pressed or draft.state.start or options.recall_scope == "user")
+        if recalling and options.embedder and (cache.indexing is None or cache.indexing.done):
+            cache.indexing = Job(partial(self.services.index, self.journal))
+            background.submit(cache.indexing)
 
 
 def _system(state: State, request: Request, configured: str | None, guided: bool) -> Message | None:
-    texts = [Message.of("system", text) for text in (configured, guided and wording.GUIDE) if text]
-    given = [request.system] if request.system and request.system.text else []
-    ordered = [*given, *texts[: bool(configured)], *state.instructions, *texts[bool(configured) :]]
-    distinct = list({message.text: message for message in reversed(ordered)}.values())[::-1]
-    if not distinct:
-        return None
-    return (
-        distinct[0].replace(content=reduce(Message.merged, distinct).data["content"]) if distinct[1:] else distinct[0]
-    )
+    """One message of all the system text, with the first one's role and fields."""
+    guide = Message.of("system", wording.GUIDE if guided else "")
+    distinct: dict[str, Message] = {}
+    for message in (request.system, Message.of("system", configured or ""), *state.instructions, guide):
+        if message and message.text:
+            distinct.setdefault(message.text, message)
+    first = next(iter(distinct.values()), None)
+    if first is None or len(distinct) == 1:
+        return first
+    return first.replace(content=reduce(Message.merged, distinct.values()).data["content"])
 
 
 def _tool_name(schema: Mapping[str, Any]) -> object:
     function = schema.get("function")
     return str((function if isinstance(function, Mapping) else schema).get("name"))
-
-
-def _work_ahead(
-    services: Services, journal: Journal, state: State, window: Window, room: Room, queued: int, summary_limit: int
-) -> None:
-    pressed = queued >= PRESSURE * room.queue
-    if pressed and journal.options.summarizer and (boundary := foreseen(window, room)):
-        Evictor(journal, summary_limit).prepare(state, boundary, services.background)
-    cache = journal.cache
-    worth_it = pressed or state.start or journal.options.recall_scope == "user"
-    if (
-        worth_it
-        and journal.options.embedder
-        and journal.options.recall
-        and (cache.indexing is None or cache.indexing.done)
-    ):
-        cache.indexing = Job(partial(services.index, journal))
-        services.background.submit(cache.indexing)

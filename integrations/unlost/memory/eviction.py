@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass
 
 from unlost.memory.background import Background, Job
-from unlost.memory.journal import Journal, Summarizing
+from unlost.memory.journal import Cache, Journal, Summarizing
 from unlost.memory.state import Eviction, State, entry_of, evicted, newest
 from unlost.memory.summary import summarized
 from unlost.memory.window import Boundary
@@ -21,39 +21,30 @@ class Evictor:
     limit: int
     """The summary's size."""
 
-    def evict(self, state: State, boundary: Boundary) -> State:
-        """The given state after an eviction up to `boundary`, or after a smaller one that was under way.
+    def evict(self, state: State, boundary: Boundary, furthest: int) -> State:
+        """The given state after an eviction up to `boundary`, or after one under way that ends by `furthest`.
 
         What other writers added meanwhile is not in it, so the caller's question is still the last.
         """
-        eviction = self._job(state, boundary).result()
-
-        def decide(sql: Sql, now: State) -> list[Entry]:
-            unchanged = _basis(now) == _basis(state) and _past(now, eviction) == _past(state, eviction)
-            return [entry_of("eviction", eviction)] if unchanged else []
-
-        stored = self.journal.write(decide, create=False).eviction
-        return evicted(state, stored if stored and stored._replace(seq=0) == eviction else eviction)
+        return evicted(state, commit(self.journal, self._work(state, boundary, furthest)))
 
     def prepare(self, state: State, boundary: Boundary, background: Background) -> None:
         """Start on the summary now, so that the turn that needs it does not wait."""
         if self._under_way(state) is None:
-            background.submit(self._job(state, boundary))
+            background.submit(self._work(state, boundary, boundary.through).job)
 
     def _under_way(self, state: State) -> Summarizing | None:
         work = self.journal.cache.summarizing
-        if work is None or work.job.failed or work.basis != _basis(state):
-            return None
-        return work if work.past == entries.clipped(state.line, 0, work.through) else None
+        return work if work and not work.job.failed and _applies(work, state) else None
 
-    def _job(self, state: State, boundary: Boundary) -> Job[Eviction]:
+    def _work(self, state: State, boundary: Boundary, furthest: int) -> Summarizing:
         with _claiming:
             work = self._under_way(state)
-            if work is None or work.through > boundary.through:
+            if work is None or work.through > furthest:
                 past = entries.clipped(state.line, 0, boundary.through)
                 work = Summarizing(_basis(state), boundary.through, past, Job(lambda: self._summarize(state, boundary)))
                 self.journal.cache.summarizing = work
-            return work.job
+            return work
 
     def _summarize(self, state: State, boundary: Boundary) -> Eviction:
         options, last = self.journal.options, state.eviction
@@ -64,9 +55,26 @@ class Evictor:
         return summarized(last, items, boundary, self.limit, options)
 
 
+def commit(journal: Journal, work: Summarizing) -> Eviction:
+    """Store the eviction, unless another writer has evicted, handed off or branched since it was begun."""
+    eviction = work.job.result()
+
+    def decide(sql: Sql, now: State) -> list[Entry]:
+        return [entry_of("eviction", eviction)] if _applies(work, now) else []
+
+    stored = journal.write(decide, create=False).eviction
+    return stored if stored and stored._replace(seq=0) == eviction else eviction
+
+
+def unused(cache: Cache) -> Summarizing | None:
+    """A summary that was prepared and that no turn has needed yet."""
+    work = cache.summarizing
+    return work if work and work.job.done and not work.job.failed and _applies(work, cache.state) else None
+
+
 def _basis(state: State) -> object:
     return state.tape and state.tape.id, state.anchor, state.eviction
 
 
-def _past(state: State, eviction: Eviction) -> object:
-    return entries.clipped(state.line, 0, eviction.through)
+def _applies(work: Summarizing, state: State) -> bool:
+    return work.basis == _basis(state) and work.past == entries.clipped(state.line, 0, work.through)

@@ -36,9 +36,10 @@ class Fitter:
     @staticmethod
     def around(frame: Layout, options: Options, trimmer: Trimmer, limit: int, tools: int, outside: int) -> "Fitter":
         fixed = {_NAMES[piece.region]: cost(piece.message, options) for piece in lead(frame)}
-        return Fitter(
-            options, trimmer, limit, {**fixed, "tools": tools, "reserved": outside, "framing": options.framing}
-        )
+        fixed.update(tools=tools, reserved=outside, framing=options.framing)
+        if sum(fixed.values()) > limit:
+            raise BudgetError(limit, fixed)
+        return Fitter(options, trimmer, limit, fixed)
 
     def fillers(self, state: State, asking: bool) -> int:
         """Room for the short turns that keep the roles alternating, where the queue's ends may need one."""
@@ -71,7 +72,11 @@ class Fitter:
         message = Message.of("user", query)
         item = Item(0, 0, message, self.options.counter.message(message))
         room = self.room(taken, 0)
-        return item if item.tokens <= room.hard else self._cut_question(item, room.hard, room.summary, {})
+        return _warned([item], self._essential([item], room))[0]
+
+    def check(self, running: Turn, room: Room) -> None:
+        """Raise BudgetError if the running turn cannot be made to fit."""
+        self._essential(running, room)
 
     def settle(
         self,
@@ -83,7 +88,7 @@ class Fitter:
         left_out: dict[int, str],
     ) -> tuple[Layout, int]:
         """The final layout, and how much of the room it takes. Notes in `left_out` what it could not show."""
-        items = self._essential(running, room)
+        items = _warned(running, self._essential(running, room))
         left = room.hard - size(items)
         summary, cut, tokens = self._summary(frame.summary, left)
         left -= tokens
@@ -106,19 +111,11 @@ class Fitter:
         if not running or running[0].message.role != "user":
             raise BudgetError(self.limit, {**self.fixed, "running turn": size(running)})
         steps = size(running[1:])
-        return [self._cut_question(running[0], room.hard - steps, room.summary, {"running turn": steps}), *running[1:]]
-
-    def _cut_question(self, item: Item, room: int, summary: int, others: dict[str, int]) -> Item:
-        cut = self.trimmer.to(item, max(room - summary, room * 2 // 3))
-        if cut.tokens > room:
-            raise BudgetError(self.limit, {**self.fixed, **others, "question": cut.tokens})
-        logger.warning(
-            "The question has %d tokens and there is room for %d, so it is cut in the middle. Raise max_tokens to "
-            "send it whole.",
-            item.tokens,
-            room,
-        )
-        return cut
+        left = room.hard - steps
+        question = self.trimmer.to(running[0], max(left - room.summary, left * 2 // 3))
+        if question.tokens > left:
+            raise BudgetError(self.limit, {**self.fixed, "running turn": steps, "question": question.tokens})
+        return [question, *running[1:]]
 
     def _summary(self, summary: Eviction | None, room: int) -> tuple[Eviction | None, Cut | None, int]:
         tokens = self.section(summary_text(summary))
@@ -131,6 +128,16 @@ class Fitter:
                 return summary, cut, tokens
             body -= tokens - room
         return None, None, 0
+
+
+def _warned(turn: Turn, fitted: Turn) -> Turn:
+    if fitted is not turn:
+        logger.warning(
+            "The question has %d tokens, so it is cut in the middle to %d. Raise max_tokens to send it whole.",
+            turn[0].tokens,
+            fitted[0].tokens,
+        )
+    return fitted
 
 
 def cost(message: Message, options: Options) -> int:

@@ -37,7 +37,7 @@ class Cache:
 
     state: State = field(default_factory=State)
     claims: Claims = field(default_factory=Claims)
-    unrecorded: Callable[[State], list[Entry]] | None = None
+    unrecorded: Callable[[State, Sequence[Entry]], list[Entry]] | None = None
     """Gives the record of the last prompt. It is written with the next messages, so that assembly only reads."""
     trimmed: dict[tuple[int | None, int, int, bool], Item] = field(default_factory=dict)
     summarizing: Summarizing | None = None
@@ -46,7 +46,7 @@ class Cache:
 
 class Caches:
     def __init__(self) -> None:
-        self._caches: OrderedDict[tuple[str, str], Cache] = OrderedDict()
+        self._caches: OrderedDict[tuple[TapeKind, str], Cache] = OrderedDict()
         self._lock = threading.Lock()
 
     def of(self, kind: TapeKind, name: str) -> Cache:
@@ -58,6 +58,10 @@ class Caches:
                 if len(self._caches) > CACHED_TAPES:
                     self._caches.popitem(last=False)
             return self._caches[kind, name]
+
+    def items(self) -> list[tuple[tuple[TapeKind, str], Cache]]:
+        with self._lock:
+            return list(self._caches.items())
 
     def clear(self) -> None:
         with self._lock:

@@ -1,11 +1,14 @@
 """The entry point: a database of conversations, and the settings that their prompts are built to."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from unlost.budget.shares import Budget, counter_of
 from unlost.calls import offload
+from unlost.data import exporting, forgetting, importing, indexes
+from unlost.data.files import FilePath
+from unlost.data.indexes import default_folder
+from unlost.data.report import DataReport
 from unlost.errors import ConfigurationError
 from unlost.memory.archive import Archive
 from unlost.memory.conversation import Conversation
@@ -70,6 +73,7 @@ class Memory:
         limit = budget.max_tokens if budget else DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
         options = Options(
             max_tokens=limit,
+            budget=budget,
             counter=counter_of(budget, tokenizer),
             summarizer=summarizer,
             embedder=embedder,
@@ -119,14 +123,35 @@ class Memory:
         user = tapes.checked_name(user, "The user")
         return Archive(self._services, self._services.journal("user", user, user))
 
+    def export(self, path: FilePath, *, conversation: str | None = None, user: str | None = None) -> DataReport:
+        """Write everything, or one conversation's or user's data, to a JSON Lines file. Others may go on writing."""
+        return exporting.export(self._services.database, path, conversation, user)
+
+    def import_(self, path: FilePath, *, conversation: str | None = None, user: str | None = None) -> DataReport:
+        """Read an export, or a dump of OpenAI-style, LangChain or LlamaIndex messages, whole or not at all.
+
+        What is stored already is skipped, and nothing is overwritten. `conversation` and `user` are for a dump's
+        messages. The conversation's id is otherwise the one in the file, or the file's name.
+        """
+        return importing.import_file(self._services.database, self._services.options, path, conversation, user)
+
+    def forget(self, *, conversation: str | None = None, user: str | None = None) -> DataReport:
+        """Erase a conversation, with its forks and what it saved for its user, or all of a user's data, for good.
+
+        Given both, it erases the conversation if it is that user's. What is left is logged, and is in the `notes`.
+        """
+        report = forgetting.forget(self._services, conversation, user)
+        for note in report.notes:
+            logger.warning("%s", note)
+        return report
+
+    def reindex(self) -> DataReport:
+        """Rebuild the text index and the vectors from the tape. With no embedder the vectors are only dropped."""
+        return indexes.reindex(self._services)
+
     def close(self) -> None:
         """Finish the background work, then release the database and the vector index."""
-        services = self._services
-        services.background.drain()
-        if services.vectors:
-            services.vectors.close()
-        services.database.close()
-        services.caches.clear()
+        self._services.close()
 
     async def aclose(self) -> None:
         await offload(self.close)
@@ -142,10 +167,6 @@ class Memory:
 
     async def __aexit__(self, *error: object) -> None:
         await self.aclose()
-
-
-def default_folder(database: Database) -> Path | None:
-    return database.path and database.path.with_name(f"{database.path.name}.qdrant")
 
 
 def _vectors(database: Database, options: Options, place: Any) -> Vectors | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from unlost.budget.shares import Budget
 from unlost.errors import BudgetError
 from unlost.settings import Settings
 from unlost.tokens import TokenCounter
@@ -24,6 +25,7 @@ SUMMARIZER_CALLS = 16
 
 class Options(Settings, title="Memory"):
     max_tokens: int = Field(ge=50)
+    budget: Budget | None = None
     counter: TokenCounter
     summarizer: Callable[..., Any] | None
     embedder: Callable[..., Any] | None

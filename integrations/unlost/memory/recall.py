@@ -14,10 +14,8 @@ from unlost.storage.passages import Passage
 
 logger = logging.getLogger("unlost")
 
-_WEAKEST = 0.12
+_WEAKEST = 0.2
 """A passage that scores below this share of the best is left out, even if there is room."""
-_THRIFT = 0.2
-"""Passages are taken in order of score / length ** _THRIFT."""
 _TOKENS_A_CANDIDATE = 12
 
 
@@ -43,7 +41,6 @@ def candidates(finder: Finder, state: State, question: str, room: int, options: 
         logger.warning("Nothing is recalled this turn. %s", error)
         return []
     strong = [match for match in found if match.score >= _WEAKEST * found[0].score]
-    strong.sort(key=lambda match: match.score / (len(match.passage.text) + 40) ** _THRIFT, reverse=True)
     distinct: dict[str, Recalled] = {}
     for _, p in strong:
         recalled = Recalled(p.at, reach.tapes[p.tape].name, p.seq, p.start, p.stop, p.kind, p.text)

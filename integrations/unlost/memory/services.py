@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from unlost.memory import eviction
 from unlost.memory.background import Background
 from unlost.memory.journal import Caches, Journal
 from unlost.memory.options import Options
@@ -33,3 +34,16 @@ class Services:
         if self.vectors:
             with self.vectors.softly():
                 self.vectors.catch_up(within)
+
+    def close(self) -> None:
+        try:
+            self.background.drain()
+            # A summary that is paid for is kept, so the next process does not wait for it.
+            for (kind, name), cache in self.caches.items() if self.options.background else ():
+                if work := eviction.unused(cache):
+                    eviction.commit(self.journal(kind, name), work)
+        finally:
+            self.caches.clear()
+            self.database.close()
+            if self.vectors:
+                self.vectors.close()

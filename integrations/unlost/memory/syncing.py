@@ -56,13 +56,14 @@ def reconcile(sql: Sql, state: State, offers: Sequence[Offer], *, whole: bool, b
     first = _stored(sql, every, offers[0].message, offers[0].key) if offers and offers[0].key else None
     if first is None and not whole and not any(offer.message.role == "assistant" for offer in offers):
         return _asked_again(state, digests, branch)
+    floor = state.reset_at if whole else 0
     if first is None:
-        line = entries.outline(sql, entries.clipped(state.line, state.reset_at if whole else 0), SPOKEN)
+        line = entries.outline(sql, entries.clipped(state.line, floor), SPOKEN)
         start = _aligned(line, digests, whole)
-        if start is None:
+        if start is None and not whole:
             return Outcome(None, 0)
-        first = line[start]
-    place, known = _walk(sql, state, every, first.seq - 1, digests)
+        first = None if start is None else line[start]
+    place, known = _walk(sql, state, every, first.seq - 1 if first else state.head, digests, floor)
     return Outcome(place if branch else None, known)
 
 
@@ -98,8 +99,10 @@ def _aligned(line: Sequence[Entry], digests: Sequence[str], whole: bool) -> int 
     return best
 
 
-def _walk(sql: Sql, state: State, every: Line, origin: int, digests: Sequence[str]) -> tuple[int | None, int]:
-    """Follow the offers through the tree of messages, from the place `origin`."""
+def _walk(
+    sql: Sql, state: State, every: Line, origin: int, digests: Sequence[str], floor: int
+) -> tuple[int | None, int]:
+    """Follow the offers through the tree of messages, from the place `origin`, among those after `floor`."""
     jumps = lines.branches(sql, every)
     before = entries.read(sql, lines.path(every, jumps, origin), SPOKEN, newest_first=True)
     root = next((entry.seq for entry in before), 0)
@@ -108,7 +111,7 @@ def _walk(sql: Sql, state: State, every: Line, origin: int, digests: Sequence[st
     for entry in entries.outline(sql, entries.clipped(every, root), ()):
         parent = last_message.get(jumps.get(entry.seq, entry.seq - 1), -1)
         last_message[entry.seq] = entry.seq if entry.kind in SPOKEN else parent
-        if entry.kind in SPOKEN:
+        if entry.kind in SPOKEN and entry.seq > floor:
             children.setdefault(parent, []).append(entry)
 
     def current(seq: int) -> bool:

@@ -71,7 +71,7 @@ class Read(Arguments):
 class Handoff(Arguments):
     """When the topic changes, start afresh from the current message, carrying over a short state."""
 
-    tool = "handoff"
+    tool = "memory_handoff"
     name: str
     state: str = ""
 

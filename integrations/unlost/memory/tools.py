@@ -109,7 +109,7 @@ class _Actions:
     def archival_memory_insert(self, asked: specs.Insert) -> str:
         return f"Saved as {self._chat.archive.add(asked.content, tags=asked.tags)}."
 
-    def handoff(self, asked: specs.Handoff) -> str:
+    def memory_handoff(self, asked: specs.Handoff) -> str:
         self._chat.handoff(asked.name, state=asked.state)
         return "Handed off. Go on with the current message."
 

@@ -87,7 +87,7 @@ def _write(journal: Journal, decide: Callable[[Sql, State], Sequence[Entry]]) ->
         added = list(decide(sql, state))
         reply = next((index for index, entry in enumerate(added) if entry.kind == "assistant"), None)
         if record and reply is not None:
-            added[reply:reply], recorded = record(state), True
+            added[reply:reply], recorded = record(state, added[:reply]), True
         return added
 
     journal.write(with_record)

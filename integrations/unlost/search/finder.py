@@ -9,7 +9,7 @@ from unlost.quoting import encodable
 from unlost.search import ranking
 from unlost.search.dates import mentioned_terms
 from unlost.search.ranking import Scores
-from unlost.search.terms import telling_terms
+from unlost.search.terms import speaker_term, telling_terms
 from unlost.search.vectors import Vectors
 from unlost.storage import passages
 from unlost.storage.database import Database, Sql
@@ -34,7 +34,8 @@ class Finder:
         self, query: str, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
     ) -> tuple[list[Found], bool]:
         """The admitted among the `most` best matches, best first, and whether there may be more matches."""
-        words, known, more = self._by_words(query, within, only, most, or_any=True)
+        terms = telling_terms(query, or_any=True)
+        words, known, more = self._by_words(terms, mentioned_terms(query), within, only, most, strict=False)
         meaning = self._by_meaning(query, within, only, most, catch_up=True)
         return self._resolved(ranking.fused(words, meaning), known, admit), more or len(meaning) >= most
 
@@ -42,29 +43,32 @@ class Finder:
         self, query: str, within: Sequence[Tape], admit: Callable[[Passage], bool], most: int, *, catch_up: bool
     ) -> list[Found]:
         """Matches and the passages around them, best first."""
-        words, known, _ = self._by_words(query, within, Filter(), most, or_any=False)
+        terms = telling_terms(query)
+        words, known, _ = self._by_words(terms, mentioned_terms(query), within, Filter(), most, strict=True)
         meaning = self._by_meaning(query, within, Filter(), most, catch_up=catch_up)
         # What is not admitted, such as the question itself, must not set the scale or lend its neighbours a score.
         words, meaning = ({f.passage.id: f.score for f in self._resolved(s, known, admit)} for s in (words, meaning))
-        if not ranking.telling(words, sum(tape.passages for tape in within)):
-            words = {}
-        spread = ranking.with_neighbours(ranking.fused(words, meaning))
-        return self._resolved({id: spread[id] for id in nlargest(most, spread, key=spread.__getitem__)}, known, admit)
+        own = ranking.fused(words, meaning)
+        spread = ranking.with_neighbours(own)
+        best = {id: spread[id] for id in nlargest(most, spread, key=spread.__getitem__)}
+        near = [found.passage for found in self._resolved(best, known, admit)]
+        scores = ranking.in_context(spread, own, near, [speaker_term(term) for term in terms])
+        return sorted((Found(scores[passage.id], passage) for passage in near), reverse=True)
 
     def _by_words(
-        self, query: str, within: Sequence[Tape], only: Filter, most: int, *, or_any: bool
+        self, words: list[str], dates: list[str], within: Sequence[Tape], only: Filter, most: int, *, strict: bool
     ) -> tuple[Scores, dict[int, Passage], bool]:
-        terms = telling_terms(query, or_any=or_any) + mentioned_terms(query)
-        total = sum(tape.passages for tape in within)
+        terms, total = words + dates, sum(tape.passages for tape in within)
         if not terms or not total:
             return {}, {}, False
 
         def read(sql: Sql) -> tuple[Scores, dict[int, Passage], bool]:
             holders = passages.holding(sql, within, terms, only, _HOLDERS * most)
             weights = [ranking.rarity(_estimate(ids, _HOLDERS * most, within), total) for ids in holders]
+            weights[len(words) :] = [ranking.DATE_WEIGHT * weight for weight in weights[len(words) :]]
             best = passages.fetch(sql, ranking.shortlist(holders, weights, most))
-            mean_length = sum(tape.words for tape in within) / total
-            scores = ranking.by_words(best, dict(zip(terms, weights, strict=True)), mean_length)
+            mean_length, floor = sum(tape.words for tape in within) / total, strict * ranking.commonplace(total)
+            scores = ranking.by_words(best, dict(zip(terms, weights, strict=True)), mean_length, floor)
             return scores, {passage.id: passage for passage in best}, len(best) >= most
 
         return self.database.read(read)

@@ -10,13 +10,19 @@ from unlost.storage.passages import Passage
 Scores = dict[int, float]
 
 _SATURATION = 1.2
-_LENGTH_NORMALISATION = 0.4
-_MEANING = 0.8
+_LENGTH_NORMALISATION = 0.25
+_MEANING = 0.6
 """The weight of the best vector match, where the best word match has 1."""
+DATE_WEIGHT = 1.5
 
-NEIGHBOURS = {-2: 0.2, -1: 0.35, 1: 0.5, 2: 0.3}
+_NEIGHBOURS = {-2: 0.3, -1: 0.3, 1: 0.5, 2: 0.35}
 """The share of a passage's score that goes to the one at each distance: an answer often shares no word with the
 question that it answers, but the message before it does."""
+_SAME_DAY = 0.35
+"""The share of a day's best score that goes to that day's other candidates: a sitting tends to have one topic."""
+_NAMED_SPEAKER = 2.0
+"""What is asked about a person was mostly said by that person."""
+_DAY = 86_400_000_000
 
 
 def rarity(holders: int, total: int) -> float:
@@ -33,20 +39,22 @@ def shortlist(holders: Sequence[Sequence[int]], weights: Iterable[float], most: 
     return [passage for _, passage in nlargest(most, zip(rough.values(), rough, strict=True))]
 
 
-def by_words(passages: Iterable[Passage], weights: Mapping[str, float], mean_length: float) -> Scores:
-    """BM25."""
+def commonplace(total: int) -> float:
+    """The weight of a term that half of a long conversation holds. Such terms alone do not make a passage relevant."""
+    return rarity(total // 2, total) if total >= 20 else 0.0
+
+
+def by_words(passages: Iterable[Passage], weights: Mapping[str, float], mean_length: float, floor: float) -> Scores:
+    """BM25, for the passages that hold a term which weighs more than `floor`."""
     scores = {}
+    spaced = [(f" {term} ", weight) for term, weight in weights.items()]
     for passage in passages:
-        words = passage.terms.split(" ")
-        if shared := weights.keys() & words:
-            damping = _SATURATION * (1 + _LENGTH_NORMALISATION * (len(words) / mean_length - 1))
-            scores[passage.id] = math.fsum(weights[term] / (1 + damping / words.count(term)) for term in shared)
+        words = f" {passage.terms} "
+        shared = [(weight, words.count(term)) for term, weight in spaced if term in words]
+        if shared and max(shared)[0] > floor:
+            damping = _SATURATION * (1 + _LENGTH_NORMALISATION * ((words.count(" ") - 1) / mean_length - 1))
+            scores[passage.id] = sum([weight / (1 + damping / times) for weight, times in shared])
     return scores
-
-
-def telling(words: Scores, total: int) -> bool:
-    """False if even the best passage only shares words that half of a long conversation holds."""
-    return total < 20 or max(words.values(), default=0) > rarity(total // 2, total) / (1 + _SATURATION) * 1.25
 
 
 def fused(words: Scores, meaning: Scores) -> Scores:
@@ -62,6 +70,20 @@ def fused(words: Scores, meaning: Scores) -> Scores:
 def with_neighbours(scores: Scores) -> Scores:
     spread: Scores = defaultdict(float, scores)
     for passage, score in scores.items():
-        for distance, share in NEIGHBOURS.items():
+        for distance, share in _NEIGHBOURS.items():
             spread[passage + distance] += share * score
     return spread
+
+
+def in_context(spread: Scores, own: Scores, passages: Sequence[Passage], speakers: Sequence[str]) -> Scores:
+    """Adds what the day and the speaker say of each passage. `speakers` are the terms of those the query may name."""
+    best: dict[tuple[int, int], float] = defaultdict(float)
+    days = [(passage.tape, passage.at // _DAY) for passage in passages]
+    for passage, day in zip(passages, days, strict=True):
+        best[day] = max(best[day], own.get(passage.id, 0))
+    named = set(speakers)
+    return {
+        passage.id: (spread[passage.id] + _SAME_DAY * best[day])
+        * (_NAMED_SPEAKER if passage.terms.partition(" ")[0] in named else 1)
+        for passage, day in zip(passages, days, strict=True)
+    }

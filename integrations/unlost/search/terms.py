@@ -10,6 +10,7 @@ import snowballstemmer
 
 _MAX_LENGTH = 48
 _MAX_ASKED = 64
+_ENDS = 10_000
 
 _HAN = "\u3005\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 # Scripts written without spaces, and Korean, whose particles attach to the word: matched by pairs of characters.
@@ -67,12 +68,17 @@ def terms(text: str) -> list[str]:
 
 def telling_terms(text: str, *, or_any: bool = False) -> list[str]:
     """The distinct terms of a query, less the commonest words. `or_any` keeps those if there is nothing else."""
-    if len(text) > 4000:
-        text = f"{text[:2000]} {text[-2000:]}"
+    if len(text) > 2 * _ENDS:
+        text = f"{text[:_ENDS]} {text[-_ENDS:]}"
     distinct = list(dict.fromkeys(terms(text)))
     telling = [term for term in distinct if term not in COMMON] or (distinct if or_any else [])
     half = _MAX_ASKED // 2
     return telling if len(telling) <= _MAX_ASKED else telling[:half] + telling[-half:]
+
+
+def speaker_term(term: str) -> str:
+    """The term that leads a passage by the speaker of this name."""
+    return f"¶{term}"
 
 
 def _pairs(run: str) -> Iterator[str]:

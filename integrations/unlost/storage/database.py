@@ -197,7 +197,9 @@ def _sqlite(path: Path | None, read_only: bool) -> Engine:
         address += "&immutable=1"  # Reading a write-ahead database otherwise needs to make a file beside it.
 
     def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(address, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         try:
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA secure_delete=ON")

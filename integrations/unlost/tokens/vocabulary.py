@@ -29,12 +29,18 @@ def load(name: str) -> tiktoken.Encoding | None:
         return _load(name)
 
 
+def on_disk(name: str) -> Path | None:
+    """The folder that holds this vocabulary, if one does."""
+    name = _SHARED_FILES.get(name, name)
+    # tiktoken names a cached vocabulary by the hash of its address.
+    address = f"https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
+    file = hashlib.sha1(address.encode(), usedforsecurity=False).hexdigest()
+    return next((folder for folder in _folders() if _is_whole(folder / file, name)), None)
+
+
 @cache
 def _load(name: str) -> tiktoken.Encoding | None:
-    # tiktoken names a cached vocabulary by the hash of its address.
-    address = f"https://openaipublic.blob.core.windows.net/encodings/{_SHARED_FILES.get(name, name)}.tiktoken"
-    file = hashlib.sha1(address.encode(), usedforsecurity=False).hexdigest()
-    folder = next((folder for folder in _folders() if _is_whole(folder / file, _SHARED_FILES.get(name, name))), None)
+    folder = on_disk(name)
     try:
         return call(_build, name, folder, timeout=None if folder else DOWNLOAD_SECONDS)
     except Exception as error:

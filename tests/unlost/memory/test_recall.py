@@ -1,0 +1,74 @@
+from datetime import datetime
+
+import pytest
+
+from tests.unlost.memory.chats import assistant, prose, section, shown, small_talk, talk, user
+
+
+@pytest.fixture
+def memory(opened, database):
+    return opened(database, max_tokens=1200, summarizer=lambda _: "They chatted.")
+
+
+def recalled(chat, query):
+    return section(chat.context(query), "recalled_messages")
+
+
+def test_an_evicted_fact_comes_back_dated_near_the_tail(memory):
+    chat = memory.conversation("c")
+    chat.add(user("What is your sister called?"), assistant("Ingrid."), at=datetime(2023, 5, 8))
+    chat.add(*small_talk(60), user("Remind me of your sister's name."))
+    last = chat.context().messages[-1]["content"]
+    assert "[2023-05-08]\nuser: What is your sister called?\nassistant: Ingrid." in last
+    assert last.endswith("</recalled_messages>\n\nRemind me of your sister's name.")
+
+
+def test_a_correction_is_shown_as_the_later_statement(memory):
+    chat = memory.conversation("c")
+    for month, city in ((1, "Bergen"), (2, "Oslo"), (3, "Bergen")):
+        chat.add(user(f"My office is in {city}."), assistant("Noted."), *small_talk(20), at=datetime(2023, month, 1))
+    chat.add(*small_talk(40))
+    found = recalled(chat, "Where is my office?")
+    assert found.index("Oslo") < found.index("[2023-03-01]") < found.rindex("Bergen")
+
+
+def test_nothing_irrelevant_or_already_in_the_window_is_recalled(memory):
+    chat = memory.conversation("c")
+    chat.add(*small_talk(60), user("The parrot is green."), assistant("Nice."))
+    for query in ("What colour is the parrot?", "How do volcanoes work?", "And what of it?", "harbour"):
+        assert recalled(chat, query) == ""
+
+
+def test_a_date_in_the_question_finds_that_day(memory):
+    chat = memory.conversation("c")
+    for day, topic in ((7, "taxes"), (8, "sailing"), (9, "opera")):
+        chat.add(user(f"Let us discuss {topic}."), *small_talk(3)[1:], at=datetime(2023, day - 3, day))
+    chat.add(*small_talk(60))
+    for query in ("What happened on 8 May 2023?", "And on 2023-05-08?", "5月8日呢", "What came up in May?"):
+        assert "sailing" in recalled(chat, query)
+        assert "taxes" not in recalled(chat, query)
+
+
+def test_an_unused_share_goes_to_the_queue(opened):
+    prompts = talk(opened(max_tokens=1200, recall=0.5).conversation("c"), 40)
+    assert max(context.tokens for context in prompts if not section(context, "earlier_summary")) > 1050
+
+
+def test_recall_reaches_other_conversations_only_when_asked_and_only_the_users(opened, database):
+    memory = opened(database, recall_scope="user")
+    memory.conversation("old", user="ada").add(user("My bicycle is red."))
+    memory.conversation("other", user="eve").add(user("My bicycle is blue."))
+    memory.conversation("old").fork().add(user("My bicycle is imaginary."))
+    assert recalled(memory.conversation("new", user="ada"), "Which bicycle?").endswith("]\nuser: My bicycle is red.")
+    assert shown(opened(database).conversation("new").context("Which bicycle?")) == ""
+
+
+@pytest.mark.parametrize(
+    "said", [lambda who, text: user(f"{who}: {text}"), lambda who, text: {**user(text), "name": who}]
+)
+def test_what_a_named_speaker_said_comes_before_what_was_said_to_them(opened, said):
+    chat = opened(max_tokens=1000, recall=0.065, summarizer=lambda _: "s", tokenizer=str.split).conversation("c")
+    chat.add(said("Mira", f"I go kayaking with {prose(20)}."), *small_talk(3))
+    chat.add(said("Jon", f"Mira, kayaking with {prose(20)}?"), *small_talk(60))
+    assert "I go kayaking" in recalled(chat, "Does Mira go kayaking?")
+    assert "Mira, kayaking" not in recalled(chat, "Does Mira like kayaking?")
