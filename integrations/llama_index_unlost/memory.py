@@ -37,7 +37,7 @@ class TieredMemory(BaseMemory):
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
             )
         schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
-        super().__init__(reference=reference, schemas=schemas)  # type: ignore[call-arg]
+        super().__init__(reference=reference, schemas=schemas)
         self._session = Session(chat, schemas)
 
     @classmethod

@@ -9,7 +9,7 @@ from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import all_to_core, from_core
 from llama_index_unlost.events import RequestEvent, report
-from llama_index_unlost.session import reassembled
+from llama_index_unlost.scratchpad import reassembled
 from llama_index_unlost.steps import as_sent, as_tool_steps
 from unlost import Budget
 from unlost.budget.overflow import is_overflow, smaller_limit

@@ -10,7 +10,6 @@ import uuid
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 from llama_index.core.llms import ChatMessage
@@ -19,8 +18,6 @@ from llama_index_unlost.convert import from_core
 from llama_index_unlost.events import ContextEvent, report
 from llama_index_unlost.templates import literal
 from unlost import Context, Conversation
-from unlost.budget.handover import find_note, leave_note
-from unlost.budget.layout import Turn
 from unlost.memory import hosting
 from unlost.memory.state import digest
 from unlost.memory.tool_specs import NAMES
@@ -42,16 +39,21 @@ class _Run:
     """All its messages' keys. Empty if it began elsewhere, so that they are not all known."""
     scratchpads: int = 0
     """How many have been finished. Each agent of a workflow starts a new one."""
+    early: list[str] = field(default_factory=list)
+    """The digests of the scratchpad's steps that were stored from a request."""
+    confirmed: int = 0
+    """How many of those the caller has since put, one by one."""
 
 
 @dataclass(frozen=True)
-class _Handout:
+class Handout:
     session: "Session"
     prompt: Sequence[Message]
+    writes: int
     last: "weakref.ref[ChatMessage]"
 
 
-_handouts: dict[int, _Handout] = {}
+handouts: dict[int, Handout] = {}
 """The prompts that agents hold, by the id of their last message, for as long as that lives."""
 
 
@@ -61,11 +63,12 @@ class Session:
         self._schemas = schemas
         self._incoming: str | None = None
         self._run: _Run | None = None
+        self.writes = 0
         self._spare = 0
         self._watched = False
 
     def get(self, question: str | None, reserve: int) -> list[ChatMessage]:
-        run = self._current()
+        run = self._current(adopt=question is None)
         asking = question is not None and (run is None or run.question != question)
         self._incoming = question if asking else None
         request = hosting.Request(
@@ -84,21 +87,26 @@ class Session:
         messages = [from_core(message) for message in prompt]
         if run and messages:
             mark = id(messages[-1])
-            _handouts[mark] = _Handout(self, prompt, weakref.ref(messages[-1], lambda _: _handouts.pop(mark, None)))
+            last = weakref.ref(messages[-1], lambda _: handouts.pop(mark, None))
+            handouts[mark] = Handout(self, prompt, self.writes, last)
         return messages
 
     def put(self, messages: Sequence[Message]) -> None:
         if not messages:
             return
+        key: str | None
         last = messages[-1]
+        self.writes += 1
         if len(messages) > 1 and messages[0].role == "assistant" and (run := self._current()):
             self._store_steps(run, messages)
-            run.scratchpads += 1
+            run.scratchpads, run.early, run.confirmed = run.scratchpads + 1, [], 0
             self._check_unwatched(messages)
         elif last.role == "user":
             key = _AFTER_GET if last.text == self._incoming else uuid.uuid4().hex
             hosting.add(self.chat, messages, [*[None] * (len(messages) - 1), key])
             self._incoming, self._run = None, None if key == _AFTER_GET else _Run(last.text, key, {key})
+        elif (run := self._run) and run.confirmed < len(run.early) and run.early[run.confirmed] == digest(last):
+            run.confirmed += 1
         else:
             key = f"{self._run.key}/more" if self._run and (last.calls or last.role == "tool") else None
             hosting.add(self.chat, messages, [key] * len(messages))
@@ -123,18 +131,21 @@ class Session:
             return None
         self._watched = True
         self._store_steps(run, steps)
+        run.early = [digest(step) for step in steps]
         request = hosting.Request(system=system, tools=schemas, reserve=reserve, run=tuple(run.keys))
         return hosting.typed_messages(self._assemble(request))
 
-    def _current(self) -> _Run | None:
+    def _current(self, *, adopt: bool = False) -> _Run | None:
         """The run that this object began, or else one that was begun by `set` or before a workflow was restored."""
         if self._run is not None and self._run.keys:
             return self._run
         stored = hosting.open_question(self.chat)
-        if stored is None or stored.key == _AFTER_GET:
+        if stored is None:
             self._run = None
-        elif self._run is None or self._run.key != (stored.key or str(stored.seq)):
-            self._run = _Run(stored.message.text, stored.key or str(stored.seq))
+            return None
+        key = stored.key if stored.key and stored.key != _AFTER_GET else str(stored.seq)
+        if self._run is None or self._run.key != key:
+            self._run = _Run(stored.message.text, key) if adopt or stored.key != _AFTER_GET else None
         return self._run
 
     def _store_steps(self, run: _Run, steps: Sequence[Message]) -> None:
@@ -161,40 +172,3 @@ class Session:
             return
         self._watched = True
         logger.warning("TieredMemory cannot see this agent's requests, so %s. Pass llm=with_callbacks(llm).", fault)
-
-
-def reassembled(
-    originals: Sequence[ChatMessage], given: Sequence[Message], schemas: Sequence[Mapping[str, Any]]
-) -> Sequence[Message]:
-    """If a request is a system prompt, a prompt from memory and a scratchpad, memory's version of all three."""
-    found = ((index + 1, _handouts.get(id(message))) for index, message in enumerate(originals))
-    end, handout = next((pair for pair in found if pair[1]), (0, None))
-    if handout is None or (start := end - len(handout.prompt)) < 0:
-        return given
-    system, steps = given[:start], given[end:]
-    # An agent that has a state writes it around the text of the last message.
-    sent, handed = given[end - 1].text, handout.prompt[-1].text
-    before, _, after = sent.rpartition(handed) if handed else (sent, "", "")
-    if (
-        handed not in sent
-        or any(message.role != "system" for message in system)
-        or any(message.role not in ("assistant", "tool") for message in steps)
-        or [message.text for message in given[start : end - 1]] != [message.text for message in handout.prompt[:-1]]
-    ):
-        return given
-    session = handout.session
-    reserve = sum(hosting.options_of(session.chat).counter.text(text) + 1 for text in (before, after) if text)
-    prompt = session.step(reduce(Message.merged, system) if system else None, steps, schemas, reserve)
-    if prompt is None:
-        return given
-    return _with_state(prompt, before, after) if before or after else prompt
-
-
-def _with_state(prompt: Sequence[Message], before: str, after: str) -> list[Message]:
-    place = max(index for index, message in enumerate(prompt) if message.role == "user")
-    turn = Turn(prompt[place])
-    turn = turn.spliced(turn.start, len(turn.user.text), f"{before}{turn.words}{after}")
-    changed = [*prompt[:place], turn.user, *prompt[place + 1 :]]
-    if note := find_note(prompt):
-        leave_note(changed, note)
-    return changed

@@ -9,8 +9,6 @@ from unlost import ConfigurationError, Conversation, Tool
 from unlost.memory.tool_specs import SPECS
 from unlost.messages import copied
 
-_RENAMED = {"handoff": "memory_handoff"}  # LlamaIndex's agents keep that name for passing control to one another.
-
 
 @dataclass
 class _Metadata(ToolMetadata):
@@ -48,7 +46,7 @@ def _converted(tool: Tool) -> BaseTool:
 
     function = tool.schema["function"]
     metadata = _Metadata(
-        name=_RENAMED.get(tool.name, tool.name),
+        name=tool.name,
         description=function["description"],
         fn_schema=next(spec for spec in SPECS if spec.tool == tool.name),
         parameters=function["parameters"],

@@ -5,7 +5,7 @@ import re
 
 import llama_index.core.agent
 import pytest
-from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.core.agent.workflow import AgentWorkflow, CodeActAgent, FunctionAgent, ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, JsonSerializer
@@ -184,7 +184,7 @@ async def test_a_history_that_ends_in_the_question(open_chat):
     history = [ChatMessage("Hi."), ChatMessage("Hello.", role="assistant"), ChatMessage("Fare?")]
     await agent.run(chat_history=history, memory=memory)
     assert_valid(llm.sent[-1])
-    await agent.run("Thanks.", chat_history=memory.get_all(), memory=memory)
+    await agent.run(chat_history=[*memory.get_all(), ChatMessage("Thanks.")], memory=memory)
     assert roles(chat) == ["user", "assistant", "user", "assistant", "tool", "assistant", "user", "assistant"]
 
 
@@ -304,6 +304,46 @@ def test_the_older_agent_runner(wrapped, open_chat):
     for sent in llm.sent:
         assert_valid(sent)
     assert roles(chat) == ["user", "assistant", "tool", "assistant", "user", "assistant"]
+
+
+@pytest.mark.parametrize("stores_first", [True, False])
+def test_a_loop_of_ones_own_stores_each_step_once(stores_first, open_chat):
+    chat, llm = open_chat(), ScriptedLLM()
+    memory, call = TieredMemory(chat), calls("fare", city="Oslo")
+    result = ChatMessage(
+        "80", role="tool", additional_kwargs={"tool_call_id": call.additional_kwargs["tool_calls"][0].tool_id}
+    )
+    memory.put(ChatMessage("Fare?"))
+    history = [*memory.get(), call, result]
+    for step in history[1:] if stores_first else ():
+        memory.put(step)
+    reply = with_callbacks(llm).chat_with_tools([FunctionTool.from_defaults(fare)], chat_history=history).message
+    for step in [reply] if stores_first else [call, result, reply]:
+        memory.put(step)
+    assert_valid(llm.sent[-1])
+    assert roles(chat) == ["user", "assistant", "tool", "assistant"]
+
+
+async def test_looking_at_the_prompt_first_does_not_disturb_the_run(open_chat):
+    llm = ScriptedLLM(script=[calls("fare", city="Oslo")])
+    agent, memory = agent_for(open_chat(), llm, wrapped=False)
+    memory.get(input="Fare?")
+    await agent.run("Fare?", memory=memory)
+    assert [message["role"] for message in llm.sent[-1]] == ["system", "user", "assistant", "tool"]
+
+
+async def test_a_code_agent_remembers(open_chat):
+    async def execute(code: str) -> str:
+        return "42"
+
+    chat, llm = open_chat(), ScriptedLLM(script=["<execute>print(6 * 7)</execute>", "It is 42."])
+    agent = CodeActAgent(llm=with_callbacks(llm), code_execute_fn=execute)
+    for question in ("Six sevens?", "Thanks."):
+        await agent.run(question, memory=TieredMemory(chat))
+    for sent in llm.sent:
+        assert_valid(sent)
+    assert "It is 42." in llm.last
+    assert roles(chat) == ["user", "assistant"] * 3
 
 
 async def test_a_models_mistake_comes_back_as_text(open_chat):
