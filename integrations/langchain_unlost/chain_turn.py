@@ -104,7 +104,7 @@ class Turn:
         if history and not self._host.history_checked:
             self._reader.sought = history[0].text
         # A Budget is for the whole prompt, and only the template knows what it puts around the history.
-        budget = getattr(hosting.options_of(self._chat), "budget", None)
+        budget = hosting.options_of(self._chat).budget
         hooks = [FittingHook(budget, keys.history_key)] if budget else []
         config = patch_config(with_handlers(self._config, self._reader, *hooks), configurable={QUESTION: context.query})
         return {**self._inputs, keys.input_key: question, keys.history_key: all_from_core(history)}, config

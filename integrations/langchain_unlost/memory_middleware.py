@@ -1,6 +1,7 @@
 """Tiered memory in an agent."""
 
 import logging
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ from langchain_unlost.threads import EVENT, checked, conversation_of
 from langchain_unlost.tools import memory_tools
 from langchain_unlost.tracing import report
 from unlost import ConfigurationError, Context, Conversation, Memory
+from unlost.calls import offload
 from unlost.memory import hosting
 from unlost.messages import Message
 
@@ -68,13 +70,21 @@ class MemoryMiddleware(AgentMiddleware):
 
     # Replies are taken from the state, so what other middleware retried, rejected or redacted is never stored.
     def after_agent(self, state: AgentState[Any], runtime: Any) -> None:
-        self._store(state["messages"], ensure_config())
+        self._store(state["messages"], _config(runtime))
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Any) -> None:
         await shielded(self.after_agent, state, runtime)
 
+    if sys.version_info < (3, 11):
+        # A node is handed the config, so the conversation's owner is set or checked here. See `_config`.
+        def before_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
+            conversation_of(self._memory, config)
+
+        async def abefore_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
+            await offload(conversation_of, self._memory, config)
+
     def _attempts(self, request: ModelRequest) -> Attempts[ModelRequest]:
-        config, policies = ensure_config(), waiting(request)
+        config, policies = _config(request.runtime), waiting(request)
         tried: list[tuple[Conversation, hosting.Request, Context]] = []
 
         def build(overflow: Exception | None) -> ModelRequest:
@@ -123,6 +133,19 @@ class MemoryMiddleware(AgentMiddleware):
                 "A middleware before MemoryMiddleware changed the request's messages, and memory builds them anew "
                 "from the state. Put MemoryMiddleware first in the list."
             )
+
+
+def _config(runtime: Any) -> RunnableConfig:
+    """The run's config. On Python 3.10 async hooks cannot see it, so this makes one that names the same thread."""
+    config = ensure_config()
+    if config.get("configurable") or sys.version_info >= (3, 11):
+        return config
+    if not hasattr(runtime, "execution_info"):
+        raise ConfigurationError(
+            "On Python 3.10 this LangGraph does not tell async middleware its thread_id. Upgrade langchain, use "
+            "Python 3.11 or newer, or call the agent with invoke or stream."
+        )
+    return {"configurable": {"thread_id": runtime.execution_info.thread_id, _CHECKPOINTER: True}}
 
 
 def _offered(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:

@@ -11,7 +11,7 @@ from pydantic import Field
 from langchain_unlost.threads import conversation_of
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.calls import offload
-from unlost.memory.tool_specs import SPECS
+from unlost.memory.tool_specs import SPECS, Arguments
 from unlost.memory.tools import schema_of
 
 
@@ -27,15 +27,24 @@ def memory_tools(chat: Conversation | Memory) -> list[BaseTool]:
             f"memory_tools takes an unlost.Memory or one of its conversations, not a {type(chat).__name__}. Pass one."
         )
     find = partial(conversation_of, chat) if isinstance(chat, Memory) else lambda config: chat
-    # With a JSON schema LangChain leaves validation to the core, which words mistakes for the model.
-    return [
-        _MemoryTool(name=schema["name"], description=schema["description"], args_schema=schema["parameters"], find=find)
-        for schema in (schema_of(spec)["function"] for spec in SPECS)
-    ]
+    return [_tool(spec, find) for spec in SPECS]
+
+
+def _tool(spec: type[Arguments], find: Callable[[RunnableConfig], Conversation]) -> BaseTool:
+    schema = schema_of(spec)["function"]
+    build = partial(_MemoryTool, name=schema["name"], description=schema["description"], find=find)
+    try:
+        return build(args_schema=schema["parameters"])
+    except TypeError:  # Early releases of langchain-core 0.3 take only a pydantic class.
+        return build(args_schema=spec)
 
 
 class _MemoryTool(BaseTool):
     find: Callable[[RunnableConfig], Conversation] = Field(exclude=True, repr=False)
+
+    def _parse_input(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        """Leave validation to the core, which words mistakes for the model."""
+        return dict(tool_input) if isinstance(tool_input, dict) else super()._parse_input(tool_input, *args, **kwargs)
 
     def _run(self, /, config: RunnableConfig, **arguments: Any) -> str:
         return next(tool for tool in self.find(config).tools() if tool.name == self.name)(arguments)

@@ -13,7 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
@@ -113,9 +113,11 @@ def chatter(number):
     return f"Note {number}: " + " ".join(f"the garden has {number * 7 + i} stones" for i in range(4))
 
 
-@tool(description="Gives the fare to a city. " * 20)
-def fare(city: str):
+def _fare(city: str):
     return "120 euros"
+
+
+fare = StructuredTool.from_function(_fare, name="fare", description="Gives the fare to a city. " * 20)
 
 
 def fill(chat, turns):
@@ -142,7 +144,9 @@ WAYS = {
     "ainvoke": lambda runnable, given, config: asyncio.run(runnable.ainvoke(given, config)),
     "astream": lambda runnable, given, config: asyncio.run(collected(runnable.astream(given, config))),
     "abatch": lambda runnable, given, config: asyncio.run(runnable.abatch([given], config)),
-    "events": lambda runnable, given, config: asyncio.run(collected(runnable.astream_events(given, config))),
+    "events": lambda runnable, given, config: asyncio.run(
+        collected(runnable.astream_events(given, config, version="v2"))
+    ),
     "notebook": lambda runnable, given, config: asyncio.run(_on_a_loop(runnable, given, config)),
 }
 every_way = pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)

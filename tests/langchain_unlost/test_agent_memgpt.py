@@ -1,6 +1,7 @@
 """A scripted model manages its memory in a real agent. It acts only on what its prompt shows."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from langchain.agents import create_agent
@@ -73,17 +74,19 @@ def test_it_edits_blocks_is_warned_and_finds_what_was_evicted(run, saved):
 
 @sync_and_async
 def test_it_follows_four_levels_of_keys_through_the_archive(run):
-    model, memory = RecordingModel(script=script), unlost.Memory(max_tokens=2500)
-    for key, value in [*zip(KEYS, KEYS[1:], strict=False), *((f"x{n}", f"x{n + 1}") for n in range(30))]:
+    model, memory = RecordingModel(script=script), unlost.Memory(max_tokens=4000)
+    for key, value in [*pairwise(KEYS), *((f"x{n}", f"x{n + 1}") for n in range(30))]:
         memory.archive("ada").add(f"{key} = {value}")
     ask = asker(run, model, memory)
-    assert ask(f"Resolve {KEYS[0]}.") == KEYS[-1] and len(model.sent) == 6 and max(model.sizes) <= 2500
+    assert ask(f"Resolve {KEYS[0]}.") == KEYS[-1] and len(model.sent) == 6 and max(model.sizes) <= 4000
     assert ask(f"Resolve {KEYS[0]}.", thread("other", user_id="bob")) == KEYS[0]
 
 
 @sync_and_async
 def test_a_handoff_starts_afresh_and_consolidation_stops_at_it(run):
-    model = RecordingModel(script=in_turn("Noted.", calling("handoff", name="billing", state="Customer since May.")))
+    model = RecordingModel(
+        script=in_turn("Noted.", calling("memory_handoff", name="billing", state="Customer since May."))
+    )
     ask = asker(run, model, unlost.Memory(recall=0), ConsolidationMiddleware("recap"))
     for question in ("Plan a trip to Norway.", "Now my invoice.", "It is too high."):
         ask(question)

@@ -1,8 +1,10 @@
 """RunnableWithMessageHistory and classic chains."""
 
+from itertools import pairwise
+
 import pytest
 from langchain_core.documents import Document
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.history import RunnableWithMessageHistory
 
@@ -28,6 +30,8 @@ from tests.langchain_unlost.fakes import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
+# LLMChain leaves optional placeholders empty.
+CLASSIC_PROMPT = ChatPromptTemplate([MessagesPlaceholder("history"), ("human", "{input}")])
 SESSION = {"configurable": {"session_id": "t"}}
 
 
@@ -49,7 +53,7 @@ def test_runnable_with_message_history(way, bare, memory, chat):
         WAYS[way](chain, chatter(number) if bare else {"input": chatter(number)}, SESSION)
     assert max(model.sizes) <= 615 and "peanuts" in model.shown and "earlier_summary" in model.shown
     assert said(chat) == [words for number in range(14) for words in (chatter(number), REPLY)]
-    assert all(a.type != b.type for sent in model.sent for a, b in zip(sent, sent[1:], strict=False))
+    assert all(a.type != b.type for sent in model.sent for a, b in pairwise(sent))
 
 
 async def test_a_history_used_by_hand(chat):
@@ -77,9 +81,13 @@ def test_llm_chain_consolidates_through_the_wrapper_and_the_callback_says_so(run
     chains, model, callback = classic("chains"), RecordingModel(), ConsolidationCallback("recap")
     memory = langchain_unlost.TieredMemory(chat, return_messages=True)
     for shard in SHARDS:
-        run(chains.LLMChain(llm=with_callbacks(model, callback), prompt=PROMPT, memory=memory), {"input": shard}, {})
+        run(
+            chains.LLMChain(llm=with_callbacks(model, callback), prompt=CLASSIC_PROMPT, memory=memory),
+            {"input": shard},
+            {},
+        )
     assert restated_once(model.sent[-1]) and said(chat)[::2] == SHARDS and "cannot act" not in caplog.text
-    run(chains.LLMChain(llm=model, prompt=PROMPT, memory=memory), {"input": "More"}, {"callbacks": [callback]})
+    run(chains.LLMChain(llm=model, prompt=CLASSIC_PROMPT, memory=memory), {"input": "More"}, {"callbacks": [callback]})
     assert "with_callbacks" in caplog.text
 
 

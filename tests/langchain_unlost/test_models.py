@@ -40,6 +40,7 @@ def test_the_summarizers_tokens_reach_neither_events_nor_the_models_own_printer(
 
 
 def test_embedder():
+    pytest.importorskip("numpy")
     embeddings = DeterministicFakeEmbedding(size=4)
     assert embedder_from(embeddings)(["a", "b"]) == embeddings.embed_documents(["a", "b"])
 

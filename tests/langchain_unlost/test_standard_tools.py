@@ -15,7 +15,7 @@ EXAMPLES = {
     "archival_memory_insert": {"content": "Tea is grown in Assam.", "tags": ["tea"]},
     "archival_memory_search": {"query": "tea"},
     "read_result": {"handle": "1"},
-    "handoff": {"name": "billing"},
+    "memory_handoff": {"name": "billing"},
 }
 
 

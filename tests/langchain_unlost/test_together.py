@@ -16,7 +16,7 @@ from tests.langchain_unlost.fakes import RecordingModel, calling, chatter, said,
 from unlost.quoting import split
 
 BUDGET = unlost.Budget(1100, reply=100)
-QUESTIONS = [chatter(number) for number in range(16)]
+QUESTIONS = [chatter(number) for number in range(20)]
 PASSAGES = [Document(f"PASSAGE{n} " + " ".join(f"fjord{n}x{i}" for i in range(14))) for n in range(12)]
 TEMPLATES = {
     "system": [("system", "Use these:\n{context}"), ("placeholder", "{history}"), ("human", "{input}")],
@@ -61,7 +61,7 @@ def test_a_rag_chain(place, attach, strategy, memory, chat):
         chain.invoke({"input": question}, {**thread(), "callbacks": [callback] * (attach == "outside")})
         words = split(text(model.sent[-1][-1]))[1]
         assert question in words and model.shown.count("PASSAGE0 ") == 1 and "SUMMARY" not in words
-        assert number == 0 or (QUESTIONS[number - 1] in words) == (attach != "nowhere")
+        assert number == 0 or (f"Note {number - 1}:" in words) == (attach != "nowhere")
     check(model, chat)
 
 

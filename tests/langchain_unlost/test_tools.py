@@ -43,5 +43,5 @@ def test_a_models_mistake_comes_back_as_text(run, arguments, chat):
 
 
 def test_a_wrong_argument_names_the_fix():
-    with pytest.raises(unlost.ConfigurationError, match="unlost.Memory"):
+    with pytest.raises(unlost.ConfigurationError, match="one of its conversations"):
         memory_tools("chat.db")

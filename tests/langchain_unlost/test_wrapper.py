@@ -6,7 +6,6 @@ from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import tool
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from pydantic import BaseModel
 
@@ -21,6 +20,7 @@ from tests.langchain_unlost.fakes import (
     chatter,
     earlier_turns,
     every_way,
+    fare,
     in_turn,
     restated_once,
     sync_and_async,
@@ -38,11 +38,6 @@ class Trip(BaseModel):
     """A planned trip."""
 
     country: str
-
-
-@tool(description="Looks a thing up. " * 40)
-def look_up(thing: str):
-    return thing
 
 
 def recapping(model, **settings):
@@ -77,9 +72,9 @@ def test_the_trace_has_one_model_run_with_the_prompt_that_was_sent(way):
 def test_tool_schemas_are_counted(bind_first):
     model, budget = RecordingModel(), Budget(800, reply=100)
     if bind_first:
-        recapping(model.bind_tools([look_up]), budget=budget).invoke(LONG)
+        recapping(model.bind_tools([fare]), budget=budget).invoke(LONG)
     else:
-        recapping(model, budget=budget).bind_tools([look_up]).invoke(LONG)
+        recapping(model, budget=budget).bind_tools([fare]).invoke(LONG)
     assert 400 < model.sizes[0] <= 700 and "How many?" in text(model.sent[0][-1])
 
 
@@ -137,7 +132,7 @@ def test_nothing_is_retried_once_tokens_were_shown(way):
 
 def test_fixed_parts_that_cannot_shrink_give_their_sizes():
     with pytest.raises(BudgetError, match="tool") as raised:
-        with_callbacks(RecordingModel(window=100)).bind_tools([look_up]).invoke(LONG)
+        with_callbacks(RecordingModel(window=100)).bind_tools([fare]).invoke(LONG)
     assert "maximum context length" in str(raised.value.__cause__)
 
 
