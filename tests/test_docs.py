@@ -122,8 +122,10 @@ def namespace(monkeypatch, tmp_path):
         names.update(langchain_names())
     if util.find_spec("llama_index"):
         from llama_index.core import Settings
+        from llama_index.core.instrumentation import get_dispatcher
 
         monkeypatch.setattr(Settings, "__dict__", {})
+        monkeypatch.setattr(get_dispatcher(), "event_handlers", list(get_dispatcher().event_handlers))
         names.update(llama_index_names())
     with mock.patch.dict(os.environ, LANGSMITH_TRACING_V2="false", LANGCHAIN_TRACING_V2="false"):
         yield names

@@ -67,6 +67,7 @@ def questions() -> Iterator[str]:
             print(f"\n> {line}", flush=True)
             yield line
         return
+    sys.stdin.reconfigure(errors="replace")
     while True:
         try:
             line = input("\n> ").strip()

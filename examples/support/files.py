@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
+# Padding, Windows' end-of-file mark, the byte-order marks of joined files, and no-break spaces.
+_UNSEEN = str.maketrans({"\0": "", "\x1a": "", "\ufeff": "", "\xa0": " "})
 
 
 class UnreadableError(Exception):
@@ -70,30 +74,31 @@ def _read(path: Path) -> str:
 
 
 def _decode(data: bytes, name: str) -> str:
+    guess = None
     try:
         text = data.decode(_wide_encoding(data) or "utf-8")
     except UnicodeDecodeError:
         # Left to itself, detection takes Western text for one of many similar code pages.
         guess = from_bytes(data, cp_isolation=["cp1252"]).best() or from_bytes(data).best()
-        text = str(guess) if guess else "\0"
-        if guess and "\0" not in text:
-            print(f"{name} is read as {guess.encoding}. If that is wrong, save it as UTF-8.", file=sys.stderr)
-    if "\0" in text.rstrip("\0") or text == "\0" or text.startswith("%PDF-"):
+        text = str(guess) if guess else None
+    if text is None or text.startswith("%PDF-") or len(_CONTROL.findall(text)) > len(text) / 20:
         raise UnreadableError(f"{name} is not plain text. Save its text as UTF-8.")
+    if guess:
+        print(f"{name} is read as {guess.encoding}. If that is wrong, save it as UTF-8.", file=sys.stderr)
     return _tidy(text)
 
 
 def _wide_encoding(start: bytes) -> str | None:
-    """UTF-16 and UTF-32 show by their mark, or else by the zero bytes of spaces, line ends and Latin letters."""
+    """UTF-16 shows by its mark, or else by the zero bytes of spaces, line ends and Latin letters."""
     if marked := next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None):
         return marked
     sample = start[:4096].rstrip(b"\0")
     even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if odd > 4 * even:
-        return "utf-16-le"
-    return "utf-16-be" if even > 4 * odd else None
+    if max(even, odd) <= max(1, 4 * min(even, odd), len(sample) / 50):  # A stray zero proves nothing.
+        return None
+    return "utf-16-le" if odd > even else "utf-16-be"
 
 
 def _tidy(text: str) -> str:
-    text = text.replace("\ufeff", "").replace("\r\r\n", "\n").rstrip("\x1a\0")  # Joined files hold several marks.
+    text = text.translate(_UNSEEN).replace("\r\r\n", "\n")
     return unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in text.splitlines())).strip("\n")

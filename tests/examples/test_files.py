@@ -37,6 +37,13 @@ def test_a_guessed_encoding_is_reported(files, tmp_path, capsys, text, encoding)
     assert f"a.txt is read as {encoding}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("text", [WESTERN, RUSSIAN])
+def test_zero_bytes_tell_utf_16_from_padding(files, tmp_path, text):
+    for data in (text.encode("utf-16-le"), text.encode("utf-16-be"), text.replace(".", ".\0", 1).encode()):
+        (path := tmp_path / "a.txt").write_bytes(data)
+        assert files.read_file(path) == text
+
+
 @given(st.text(st.characters(categories=["L", "N"]), min_size=1), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
 def test_any_unicode_line_comes_through(files, text, encoding):
     assert piped(files, text.encode(encoding)) == [unicodedata.normalize("NFC", text)]
