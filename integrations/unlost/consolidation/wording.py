@@ -29,20 +29,23 @@ class Phrases(NamedTuple):
 SHIPPED: dict[Language, Phrases] = {
     "en": Phrases(
         recap="What I have said so far (later points override earlier ones):\n{earlier}\n\nNow: {current}",
-        restart="Here is my whole request (later points override earlier ones):\n{earlier}\n- {current}",
+        restart=(
+            "Later points override earlier ones.\n{earlier}\n- {current}\n\n"
+            "Give one answer that uses all of these points."
+        ),
         rewrite="{earlier}\n\n{current}",
         item="- {text}",
         separator="\n",
-        exchange='You said: "{answer}" I replied:',
+        exchange="(You: {answer})",
         pinned="Remember: {constraints}",
         rewrite_prompt=(
-            "Merge these messages from one user into one complete request, in the user's voice. Keep every detail. "
-            "Where they conflict, keep the later one. Do not answer the request.\n\n{messages}\n\nThe request:"
+            "Combine these messages into one instruction. Keep every detail; later ones override earlier ones. "
+            "Do not carry it out.\n\nMessages:\n{messages}\n\nCombined instruction:"
         ),
     ),
     "zh": Phrases(
         recap="我之前说过（如有冲突，以后说的为准）：\n{earlier}\n\n现在：{current}",
-        restart="我的完整要求如下（如有冲突，以后面的为准）：\n{earlier}\n- {current}",
+        restart="如有冲突，以后面的为准。\n{earlier}\n- {current}\n\n请综合以上各点，给出一个完整的回答。",
         rewrite="{earlier}\n\n{current}",
         item="- {text}",
         separator="\n",
