@@ -86,7 +86,10 @@ class Message:
         """Check a message dict and view it; raise MessageError if it is not one."""
         if isinstance(data, Message):
             return data
-        if not isinstance(data, Mapping):
+        if type(data) is dict and len(data) == 2 and type(text := data.get("content")) is str:
+            if data.get("role") in ("user", "assistant"):  # Most messages are no more than this.
+                return Message(data["role"], (Text(text),), (), None, text, data)
+        elif not isinstance(data, Mapping):
             raise MessageError(
                 f"A message must be a dict such as {{'role': 'user', 'content': '...'}}, not {type(data).__name__}. "
                 "Pass a framework's own messages through langchain_unlost or llama_index_unlost."

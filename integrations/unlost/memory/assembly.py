@@ -56,7 +56,7 @@ class _Draft(NamedTuple):
 
     @property
     def pressed(self) -> bool:
-        return self.queued >= PRESSURE * self.room.queue
+        return self.queued + self.summary >= PRESSURE * self.room.capacity
 
 
 def assemble(services: Services, journal: Journal, request: Request) -> Context:
@@ -118,7 +118,7 @@ class _Assembly:
             spare -= recall.packed(draft.ranked, room.recall, self.options)[1]
         if spare >= 0 and not state.backlog:
             return None
-        through, pinned = overflow(draft.window, draft.running, room, self.newest)
+        through, pinned = overflow(draft.window, draft.running, room, draft.summary or room.summary // 2, self.newest)
         if not state.backlog and not any(item.seq <= through and item.seq != pinned for item in state.queue):
             return None
         if draft.running and pinned is None and through < draft.running[0].seq:

@@ -131,7 +131,7 @@ class Fitter:
 
 
 def _warned(turn: Turn, fitted: Turn) -> Turn:
-    if fitted is not turn:
+    if turn and fitted[0] is not turn[0]:
         logger.warning(
             "The question has %d tokens, so it is cut in the middle to %d. Raise max_tokens to send it whole.",
             turn[0].tokens,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Piece(NamedTuple):
     item: Item | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Layout:
     system: Message | None = None
     inline_system: bool = False
@@ -53,13 +54,21 @@ class Layout:
     query: str | None = None
     """The incoming question. The caller sends it, so it is not among the messages."""
 
+    @cached_property
+    def _pieces(self) -> list[Piece]:
+        return _arranged(self)
+
 
 def render(layout: Layout) -> list[Message]:
-    return alternating(piece.message for piece in pieces(layout))
+    return alternating([piece.message for piece in pieces(layout)])
 
 
-def pieces(layout: Layout) -> list[Piece]:
+def pieces(layout: Layout) -> Sequence[Piece]:
     """From head to tail. What changes each turn stands just before the newest user message."""
+    return layout._pieces
+
+
+def _arranged(layout: Layout) -> list[Piece]:
     spoken = [*lead(layout), *_section("summary", summary_text(layout.summary, layout.summary_cut))]
     first = len(spoken)
     spoken += [Piece("queue", item.message, item) for item in layout.items]

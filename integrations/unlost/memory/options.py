@@ -17,7 +17,7 @@ Scope = Literal["conversation", "user"]
 
 PRESSURE = 0.7
 """How full the queue is when the model is warned, and when background work starts."""
-KEPT = 0.5
+KEPT = 0.53
 """How full the queue is after an eviction."""
 SUMMARIZER_CALLS = 16
 """The most calls for one eviction. A longer backlog, as after an import, is first condensed without a model."""
@@ -49,7 +49,8 @@ class Options(Settings, title="Memory"):
     @cached_property
     def measure(self) -> Callable[[str], int]:
         """Counts text that recurs from prompt to prompt."""
-        return lru_cache(maxsize=1024)(self.counter.text)
+        short, long = (lru_cache(maxsize=size)(self.counter.text) for size in (2048, 64))
+        return lambda text: short(text) if len(text) < 1000 else long(text)
 
     @cached_property
     def summarizer_limit(self) -> int:

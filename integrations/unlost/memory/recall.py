@@ -17,6 +17,7 @@ logger = logging.getLogger("unlost")
 _WEAKEST = 0.2
 """A passage that scores below this share of the best is left out, even if there is room."""
 _TOKENS_A_CANDIDATE = 12
+_MISSES = 8
 
 
 def candidates(finder: Finder, state: State, question: str, room: int, options: Options) -> list[Recalled]:
@@ -25,17 +26,17 @@ def candidates(finder: Finder, state: State, question: str, room: int, options: 
     if own is None or room <= 0 or not question or (state.start <= state.reset_at and options.recall_scope != "user"):
         return []
     shown = {item.message.text.strip() for item in state.queue} | {question.strip()}
-    pinned = state.eviction and state.eviction.pinned
+    start, pinned = state.start, state.eviction and state.eviction.pinned
     lineage = {span.tape for span in state.line} | {own.id}
 
     def admit(passage: Passage) -> bool:
-        in_queue = passage.tape in lineage and (passage.seq > state.start or passage.seq == pinned)
+        in_queue = (passage.seq > start or passage.seq == pinned) and passage.tape in lineage
         return not in_queue and reach.admits(passage) and passage.text.strip() not in shown
 
     try:
         reach = Reach(finder.database, state, options.recall_scope, since_reset=True)
         within = reach.indexed(lambda tape: min(state.start, tape.head) if tape.id in lineage else tape.head)
-        most = min(1000, max(40, room // _TOKENS_A_CANDIDATE))
+        most = min(1000, max(32, room // _TOKENS_A_CANDIDATE))
         found = finder.related(question, within, admit, most, catch_up=not options.background)
     except StorageError as error:
         logger.warning("Nothing is recalled this turn. %s", error)
@@ -45,7 +46,7 @@ def candidates(finder: Finder, state: State, question: str, room: int, options: 
     for _, p in strong:
         recalled = Recalled(p.at, reach.tapes[p.tape].name, p.seq, p.start, p.stop, p.kind, p.text)
         # Something said twice is shown at its later date, in case it was corrected in between.
-        distinct[recalled.line] = max(recalled, distinct.get(recalled.line, recalled))
+        distinct[p.text] = max(recalled, distinct.get(p.text, recalled))
     return list(distinct.values())
 
 
@@ -57,6 +58,7 @@ def packed(ranked: Sequence[Recalled], room: int, options: Options) -> tuple[lis
     left = (
         room - options.framing - measure(recalled_text([Recalled(0, "", 0, 0, 0, "", "")])) + measure("[1970-01-01]\n")
     )
+    misses = 0
     for passage in ranked:
         date = day(passage.at)
         tokens = measure(f"{passage.line}\n") + (0 if date in days else measure(f"[{date}]\n"))
@@ -64,8 +66,8 @@ def packed(ranked: Sequence[Recalled], room: int, options: Options) -> tuple[lis
             chosen.append(passage)
             days.add(date)
             left -= tokens
-        elif left < _TOKENS_A_CANDIDATE:
+        elif left < _TOKENS_A_CANDIDATE or (misses := misses + 1) > _MISSES:
             break
-    while chosen and (tokens := options.framing + options.counter.text(recalled_text(chosen))) > room:
+    while chosen and (tokens := options.framing + measure(recalled_text(chosen))) > room:
         chosen.pop()
     return chosen, tokens if chosen else 0

@@ -90,9 +90,9 @@ class Reach:
         return list(self.tapes.values())
 
     def admits(self, passage: Passage) -> bool:
-        if (line := self._lines.get(passage.tape)) is None:
-            line = self._lines[passage.tape] = self._line_of(self.tapes[passage.tape])
-        return entries.on_line(line, passage.tape, passage.seq)
+        if (line := self._lines.get(tape := passage.tape)) is None:
+            line = self._lines[tape] = self._line_of(self.tapes[tape])
+        return entries.on_line(line, tape, passage.seq)
 
     def _line_of(self, tape: Tape) -> Line:
         line = self._database.read(lambda sql: lines.current(sql, tape))

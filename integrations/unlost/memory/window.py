@@ -25,9 +25,9 @@ class Room(NamedTuple):
     recall: int
 
     @property
-    def queue(self) -> int:
-        """What the queue can count on. It also grows into whatever the summary and recall leave unused."""
-        return max(0, self.soft - self.summary - self.recall)
+    def capacity(self) -> int:
+        """What the summary and the queue can count on. They also grow into whatever recall leaves unused."""
+        return self.soft - self.recall
 
 
 class Boundary(NamedTuple):
@@ -112,8 +112,8 @@ def squeezed(turn: Turn, room: int, options: Options, trimmer: Trimmer) -> Turn:
     return shown
 
 
-def overflow(window: Window, running: Turn, room: Room, head: int) -> Boundary:
-    """Where an eviction ends: about half of the queue's room stays in use, and the last exchange if it can."""
+def overflow(window: Window, running: Turn, room: Room, summary: int, head: int) -> Boundary:
+    """Where an eviction ends: about half of the capacity stays in use, and the last exchange if it can."""
     used = size(running)
     steps = _steps(running)
     if used > room.hard - room.summary and len(steps) > 1:
@@ -126,7 +126,7 @@ def overflow(window: Window, running: Turn, room: Room, head: int) -> Boundary:
     through = running[0].seq - 1 if running else head
     for age, turn in enumerate(reversed(window.finished)):
         used += size(turn)
-        if used > (KEPT * room.queue if age else room.soft - room.summary):
+        if used > (KEPT * room.capacity - summary if age else room.soft - room.summary):
             break
         through = turn[0].seq - 1
     return Boundary(through)
@@ -137,7 +137,7 @@ def foreseen(window: Window, room: Room) -> Boundary | None:
     gone = 0
     for turn, following in zip(window.finished, window.finished[1:], strict=False):
         gone += size(turn)
-        if gone >= (1 - KEPT) * room.queue or following is window.finished[-1]:
+        if gone >= (1 - KEPT) * room.capacity or following is window.finished[-1]:
             return Boundary(following[0].seq - 1)
     return None
 

@@ -1,8 +1,7 @@
 """Runs a query against both indexes and returns ranked passages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from heapq import nlargest
 from typing import NamedTuple
 
 from unlost.quoting import encodable
@@ -16,7 +15,7 @@ from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
 
-_HOLDERS = 8
+_HOLDERS = 4
 """For each passage wanted, how many of a term's newest holders are read. It bounds the cost of a common word."""
 
 
@@ -37,7 +36,8 @@ class Finder:
         terms = telling_terms(query, or_any=True)
         words, known, more = self._by_words(terms, mentioned_terms(query), within, only, most, strict=False)
         meaning = self._by_meaning(query, within, only, most, catch_up=True)
-        return self._resolved(ranking.fused(words, meaning), known, admit), more or len(meaning) >= most
+        scores = ranking.fused(words, meaning)
+        return _ranked(scores, self._admitted(scores, known, admit).values()), more or len(meaning) >= most
 
     def related(
         self, query: str, within: Sequence[Tape], admit: Callable[[Passage], bool], most: int, *, catch_up: bool
@@ -47,13 +47,13 @@ class Finder:
         words, known, _ = self._by_words(terms, mentioned_terms(query), within, Filter(), most, strict=True)
         meaning = self._by_meaning(query, within, Filter(), most, catch_up=catch_up)
         # What is not admitted, such as the question itself, must not set the scale or lend its neighbours a score.
-        words, meaning = ({f.passage.id: f.score for f in self._resolved(s, known, admit)} for s in (words, meaning))
-        own = ranking.fused(words, meaning)
+        matched = self._admitted([*words, *meaning], known, admit)
+        own = ranking.fused(*({id: score for id, score in s.items() if id in matched} for s in (words, meaning)))
         spread = ranking.with_neighbours(own)
-        best = {id: spread[id] for id in nlargest(most, spread, key=spread.__getitem__)}
-        near = [found.passage for found in self._resolved(best, known, admit)]
-        scores = ranking.in_context(spread, own, near, [speaker_term(term) for term in terms])
-        return sorted((Found(scores[passage.id], passage) for passage in near), reverse=True)
+        best = ranking.top(spread, most)
+        matched |= self._admitted([id for id in best if id not in matched], known, admit)
+        near = [matched[id] for id in best if id in matched]
+        return _ranked(ranking.in_context(spread, own, near, [speaker_term(term) for term in terms]), near)
 
     def _by_words(
         self, words: list[str], dates: list[str], within: Sequence[Tape], only: Filter, most: int, *, strict: bool
@@ -78,11 +78,16 @@ class Finder:
             return {}
         return self.vectors.similar(encodable(query), within, only, most, catch_up=catch_up)
 
-    def _resolved(self, scores: Scores, known: dict[int, Passage], admit: Callable[[Passage], bool]) -> list[Found]:
-        if missing := scores.keys() - known.keys():
+    def _admitted(
+        self, ids: Collection[int], known: dict[int, Passage], admit: Callable[[Passage], bool]
+    ) -> dict[int, Passage]:
+        if missing := [id for id in ids if id not in known]:
             known.update((p.id, p) for p in self.database.read(lambda sql: passages.fetch(sql, missing)))
-        found = (Found(score, known[id]) for id, score in scores.items() if id in known and admit(known[id]))
-        return sorted(found, reverse=True)
+        return {id: known[id] for id in ids if id in known and admit(known[id])}
+
+
+def _ranked(scores: Scores, found: Iterable[Passage]) -> list[Found]:
+    return sorted([Found(scores[passage.id], passage) for passage in found], reverse=True)
 
 
 def _estimate(ids: Sequence[int], most: int, within: Sequence[Tape]) -> int:

@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from heapq import nlargest
+from operator import itemgetter
 
 from unlost.storage.passages import Passage
 
 Scores = dict[int, float]
 
+_PLENTY = 3
 _SATURATION = 1.2
 _LENGTH_NORMALISATION = 0.25
 _MEANING = 0.6
@@ -30,13 +31,19 @@ def rarity(holders: int, total: int) -> float:
     return math.log(1 + (max(0, total - holders) + 0.5) / (holders + 0.5))
 
 
+def top(scores: Scores, most: int) -> list[int]:
+    """The ids that score highest. Ties go to the newest."""
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)[:most]
+
+
 def shortlist(holders: Sequence[Sequence[int]], weights: Iterable[float], most: int) -> list[int]:
-    """The passages that hold the most and rarest terms. Ties go to the newest."""
-    rough: Scores = defaultdict(float)
-    for ids, weight in zip(holders, weights, strict=True):
-        for passage in ids:
-            rough[passage] += weight
-    return [passage for _, passage in nlargest(most, zip(rough.values(), rough, strict=True))]
+    """The passages that hold the most and rarest terms."""
+    rough: Scores = {}
+    for weight, ids in sorted(zip(weights, holders, strict=True), key=itemgetter(0), reverse=True):
+        # Once rarer terms have found plenty, commoner ones only tell those apart.
+        for passage in ids if len(rough) < _PLENTY * most else rough.keys() & ids:
+            rough[passage] = rough.get(passage, 0) + weight
+    return top(rough, most)
 
 
 def commonplace(total: int) -> float:

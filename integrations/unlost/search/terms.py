@@ -41,14 +41,15 @@ yet you your yours yourself hello hey hi
 """
 # Forms that a stemmer cannot tie to their verb. Questions use the first ("when did she go") and answers the rest.
 _IRREGULAR_FORMS = """
-begin began begun,break broke broken,bring brought,build built,buy bought,catch caught,choose chose chosen,come came,
-draw drew drawn,drink drank drunk,drive drove driven,eat ate eaten,fall fell fallen,feed fed,feel felt,fight fought,
-find found,fly flew flown,forget forgot forgotten,get got gotten,give gave given,go went gone,grow grew grown,
-hear heard,hide hid hidden,hold held,keep kept,know knew known,lead led,lend lent,lose lost,make made,mean meant,meet met,
-pay paid,ride rode ridden,run ran,say said,see saw seen,sell sold,send sent,shoot shot,sing sang sung,sit sat,sleep slept,
-speak spoke spoken,spend spent,stand stood,steal stole stolen,swim swam swum,take took taken,teach taught,tell told,
-think thought,throw threw thrown,understand understood,wake woke woken,wear wore worn,win won,write wrote written,
-child children,foot feet,man men,mouse mice,person people,tooth teeth,wife wives,woman women
+begin began begun, break broke broken, bring brought, build built, buy bought, catch caught, choose chose chosen,
+come came, draw drew drawn, drink drank drunk, drive drove driven, eat ate eaten, fall fell fallen, feed fed,
+feel felt, fight fought, find found, fly flew flown, forget forgot forgotten, get got gotten, give gave given,
+go went gone, grow grew grown, hear heard, hide hid hidden, hold held, keep kept, know knew known, lead led,
+lend lent, lose lost, make made, mean meant, meet met, pay paid, ride rode ridden, run ran, say said, see saw seen,
+sell sold, send sent, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent, stand stood,
+steal stole stolen, swim swam swum, take took taken, teach taught, tell told, think thought, throw threw thrown,
+understand understood, wake woke woken, wear wore worn, win won, write wrote written, child children, foot feet,
+man men, mouse mice, person people, tooth teeth, wife wives, woman women
 """
 _BASE_FORM = {form: group.split()[0] for group in _IRREGULAR_FORMS.split(",") for form in group.split()}
 

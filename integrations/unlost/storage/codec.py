@@ -26,6 +26,7 @@ MAX_CHARACTERS = 64 * 2**20
 MAX_DEPTH = 100
 
 _TAG = "$unlost"
+_SIZED = frozenset((str, bytes, list, tuple, dict))
 _SPELLED: dict[str, tuple[type, Callable[[str], Any]]] = {
     "datetime": (datetime, datetime.fromisoformat),
     "date": (date, date.fromisoformat),
@@ -74,22 +75,22 @@ class _Writer:
 
     def plain(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        self._left -= len(value) if kind is str or kind is bytes else 8
+        if kind is int:
+            return value if value.bit_length() < 64 else _tagged("int", hex(value))
+        self._left -= len(value) if kind in _SIZED else 1
         if self._left < 0:
             raise _too_large()
         if kind is str:
             return value if encodable(value) == value else _packed("text", value.encode("utf-8", "surrogatepass"))
         if value is None or kind is bool or (kind is float and math.isfinite(value)):
             return value
-        if kind is int:
-            return value if value.bit_length() < 64 else _tagged("int", hex(value))
         if depth >= MAX_DEPTH:
             raise MessageError(f"A message is nested more than {MAX_DEPTH} levels deep, or holds itself. Flatten it.")
         if isinstance(value, list):
             return [self.plain(item, depth + 1) for item in value]
-        if not isinstance(value, Mapping):
+        if kind is not dict and not isinstance(value, Mapping):
             return self._special(value, depth + 1)
-        if _TAG not in value and all(type(key) is str and encodable(key) == key for key in value):
+        if _TAG not in value and set(map(type, value)) <= {str} and encodable(keys := "".join(value)) == keys:
             return {key: self.plain(item, depth + 1) for key, item in value.items()}
         return _tagged("dict", [[self.plain(part, depth + 1) for part in pair] for pair in value.items()])
 

@@ -1,8 +1,10 @@
 """What a tape holds, and the statements that append and read it. Nothing here updates or deletes an entry."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from unlost.errors import ConfigurationError
@@ -28,6 +30,7 @@ KINDS = (
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
 _PAGE = 200
+_THROUGH = attrgetter("through")
 
 
 class Entry(NamedTuple):
@@ -103,7 +106,8 @@ def clipped(line: Line, after: int = 0, through: int | None = None) -> Line:
 
 
 def on_line(line: Line, tape: int, seq: int) -> bool:
-    return any(span.tape == tape and span.after < seq <= span.through for span in line)
+    index = bisect_left(line, seq, key=_THROUGH)
+    return index < len(line) and line[index].tape == tape and line[index].after < seq
 
 
 def append(sql: Sql, tape: int, head: int, entries: Sequence[Entry]) -> list[Entry]:

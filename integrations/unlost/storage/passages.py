@@ -4,6 +4,7 @@ Terms are made in Python, so both databases match alike. A passage's id is its t
 number on that tape in the low half, so a tape is a range of ids and neighbours have neighbouring ids.
 """
 
+import json
 import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -115,7 +116,7 @@ def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter,
         f"ORDER BY unlost_terms.rowid DESC LIMIT {most})"
     )
     lists = (sql.value(query, f'"{term}"', low, high, *values) for term in scoped)
-    return [list(map(int, ids.split(","))) if ids else [] for ids in lists]
+    return [json.loads(f"[{ids or ''}]") for ids in lists]
 
 
 def fetch(sql: Sql, ids: Iterable[int]) -> list[Passage]:

@@ -3,6 +3,7 @@
 import json
 import random
 import zlib
+from itertools import pairwise
 
 WORDS = "harbour lantern meadow pebble quartz ribbon saddle timber velvet walnut orchard marble kettle juniper".split()  # noqa: SIM905
 
@@ -62,7 +63,7 @@ def assert_valid(messages):
     spoken = roles[1:] if roles[:1] == ["system"] else roles
     assert "system" not in spoken
     assert spoken[:1] in ([], ["user"])
-    assert all(a != b or a == "tool" for a, b in zip(roles, roles[1:], strict=False))
+    assert all(a != b or a == "tool" for a, b in pairwise(roles))
     waiting = []
     for message in messages:
         if message["role"] == "tool":

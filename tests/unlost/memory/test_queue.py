@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import threading
+from itertools import pairwise
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_the_prefix_only_changes_at_an_eviction(opened):
     prompts = [
         c.messages for c in talk(opened(max_tokens=2000, summarizer=summarizer, recall=0).conversation("c"), 120)
     ]
-    changes = sum(after[: len(before)] != before for before, after in zip(prompts, prompts[1:], strict=False))
+    changes = sum(after[: len(before)] != before for before, after in pairwise(prompts))
     assert 0 < changes == len(summarizer.prompts) < 15
 
 
@@ -176,6 +177,8 @@ def test_the_last_answer_outlives_an_eviction_if_it_fits(opened):
 def test_a_question_too_large_for_the_window_is_cut_with_a_warning(opened, caplog, stored):
     chat, question = opened(max_tokens=500).conversation("c"), f"FIRST {prose(2000)} LAST"
     chat.add(*[user(question)] * stored)
+    opened().conversation("short").context("A short question.")
+    assert not caplog.text
     with caplog.at_level(logging.WARNING):
         sent = shown(chat.context()) if stored else chat.context(question).query
     assert re.fullmatch(r"FIRST .*left out.* LAST", sent, re.DOTALL)
