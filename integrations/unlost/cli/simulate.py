@@ -20,7 +20,7 @@ def register(subparsers: Any) -> None:
     add = parser.add_argument
     add("--data", type=Path, metavar="FILE", help="your own tasks or Laban et al.'s (default: generated tasks)")
     add("--scorer", metavar="FILE.py:NAME", help="your function from a reply and its task to a score from 0 to 1")
-    add("--items", type=int, default=48, metavar="N", help="tasks to play (default %(default)s)")
+    add("--items", type=int, default=50, metavar="N", help="tasks to play (default %(default)s)")
     add("--runs", type=int, default=1, metavar="N", help="of each task; aptitude needs 2 or more (default %(default)s)")
     add(
         "--conditions",
@@ -59,8 +59,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _scorer(reference: str) -> object:
     path, _, name = reference.rpartition(":")
-    if not Path(path).is_file():
-        raise ConfigurationError(f"--scorer {reference} names no file. Give a Python file and a function: my.py:score.")
+    if not (path.endswith(".py") and Path(path).is_file()):
+        raise ConfigurationError(f"--scorer {reference} is not found. Give a Python file and a function: my.py:score.")
     scorer = runpy.run_path(path).get(name)
     if not callable(scorer):
         raise ConfigurationError(f"{path} has no function named {name!r}. Define {name or 'one'}(reply, task) in it.")

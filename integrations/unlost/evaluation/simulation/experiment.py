@@ -154,7 +154,7 @@ def simulate(
     model: object,
     data: TaskSource | None = None,
     *,
-    items: int = 48,
+    items: int = 50,
     runs: int = 1,
     conditions: Sequence[Condition] = CONDITIONS,
     every_turn: bool = False,

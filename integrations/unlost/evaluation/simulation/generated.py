@@ -1,6 +1,6 @@
-"""Four-turn tasks that small models can do, as records in the format that a user's own file has.
+"""Short tasks that small models can do, as records in the format that a user's own file has.
 
-Every task asks for four values. The two families and four kinds rotate, so any prefix of the list is balanced.
+The families and kinds rotate, so every ten tasks hold two of each kind.
 """
 
 import random
@@ -44,6 +44,12 @@ _OFFERS = (
     ("How about {0}?", "Yes, that works.", 0),
     ("I suggest {0}.", "Good idea, go with that.", 0),
 )
+_QUESTIONS = {
+    "city": "In which city is the {subject} class?",
+    "day": "On which day is the {subject} class?",
+    "host": "Who hosts the {subject} class?",
+}
+_NOTE = "The {subject} class is in {city} on {day}, hosted by {host}."
 _NEW_TOPICS = ("New topic. ", "Forget that one. ", "Thanks. Now a different one. ", "")
 
 
@@ -157,20 +163,51 @@ _KINDS: dict[str, Callable[[_Draw], dict[str, Any]]] = {
 def generate(count: int, seed: int) -> list[dict[str, Any]]:
     """`count` task records. A longer list from the same seed begins with the shorter one."""
     cells = [(family, kind) for kind in _KINDS for family in _FORMS]
-    return [_record(seed, index, *cells[index % len(cells)], index // len(cells)) for index in range(count)]
+    records = []
+    for index in range(count):
+        lap, cell = divmod(index, len(cells) + 2)
+        number, variant = lap * len(cells) + cell, lap + cell % 2
+        if cell < len(cells):
+            record = _request(random.Random(f"{seed}/{number}"), *cells[cell], variant)
+        else:
+            record = _new_question(random.Random(f"{seed}/{number}/question"), follows=bool(cell % 2))
+        records.append({"task_id": f"{seed}/{index}", **record})
+    return records
 
 
-def _record(seed: int, index: int, family: str, kind: str, variant: int) -> dict[str, Any]:
-    rng = random.Random(f"{seed}/{index}")
+def _request(rng: random.Random, family: str, kind: str, variant: int) -> dict[str, Any]:
+    """Four values over four turns."""
     form = rng.choice(_FORMS[family])
-    pairs = {slot: rng.sample(_POOLS[slot], 2) for slot in form.slots}
-    values, others = ({slot: pair[side] for slot, pair in pairs.items()} for side in (0, 1))
+    values, others = _two_sets(rng, form.slots)
     return {
-        "task_id": f"{seed}/{index}",
         "task": family,
         "kind": kind,
         "system": form.system,
         "question": form.whole.format(**values),
         "answer": values if form.function else list(values.values()),
-        **_KINDS[kind](_Draw(rng, form, values, others, variant + index % 2)),
+        **_KINDS[kind](_Draw(rng, form, values, others, variant)),
     }
+
+
+def _new_question(rng: random.Random, *, follows: bool) -> dict[str, Any]:
+    """The usual RAG chat: one question after another, with no word of a change. Only the last is to be answered."""
+    values, others = _two_sets(rng, ("subject", *_QUESTIONS))
+    first, second, third = rng.sample(list(_QUESTIONS), 3)
+    slot = second if follows else third
+    question = _QUESTIONS[slot].format(**values)
+    notes = rng.sample([_NOTE.format(**values), _NOTE.format(**others)], 2)
+    earlier = [_QUESTIONS[asked].format(**others) for asked in (first, second)]
+    return {
+        "task": "look-up",
+        "kind": "new-question",
+        "system": "\n".join(["Answer briefly from these notes.", *notes]),
+        "question": question,
+        "answer": [values[slot]],
+        "shards": [*earlier, f"And the {values['subject']} class?" if follows else question],
+        "stale": {values[slot]: [others[asked] for asked in _QUESTIONS]},
+    }
+
+
+def _two_sets(rng: random.Random, slots: tuple[str, ...]) -> tuple[Values, Values]:
+    pairs = {slot: rng.sample(_POOLS[slot], 2) for slot in slots}
+    return {slot: pair[0] for slot, pair in pairs.items()}, {slot: pair[1] for slot, pair in pairs.items()}

@@ -22,7 +22,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)")
-_FINAL = re.compile(r"####|\\boxed|answer(?: is|:)", re.IGNORECASE)
+_FINAL = re.compile(r"(?:####|\\boxed|answer(?: is|:))(?=\W{0,12}\d)", re.IGNORECASE)
 _VALUE = r""""[^"\n]*"|'[^'\n]*'|\[[^\]]*\]?|[^,(){}\n]+"""
 _POSITIONAL = re.compile(r"\w\(([^()=]*)\)")
 _OPENING_WORDS = 3
@@ -34,6 +34,11 @@ def is_scorable(task: Task) -> bool:
 
 def scorer_for(task: Task) -> Score:
     """The built-in scorer of a task; raise MessageError if its answer has no form that one reads."""
+    score = _by_answer(task)
+    return lambda reply: score(reply.rpartition("</think>")[2])
+
+
+def _by_answer(task: Task) -> Score:
     answer = task.record.get("answer")
     if task.family == "math" or _is_number(answer):
         return partial(_final_number, task, _expected_number(task, answer))
@@ -54,7 +59,9 @@ def _facts(task: Task, facts: list[tuple[str, list[str]]], reply: str) -> float:
 
     def holds(fact: str, stale: list[str]) -> bool:
         # "York" replaced by "New York" is not stale inside its replacement.
-        return fact in said and not any(old in everything.replace(fact, " | ") for old in stale)
+        return fact in said and not any(
+            old in (everything.replace(fact, " ") if old in fact else everything) for old in stale
+        )
 
     return sum(holds(*fact) for fact in facts) / len(facts)
 
@@ -82,7 +89,7 @@ def _final_number(task: Task, expected: Decimal, reply: str) -> float:
 
 
 def _without_echo(task: Task, reply: str) -> str:
-    """Drop the sentences that repeat one of the user's, or that open as the request does."""
+    """Drop the sentences that repeat one of the task's, or that open as the request does."""
     echoes = _echoes(task)
     opening = f" {' '.join(_bare(task.shards[0].text).split()[:_OPENING_WORDS])} "
     sentences = ((sentence, _bare(sentence)) for sentence in _SENTENCE_END.split(reply))
@@ -90,7 +97,7 @@ def _without_echo(task: Task, reply: str) -> str:
 
 
 def _echoes(task: Task) -> set[str]:
-    turns = [task.question or "", *(shard.text for shard in task.shards)]
+    turns = [task.question or "", *(f"{shard.text}\n{shard.reply or ''}" for shard in task.shards)]
     sentences = (_bare(sentence) for turn in turns for sentence in _SENTENCE_END.split(turn))
     return {sentence for sentence in sentences if len(sentence.split()) >= _OPENING_WORDS}
 
