@@ -1,0 +1,87 @@
+"""Lint, types, tests, the version matrix and the benchmarks. `nox -l` lists the sessions."""
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.error_on_missing_interpreters = True
+
+EVERYTHING = [".[all,rerank,examples,test]", "langchain", "langchain-classic", "langchain-tests"]
+
+# Each set of framework versions, with its Python.
+SETS = {
+    "oldest": (
+        "3.10",
+        [
+            ".[all,test]",
+            "langchain-core==0.3.86",
+            "langchain==0.3.30",
+            "llama-index-core==0.12.52",
+            "qdrant-client==1.12.1",
+        ],
+    ),
+    "middle": (
+        "3.11",
+        [
+            ".[all,test]",
+            "langchain-core==1.0.7",
+            "langchain==1.0.8",
+            "langgraph==1.0.5",
+            "langgraph-prebuilt==1.0.5",
+            "langgraph-checkpoint==3.0.1",
+            "llama-index-core==0.13.6",
+        ],
+    ),
+    "newest": ("3.13", EVERYTHING),
+    "langchain": ("3.12", [".[langchain,test]"]),
+    "llama-index": ("3.12", [".[llama-index,test]"]),
+    "neither": ("3.10", [".[test]"]),
+}
+
+
+def install(session: nox.Session, *packages: str) -> None:
+    # nltk, which LlamaIndex uses, refuses data files that are hard links. uv would reuse a wheel built earlier.
+    fresh = ["--reinstall-package", "unlost"] if session.venv_backend == "uv" else []
+    session.install(*fresh, *packages, env={"UV_LINK_MODE": "copy"})
+
+
+def run_tests(session: nox.Session, packages: list[str]) -> None:
+    """The tests run against the installed wheel, not the source folder."""
+    install(session, *packages)
+    every_page = {"UNLOST_REQUIRE_DOCS": "1"} if packages is EVERYTHING else {}
+    session.run("pytest", "-q", *(session.posargs or ["--numprocesses", "auto", "--maxprocesses", "4"]), env=every_page)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and formatting."""
+    session.install("ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the source's types, strictly, against the newest frameworks."""
+    install(session, ".[all,rerank]", "langchain", "langchain-classic", "mypy")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests on this Python, with the newest frameworks that it supports."""
+    run_tests(session, EVERYTHING)
+
+
+@nox.session
+@nox.parametrize("python,packages", list(SETS.values()), ids=list(SETS))
+def matrix(session: nox.Session, packages: list[str]) -> None:
+    """Run the tests on one set of versions."""
+    run_tests(session, packages)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure unlost beside its peers, and rewrite docs/measurements/speed.md."""
+    install(session, ".[all,bench,test]")
+    session.run("python", "-m", "tests.benchmarks.speed", *session.posargs)
