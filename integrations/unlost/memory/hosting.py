@@ -25,6 +25,7 @@ __all__ = [
     "add",
     "add_missing",
     "assemble",
+    "ends_with",
     "open_question",
     "options_of",
     "reference",
@@ -75,6 +76,11 @@ def sync(
             which share a conversation add to it without undoing each other.
     """
     writing.sync(chat._journal, messages, keys=keys, whole=whole, branch=branch)
+
+
+def ends_with(chat: Conversation, key: str | None) -> bool:
+    """Whether the newest message in the queue was stored under this key."""
+    return bool(key) and any(item.key == writing.stored_key(key or "") for item in chat._journal.read().queue[-1:])
 
 
 def unanswered(chat: Conversation) -> Message | None:
