@@ -1,20 +1,18 @@
 """An assembled prompt, and its account of itself."""
 
-import html
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from unlost.memory import display, wording
 from unlost.memory.fitting import cost
 from unlost.memory.layout import Layout, Piece, pieces
 from unlost.memory.options import Options
-from unlost.messages import Message
+from unlost.messages import Media, Message
 from unlost.search.indexing import spoken
 
 Fate = Literal["kept", "cut", "summarized", "recalled", "dropped"]
-
-_PREVIEW = 48
 
 
 class Facts(NamedTuple):
@@ -28,6 +26,8 @@ class Facts(NamedTuple):
     evicted: bool
     left_out: Mapping[int, str]
     unrecalled: int
+    regions: Mapping[str, int] | None = None
+    """For a replayed prompt, each region's tokens as they were counted at the time."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ContextPart:
     """One part of a prompt, or something that was left out of it."""
 
     region: str
-    """system, blocks, handoff, summary, queue, recalled, notice, filler, question, tools or reserved."""
+    """system, blocks, handoff, summary, queue, recalled, notice, filler, question, tools, reserved or framing."""
     position: int | None
     """The index in `Context.messages` of the message that holds it. None if it is in none of them."""
     tokens: int
@@ -77,7 +77,7 @@ class Context:
 
     @cached_property
     def parts(self) -> list[ContextPart]:
-        """Every part from head to tail, then whatever was left out."""
+        """Every part from head to tail, then whatever was left out. Their tokens add up to `tokens`."""
         return [*self._shown(), *self._outside()]
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,32 +89,20 @@ class Context:
         return f"<Context: {self._heading()}>"
 
     def __str__(self) -> str:
-        rows = self._rows()
-        widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
-        lines = (
-            "  ".join([*(cell.ljust(width) for cell, width in zip(row, widths, strict=False)), row[-1]]) for row in rows
-        )
-        return "\n".join([self._heading(), *(line.rstrip() for line in lines)])
+        return display.as_text(self._heading(), self._regions, self.parts)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(c)}</{tag}>' for c in cells) + "</tr>"
-
-        head, *rows = self._rows()
-        return (
-            f"<table><caption>{self._heading()}</caption>{row('th', head)}{''.join(row('td', r) for r in rows)}</table>"
-        )
+        return display.as_html(self._heading(), self._regions, self.parts, self.max_tokens)
 
     def _heading(self) -> str:
-        return f"{len(self._typed)} messages, {self.tokens} of {self.max_tokens} tokens"
+        return f"{display.counted(len(self._typed), 'message')}, {self.tokens} of {self.max_tokens} tokens"
 
-    def _rows(self) -> list[tuple[str, ...]]:
-        rows: list[tuple[str, ...]] = [("#", "region", "tokens", "fate", "origin", "text or reason")]
-        for part in self.parts:
-            position = "-" if part.position is None else str(part.position)
-            note = " ".join(filter(None, (preview(part.text), part.reason and f"({part.reason})")))
-            rows.append((position, part.region, str(part.tokens), part.fate, preview(part.origin), note))
-        return rows
+    @cached_property
+    def _regions(self) -> Mapping[str, int]:
+        return self._facts.regions or region_tokens(self._layout, self._facts, self._options)
 
     def _shown(self) -> Iterator[ContextPart]:
         position, role = -1, ""
@@ -125,19 +113,15 @@ class Context:
 
     def _describe(self, piece: Piece, position: int) -> Iterator[ContextPart]:
         layout, (region, message, item) = self._layout, piece
-        tokens, text = item.tokens if item else cost(message, self._options), spoken(message)
+        if item or region == "filler":
+            tokens = item.tokens if item else cost(message, self._options)
+        else:
+            tokens = self._regions.get(region, 0)
+        text = shown_text(message)
         if item and item.seq:
             reason = f"shortened from {item.trim.full_tokens} tokens" if item.trim else ""
-            yield ContextPart(
-                region,
-                position,
-                tokens,
-                "cut" if item.trim else "kept",
-                f"{message.role} message {item.seq}",
-                reason,
-                item.seq,
-                text,
-            )
+            origin = f"{message.role} message {item.seq}"
+            yield ContextPart(region, position, tokens, "cut" if item.trim else "kept", origin, reason, item.seq, text)
         elif item or region == "filler":
             yield ContextPart("filler", position, tokens, "kept", "unlost", "keeps the prompt valid", None, text)
         elif region == "recalled":
@@ -152,6 +136,7 @@ class Context:
         elif region == "summary" and layout.summary:
             reason = "evicted for this prompt" if self._facts.evicted else "evicted earlier"
             reason += "; extractive until the summarizer recovers" * (layout.summary.base is not None)
+            reason += "; shortened to fit" * (layout.summary_cut is not None)
             fate: Fate = "cut" if layout.summary_cut else "summarized"
             shown = layout.summary_cut.apply(layout.summary.text) if layout.summary_cut else layout.summary.text
             yield ContextPart(
@@ -163,25 +148,35 @@ class Context:
                 "handoff": layout.anchor and layout.anchor.name,
                 "system": "instructions",
             }
-            yield ContextPart(region, position, tokens, "kept", origins.get(region) or "unlost", "", None, text)
+            texts = {
+                "blocks": "\n".join(f"[{label}] {block.value}" for label, block in layout.blocks.items()),
+                "handoff": layout.anchor.state if layout.anchor else "",
+                "system": layout.system.text if layout.system else "",
+                "notice": wording.PRESSURE,
+            }
+            origin = origins.get(region) or "unlost"
+            yield ContextPart(region, position, tokens, "kept", origin, "", None, texts.get(region, text))
 
     def _outside(self) -> Iterator[ContextPart]:
         layout, facts = self._layout, self._facts
         if layout.query is not None:
-            tokens = self._options.counter.message(Message.of("user", layout.query))
+            tokens = self._regions.get("question", 0)
             yield ContextPart("question", None, tokens, "kept", "query", "sent by the caller", None, layout.query)
         for region, tokens in (("tools", facts.tools), ("reserved", facts.reserved)):
             if tokens:
                 yield ContextPart(region, None, tokens, "kept", "the caller")
+        if framing := self._regions.get("framing"):
+            yield ContextPart("framing", None, framing, "kept", "the chat template", "opens the reply")
         if layout.anchor and layout.anchor.after:
             reason = "before a reset" if layout.anchor.reset else "before a handoff"
             yield ContextPart("queue", None, 0, "dropped", f"messages up to {layout.anchor.after}", reason)
-        if layout.summary is None and facts.start > (layout.anchor.after if layout.anchor else 0):
+        if not (layout.summary and layout.summary.text) and facts.start > (layout.anchor.after if layout.anchor else 0):
             yield ContextPart("summary", None, 0, "dropped", f"messages up to {facts.start}", "no room")
         for seq, reason in sorted(facts.left_out.items()):
             yield ContextPart("queue", None, 0, "dropped", f"message {seq}", reason, seq)
         if facts.unrecalled:
-            yield ContextPart("recalled", None, 0, "dropped", f"{facts.unrecalled} weaker matches", "no room")
+            origin = display.counted(facts.unrecalled, "more passage")
+            yield ContextPart("recalled", None, 0, "dropped", origin, "no room")
 
 
 def typed_messages(context: Context) -> Sequence[Message]:
@@ -189,7 +184,23 @@ def typed_messages(context: Context) -> Sequence[Message]:
     return context._typed
 
 
-def preview(text: str, width: int = _PREVIEW) -> str:
-    """One short line that is safe to print to a terminal."""
-    line = "".join(c if c.isprintable() else " " for c in " ".join(text[: 4 * width].split()))
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+def anatomy(context: Context) -> tuple[Layout, Facts]:
+    return context._layout, context._facts
+
+
+def region_tokens(layout: Layout, facts: Facts, options: Options) -> dict[str, int]:
+    """The tokens of each region that has any. They add up to the prompt's."""
+    tokens: dict[str, int] = {}
+    for region, message, item in pieces(layout):
+        name = "filler" if item and not item.seq else region
+        tokens[name] = tokens.get(name, 0) + (item.tokens if item else cost(message, options))
+    if layout.query is not None:
+        tokens["question"] = options.counter.message(Message.of("user", layout.query))
+    tokens.update(tools=facts.tools, reserved=facts.reserved)
+    tokens["framing"] = facts.tokens - sum(tokens.values())
+    return {region: count for region, count in tokens.items() if count}
+
+
+def shown_text(message: Message) -> str:
+    """A message's text and calls, and a mark for each attachment."""
+    return "\n".join(filter(None, [spoken(message), *(f"[{p.kind}]" for p in message.parts if isinstance(p, Media))]))

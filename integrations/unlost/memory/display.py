@@ -35,9 +35,10 @@ def as_text(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPa
 
 def as_html(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPart"], limit: int) -> str:
     def row(tag: str, cells: Sequence[str], style: str = "") -> str:
+        sides = ("right" if index in _NUMBERS else "left" for index in range(len(cells)))
         aligned = (
-            f'<{tag} style="text-align:{"right" if i in _NUMBERS else "left"};padding:2px 8px">{html.escape(cell)}</{tag}>'
-            for i, cell in enumerate(cells)
+            f'<{tag} style="text-align:{side};padding:2px 8px">{html.escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
         )
         return f'<tr style="{style}">{"".join(aligned)}</tr>'
 
@@ -53,7 +54,8 @@ def as_html(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPa
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{heading}</b>: {_totals(regions)}</p>'
         f'<div style="display:flex;height:10px;margin:6px 0;background:#8883">{bar}</div>'
-        f'<table style="border-collapse:collapse"><thead>{row("th", _HEADER)}</thead><tbody>{rows}</tbody></table></div>'
+        f'<table style="border-collapse:collapse"><thead>{row("th", _HEADER)}</thead>'
+        f"<tbody>{rows}</tbody></table></div>"
     )
 
 

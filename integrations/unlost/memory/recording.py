@@ -1,127 +1,165 @@
-"""Records a prompt as references to the tape, and shows a recorded prompt again."""
+"""Records a prompt as references to the tape. `Record` is part of the storage format."""
 
-from collections.abc import Mapping
+import hashlib
+import zlib
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from unlost.memory.context import Context, Facts
-from unlost.memory.layout import Layout, Recalled, render
+from unlost.memory.context import Facts, region_tokens
+from unlost.memory.layout import Layout, Recalled
 from unlost.memory.options import Options
-from unlost.memory.state import Anchor, Block, Eviction, Item, State, Trim, digest
-from unlost.memory.trimming import applied
+from unlost.memory.state import Item, State
 from unlost.messages import Message
 from unlost.placement.cutting import Cut
-from unlost.search.indexing import text_of
-from unlost.storage import entries, lines, tapes
-from unlost.storage.database import Sql
-from unlost.storage.entries import Entry, Line
-from unlost.storage.tapes import Tape
-from unlost.turns import paired
+from unlost.storage.entries import Entry
 
-_FORGOTTEN = "(forgotten)"
+USUAL_SETTINGS: Mapping[str, Any] = {
+    "recall": 0.25,
+    "recall_scope": "conversation",
+    "summarizer_tokens": None,
+    "result_tokens": None,
+    "keep_tool_traffic": True,
+}
+"""What a setting was if a record does not name it. These belong to the format, so they do not follow Memory's."""
 
 
-def record(seen: State, layout: Layout, facts: Facts, options: Options, now: State) -> list[Entry]:
-    """The entries that record a prompt built from `seen`, to be appended to `now`."""
+class Record(NamedTuple):
+    """The body of a `prompt` entry: a JSON object of these fields, less those that have their default."""
+
+    max_tokens: int
+    tokens: Mapping[str, int]
+    """Each region's tokens, as the app's tokenizer counted them. They add up to the prompt's."""
+    head: int = 0
+    """The last entry that assembly saw."""
+    start: int = 0
+    """Messages up to here had left the queue."""
+    evicted: bool = False
+    system: str | None = None
+    """The key of a `preamble` entry."""
+    inline_system: bool = False
+    blocks: Mapping[str, int] = {}
+    shared: Sequence[str] = ()
+    """The labels of the blocks whose seq is on the user's tape."""
+    anchor: int | None = None
+    summary: int | Mapping[str, Any] | None = None
+    """An `eviction` entry, or the body of one that lost the race to be stored."""
+    summary_cut: Sequence[Any] | None = None
+    """Like every cut: [characters kept at the head, at the tail, the marker's hint]."""
+    queue: Sequence[Sequence[int]] = ()
+    """[first, last] ranges. Every user, assistant and tool message within them was shown."""
+    cuts: Sequence[Mapping[str, Any]] = ()
+    """{seq, tokens, full_tokens, and any of text, arguments and without_media}."""
+    stand_ins: Sequence[Mapping[str, Any]] = ()
+    """{after, tokens, message} for each call that had no result."""
+    left_out: Mapping[str, Sequence[int]] = {}
+    """For each reason, the messages of the queue that were not shown."""
+    recalled: Sequence[Sequence[Any]] = ()
+    """[seq, start, stop], and for a passage of another conversation also its id and the passage's checksum."""
+    unrecalled: int = 0
+    notice: bool = False
+    query: int | str | None = None
+    """The incoming question: the message that it was then stored as, or else its text."""
+    settings: Mapping[str, Any] = {}
+
+
+def record(
+    seen: State, layout: Layout, facts: Facts, options: Options, now: State, before: Sequence[Entry] = ()
+) -> list[Entry]:
+    """The entries that record a prompt built from `seen`, to be appended to `now` after `before`."""
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id):
         return []
-    system = digest(layout.system) if layout.system else None
-    summary = layout.summary
-    stored = [item.seq for item in layout.items if item.seq]
-    body = {
-        "head": seen.head,
-        "facts": [*facts[:6], list(map(list, facts.left_out.items())), facts.unrecalled],
-        "system": system,
-        "inline": layout.inline_system,
-        "blocks": [[label, block.seq, label in layout.shared] for label, block in layout.blocks.items()],
-        "anchor": layout.anchor and layout.anchor.seq,
-        # A summary that lost the race to be committed is on the tape nowhere else.
-        "summary": summary and (summary.seq or list(summary)),
-        "summary_cut": _packed(layout.summary_cut),
-        "queue": stored and [stored[0], stored[min(1, len(stored) - 1)], stored[-1]],
-        "trims": [
-            [i.seq, i.trim.full_tokens, _packed(i.trim.text), _packed(i.trim.arguments), i.trim.without_media, i.tokens]
-            for i in layout.items
-            if i.trim
-        ],
-        "recalled": [[found.conversation, found.seq, found.start, found.stop] for found in layout.recalled],
-        "notice": layout.notice,
-        "query": layout.query,
-    }
-    prompt = Entry.new("prompt", {key: value for key, value in body.items() if value or value == ""})
-    if layout.system is None or system == now.preamble:
-        return [prompt]
-    return [Entry.new("preamble", layout.system.to_dict(), key=system), prompt]
-
-
-def replay(sql: Sql, tape: Tape, prompt: Entry, options: Options) -> Context:
-    """The prompt that a `prompt` entry of this tape records. Text that was forgotten since is marked as such."""
-    body, whole = prompt.value, lines.ancestry(sql, tape)
-    line = lines.path(whole, lines.branches(sql, whole), body.get("head", 0))
-    *numbers, left_out, unrecalled = body["facts"]
-    facts = Facts._make([*numbers, dict(left_out), unrecalled])
-    system = body.get("system") and entries.latest(sql, whole, "preamble", body["system"])
-    anchor = body.get("anchor") and entries.at_seq(sql, whole, body["anchor"])
-    summary = body.get("summary")
-    if isinstance(summary, int):
-        summary = (entry := entries.at_seq(sql, whole, summary)) and Eviction(**entry.value, seq=entry.seq)
-    layout = Layout(
-        Message.parse(system.value) if system else None,
-        body.get("inline", False),
-        {label: _block(sql, tape, whole, seq, shared) for label, seq, shared in body.get("blocks", ())},
-        frozenset(label for label, _, shared in body.get("blocks", ()) if shared),
-        Anchor(**anchor.value, seq=anchor.seq) if anchor else None,
-        Eviction._make(summary) if summary else None,
-        _cut(body.get("summary_cut")),
-        _items(sql, line, body, facts.left_out, options),
-        [_recalled(sql, tape, *reference) for reference in body.get("recalled", ())],
-        body.get("notice", False),
-        body.get("query"),
+    preamble = layout.system and _preamble(layout.system)
+    added = [preamble] if preamble and preamble.key != now.preamble else []
+    described = describe(seen, layout, facts, options)._replace(
+        system=preamble and preamble.key, query=_question(layout.query, now, before)
     )
-    return Context(render(layout), layout, facts, options)
+    required = described._fields[:2]
+    body = {name: value for name, value in described._asdict().items() if value or value == "" or name in required}
+    return [*added, Entry.new("prompt", body)]
+
+
+def describe(seen: State, layout: Layout, facts: Facts, options: Options) -> Record:
+    """A prompt's record, without the references to entries that are stored along with it."""
+    summary, own = layout.summary, seen.tape.name if seen.tape else ""
+    left_out: dict[str, list[int]] = {}
+    for seq, reason in sorted(facts.left_out.items()):
+        left_out.setdefault(reason, []).append(seq)
+    usual = {**USUAL_SETTINGS, "max_tokens": facts.limit}
+    return Record(
+        facts.limit,
+        region_tokens(layout, facts, options),
+        head=seen.head,
+        start=facts.start,
+        evicted=facts.evicted,
+        inline_system=layout.inline_system,
+        blocks={label: block.seq for label, block in layout.blocks.items()},
+        shared=sorted(layout.shared),
+        anchor=layout.anchor and layout.anchor.seq,
+        summary=summary and (summary.seq or {k: v for k, v in summary._asdict().items() if k != "seq"}),
+        summary_cut=_packed(layout.summary_cut),
+        queue=_ranges(layout.items, [facts.start, *facts.left_out, *(span.after for span in seen.line)]),
+        cuts=[_cut_of(item) for item in layout.items if item.trim and item.seq],
+        stand_ins=_stand_ins(layout.items),
+        left_out=left_out,
+        recalled=[_reference(found, own) for found in layout.recalled],
+        unrecalled=facts.unrecalled,
+        notice=layout.notice,
+        query=layout.query,
+        settings={name: value for name in usual if (value := getattr(options, name)) != usual[name]},
+    )
+
+
+def checksum(text: str) -> int:
+    """Tells a passage from one that has taken its place since. It is too short to give a forgotten text away."""
+    return zlib.crc32(text.encode()) & 0xFFFF
+
+
+def _preamble(system: Message) -> Entry:
+    entry = Entry.new("preamble", system.to_dict())
+    return entry._replace(key=hashlib.blake2b(entry.body.encode(), digest_size=8).hexdigest())
+
+
+def _question(query: str | None, now: State, before: Sequence[Entry]) -> int | str | None:
+    if query is None:
+        return None
+    for seq, entry in enumerate(before, now.head + 1):
+        if entry.kind == "user" and Message.parse(entry.value).text == query:
+            return seq
+    asked = now.running
+    return asked.seq if asked and asked.message.text == query else query
+
+
+def _ranges(items: Sequence[Item], gaps: Sequence[int]) -> list[list[int]]:
+    """No range reaches from a gap, or from before it, to after it."""
+    stored = [item.seq for item in items if item.seq]
+    bounds = sorted({0, len(stored), *(bisect_right(stored, gap) for gap in gaps)})
+    return [[stored[first], stored[end - 1]] for first, end in pairwise(bounds)]
 
 
 def _packed(cut: Cut | None) -> list[Any] | None:
     return list(astuple(cut)) if cut else None
 
 
-def _cut(packed: list[Any] | None) -> Cut | None:
-    return Cut(*packed) if packed else None
+def _cut_of(item: Item) -> dict[str, Any]:
+    assert item.trim is not None
+    trim = item.trim
+    how = {"text": _packed(trim.text), "arguments": _packed(trim.arguments), "without_media": trim.without_media}
+    sizes = {"seq": item.seq, "tokens": item.tokens, "full_tokens": trim.full_tokens}
+    return {**sizes, **{name: value for name, value in how.items() if value}}
 
 
-def _items(sql: Sql, line: Line, body: Mapping[str, Any], left_out: Mapping[int, str], options: Options) -> list[Item]:
-    if "queue" not in body:
-        return []
-    # The first stands apart because it may be a question whose early steps were evicted.
-    first, second, last = body["queue"]
-    shown = (*entries.clipped(line, first - 1, first), *entries.clipped(line, max(first, second - 1), last))
-    trims = {
-        seq: (Trim(full, _cut(a), _cut(b), bare), tokens) for seq, full, a, b, bare, tokens in body.get("trims", ())
-    }
-    items = []
-    for entry in entries.read(sql, shown, entries.SPOKEN):
-        if entry.seq not in left_out:
-            message = Message.parse(entry.value)
-            trim, tokens = trims.get(entry.seq, (None, entry.tokens or 0))
-            items.append(
-                Item(entry.seq, entry.at, applied(message, trim) if trim else message, tokens, entry.key, trim)
-            )
-    placed = paired([item.message for item in items])
-    return [Item(0, 0, m, options.counter.message(m)) if index is None else items[index] for index, m in placed]
+def _stand_ins(items: Sequence[Item]) -> list[dict[str, Any]]:
+    found, after = [], 0
+    for item in items:
+        after = item.seq or after
+        if not item.seq:
+            found.append({"after": after, "tokens": item.tokens, "message": item.message.to_dict()})
+    return found
 
 
-def _block(sql: Sql, tape: Tape, whole: Line, seq: int, shared: bool) -> Block:
-    if shared:
-        user = tapes.find(sql, "user", tape.owner or "")
-        whole = lines.ancestry(sql, user) if user else ()
-    entry = entries.at_seq(sql, whole, seq)
-    return Block(**entry.value, seq=seq) if entry and entry.kind == "block" else Block(_FORGOTTEN, 0)
-
-
-def _recalled(sql: Sql, own: Tape, conversation: str, seq: int, start: int, stop: int) -> Recalled:
-    tape = tapes.find(sql, "conversation", conversation)
-    # A forgotten conversation's name may have been taken since, even by another user.
-    entry = entries.at_seq(sql, lines.ancestry(sql, tape), seq) if tape and tape.scope == own.scope else None
-    if entry is None or entry.kind not in entries.SPOKEN:
-        return Recalled(0, conversation, seq, 0, 0, "unknown", _FORGOTTEN)
-    return Recalled(entry.at, conversation, seq, start, stop, entry.kind, text_of(entry)[start:stop])
+def _reference(found: Recalled, own: str) -> list[Any]:
+    elsewhere = [] if found.conversation == own else [found.conversation, checksum(found.text)]
+    return [found.seq, found.start, found.stop, *elsewhere]

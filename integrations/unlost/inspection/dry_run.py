@@ -1,0 +1,145 @@
+"""The prompt that a conversation would get now. The real assembly makes it, on a copy that is held in memory."""
+
+from contextlib import closing
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from unlost.inspection.past import Past
+from unlost.memory import wording
+from unlost.memory.assembly import Request, assemble
+from unlost.memory.context import Context, anatomy, typed_messages
+from unlost.memory.memory import DEFAULT_MAX_TOKENS
+from unlost.memory.options import Options
+from unlost.memory.recording import USUAL_SETTINGS, Record, describe
+from unlost.memory.services import Services
+from unlost.memory.tool_specs import NAMES
+from unlost.messages import Message
+from unlost.storage import entries, passages, tapes
+from unlost.storage.database import Database, Sql, marks
+from unlost.storage.entries import Span
+from unlost.storage.migrations import open_database
+from unlost.storage.tapes import Tape
+from unlost.tokens import TokenCounter, vocabulary
+from unlost.tokens.sources import DEFAULT_ENCODING, estimate
+
+_STORED = "stored"
+_COPIED = tuple(kind for kind in entries.KINDS if kind != "prompt")
+_SAMPLE = 200
+_SMALLEST = 50  # A Memory's least budget. One prompt may ask for less.
+
+
+class DryRun(NamedTuple):
+    context: Context
+    record: Record
+    assumptions: list[str]
+
+
+class _Options(Options):
+    @cached_property
+    def counted_by(self) -> str:
+        return _STORED  # The copy labels the app's counts so, which makes assembly trust them.
+
+
+def options_for(past: Past, max_tokens: int | None = None) -> tuple[Options, str]:
+    """The settings of the last recorded prompt, with no model, and a sentence on how tokens are counted."""
+    last = past.prompts[-1].record if past.prompts else Record(DEFAULT_MAX_TOKENS, {})
+    settings = {**USUAL_SETTINGS, "max_tokens": last.max_tokens, **last.settings}
+    if max_tokens:
+        settings["max_tokens"] = max(max_tokens, _SMALLEST)
+    counter, counting = _counter(past)
+    unused = dict.fromkeys(("summarizer", "embedder", "system", "timeout"))
+    return _Options(**settings, **unused, counter=counter, background=False), counting
+
+
+def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
+    options, counting = options_for(past, max_tokens)
+    last = past.prompts[-1].record if past.prompts else Record(DEFAULT_MAX_TOKENS, {})
+    system, guided = _app_system(past)
+    tools, reserved = last.tokens.get("tools", 0), last.tokens.get("reserved", 0)
+    # The schemas are not recorded. One bare name has their effect on assembly, and the reserve makes up their size.
+    stand_in = [{"name": min(NAMES)}] * guided
+    reserve = tools + reserved - (options.counter.prompt([], stand_in) - options.framing)
+    request = Request(None, system, stand_in, max_tokens or last.max_tokens, reserve, last.inline_system)
+    with closing(open_database(None)) as scratch:
+        for tape in database.read(partial(_needed, past, options)):
+            _copy(database, scratch, tape, _counted_by(past))
+        services = Services(scratch, options)
+        journal = services.journal("conversation", past.tape.name)
+        seen = journal.read()
+        context = assemble(services, journal, request)
+    layout, facts = anatomy(context)
+    facts = facts._replace(tools=tools, reserved=reserved)
+    source = "as given" if max_tokens else "that of the last recorded prompt" if past.prompts else "the default"
+    assumptions = [
+        f"The budget is {facts.limit} tokens, {source}.",
+        "Settings, system text and the size of tools are those of the last recorded prompt."
+        if past.prompts
+        else "No prompt is recorded, so the settings are the defaults, with no tools and no system text from the app.",
+        counting,
+        "No new question has come. Recall answers the last stored one, by words alone.",
+        "No room is held for passages or a recap.",
+    ]
+    if facts.evicted:
+        assumptions.append("This prompt needs an eviction. Its summary is extractive, as no summarizer was called.")
+    context = Context(typed_messages(context), layout, facts, options)
+    return DryRun(context, describe(seen, layout, facts, options), assumptions)
+
+
+def _counted_by(past: Past) -> str | None:
+    return past.entries[next(reversed(past.items))].counted_by if past.items else None
+
+
+def _counter(past: Past) -> tuple[TokenCounter, str]:
+    """The app's counter if its vocabulary is on disk. Nothing is downloaded."""
+    name, *prices = (_counted_by(past) or "").rsplit("/", 4)
+    if prices and vocabulary.on_disk(name):
+        framing, scale, image, file = prices
+        known = TokenCounter(name, margin=float(scale) - 1, image_tokens=int(image), file_tokens=int(file))
+        if known.prompt([]) == int(framing):
+            return known, f"Tokens are counted with {name}, as in the app."
+    near = TokenCounter(None if vocabulary.on_disk(DEFAULT_ENCODING) else estimate)
+    sample = [item for item in list(past.items.values())[-_SAMPLE:] if not item.message.attachments]
+    framing_too = near.prompt([]) * len(sample)
+    ours = sum(near.message(item.message) for item in sample) - framing_too
+    theirs = sum(item.tokens for item in sample) - framing_too
+    ratio = theirs / ours if min(ours, theirs) > 0 else 1.0
+    return (
+        TokenCounter(lambda text: round(near.text(text) * ratio)),
+        "The app's tokenizer is not at hand. Whole messages keep their stored counts, and other text is estimated.",
+    )
+
+
+def _app_system(past: Past) -> tuple[Message | None, bool]:
+    """The last recorded system text, less what assembly adds again, and whether it had the guide to the tools."""
+    system = past.layout(past.prompts[-1]).system if past.prompts else None
+    if system is None:
+        return None, False
+    text, guided = system.text, system.text.endswith(wording.GUIDE)
+    stored = [Message.parse(entry.value).text for entry in past.of_kind("system") if entry.seq < past.prompts[-1].seq]
+    for added in filter(None, [wording.GUIDE * guided, *reversed(stored)]):
+        if f"\n{text}".endswith(f"\n{added}"):
+            text = text.removesuffix(added).removesuffix("\n").removesuffix("\n")
+    return Message.of("system", text) if text else None, guided
+
+
+def _needed(past: Past, options: Options, sql: Sql) -> list[Tape]:
+    owned = tapes.owned_by(sql, past.tape.owner) if past.tape.owner else []
+    reached = [tape for tape in owned if tape.kind == "user" or options.recall_scope == "user"]
+    bases = filter(None, (tapes.by_id(sql, span.tape) for span in past.whole))
+    # Its own row is the one that the past was read to, whatever the app has added since.
+    return list({tape.id: tape for tape in (*reached, *bases, past.tape)}.values())
+
+
+def _copy(database: Database, scratch: Database, tape: Tape, counted_by: str | None) -> None:
+    kinds = ["block"] if tape.kind == "user" else _COPIED
+    held = database.read(lambda sql: list(entries.read(sql, (Span(tape.id, 0, tape.head),), kinds)))
+    held = [entry._replace(counted_by=_STORED) if entry.counted_by == counted_by else entry for entry in held]
+    indexed = database.read(lambda sql: passages.following(sql, tape, 0, 0 if tape.kind == "user" else tape.passages))
+
+    def write(sql: Sql) -> None:
+        # The tape's row comes last, so that these two leave its counters as they are.
+        entries.restore(sql, tape.id, held)
+        passages.add(sql, tape, indexed, tape.indexed)
+        sql.run(f"INSERT INTO unlost_tapes ({', '.join(Tape._fields)}) VALUES ({marks(tape)})", *tape)
+
+    scratch.write(write)

@@ -1,0 +1,81 @@
+"""One conversation, for a terminal. Whatever came from the database is made printable first."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from unlost.errors import ConfigurationError
+from unlost.inspection.dry_run import DryRun, options_for
+from unlost.inspection.listing import minute
+from unlost.inspection.past import Past
+from unlost.memory.context import shown_text, typed_messages
+from unlost.memory.display import counted, printable
+from unlost.memory.state import Anchor, Block, Eviction
+from unlost.storage import entries
+
+
+def standing(past: Past) -> str:
+    """What is stored: the blocks, the summary and the anchors."""
+    tape = past.tape
+    messages = sum(past.is_current(entry.seq) for entry in past.of_kind(*entries.MESSAGES))
+    user = f" of {printable(tape.owner)}" if tape.owner else ""
+    marks = [entry for entry in past.of_kind("anchor", "eviction") if past.is_current(entry.seq)]
+    anchors = [Anchor(**entry.value, seq=entry.seq) for entry in marks if entry.kind == "anchor"]
+    summary = Eviction(**marks[-1].value) if marks and marks[-1].kind == "eviction" else None
+    totals = (
+        counted(messages, "message"),
+        counted(len(past.prompts), "recorded prompt"),
+        counted(len(marks) - len(anchors), "eviction"),
+    )
+    return "\n\n".join(
+        [
+            f"Conversation {printable(tape.name)}{user}: {', '.join(totals)}",
+            _section("Blocks", _blocks(*past.blocks())),
+            _section("Summary", _summary(summary)),
+            _section("Anchors", _anchors(anchors)),
+        ]
+    )
+
+
+def current(run: DryRun) -> str:
+    assumed = _section("The dry run stored nothing and called no model. It assumes:", run.assumptions)
+    return f"Current prompt\n{run.context}\n\n{assumed}"
+
+
+def recorded(past: Past, number: int) -> str:
+    """A past prompt: its map, and then its messages in full."""
+    if not 1 <= number <= len(past.prompts):
+        choice = f"Give a number from 1 to {len(past.prompts)}." if past.prompts else "Leave out --prompt."
+        raise ConfigurationError(f"The conversation has {counted(len(past.prompts), 'recorded prompt')}. {choice}")
+    prompt = past.prompts[number - 1]
+    context = past.replay(prompt, options_for(past)[0])
+    texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(typed_messages(context))]
+    texts += [("question", context.query)] if context.query is not None else []
+    heading = f"Prompt {number} of {len(past.prompts)}, answered {minute(prompt.at)} UTC\n{context}"
+    return "\n\n".join([heading, *(_section(title, text.split("\n")) for title, text in texts)])
+
+
+def _section(title: str, lines: Iterable[str]) -> str:
+    return "\n".join([title, *([f"  {printable(line.expandtabs(4))}".rstrip() for line in lines] or ["  (none)"])])
+
+
+def _indented(text: str) -> list[str]:
+    return [f"  {line}" for line in text.split("\n")] if text else []
+
+
+def _blocks(blocks: Mapping[str, Block], shared: frozenset[str]) -> Iterator[str]:
+    for label, block in blocks.items():
+        rules = ", shared" * (label in shared) + ", read-only" * block.read_only
+        yield f"{label} (up to {block.limit} tokens{rules})"
+        yield from _indented(block.value)
+
+
+def _summary(summary: Eviction | None) -> Iterator[str]:
+    if summary:
+        yield f"messages up to {summary.through}, {entries.day(summary.first_at)} to {entries.day(summary.last_at)}"
+        yield from _indented(summary.text)
+
+
+def _anchors(anchors: Iterable[Anchor]) -> Iterator[str]:
+    for anchor in anchors:
+        name = "reset" if anchor.reset else f"handoff to {anchor.name}"
+        yield f"{name}, {minute(anchor.at)} UTC; the prompt starts after {anchor.after}"
+        yield from _indented(anchor.state)

@@ -1,0 +1,126 @@
+import json
+import random
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import unlost
+from tests.unlost.inspection.chats import assistant, call, past_of, replayed, result, trip, user
+from tests.unlost.inspection.stories import ACTIONS, Story
+from unlost.inspection.listing import conversation
+from unlost.inspection.past import Past
+from unlost.memory import hosting
+from unlost.memory.recording import Record
+from unlost.storage import entries
+
+
+def live_past(memory, name):
+    return memory._services.database.read(lambda sql: Past(sql, conversation(sql, name)))
+
+
+def outline(context):
+    """The tokens of one recalled passage are not recorded; only their sum is."""
+    return [(*vars(part).values(),) for part in context.parts if part.region != "recalled"], [
+        (part.origin, part.text) for part in context.parts if part.region == "recalled"
+    ]
+
+
+def check_replays(memory, story):
+    for name, prompts in story.prompts.items():
+        past = live_past(memory, name)
+        own = [again for again, prompt in zip(replayed(past), past.prompts, strict=True) if prompt.conversation == name]
+        for returned, again in zip(prompts, own, strict=True):
+            assert again.messages == returned.messages
+            assert (again.query, again.tokens, again.max_tokens) == (
+                returned.query,
+                returned.tokens,
+                returned.max_tokens,
+            )
+            assert outline(again) == outline(returned)
+            assert sum(part.tokens for part in returned.parts) == returned.tokens
+            assert all(part.tokens >= 0 for part in returned.parts)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([400, 700]), st.booleans(), st.sampled_from(["conversation", "user"]))
+def test_a_replayed_prompt_equals_the_one_that_was_returned(seed, budget, traffic, scope):
+    chance = random.Random(seed)
+    with unlost.Memory(max_tokens=budget, keep_tool_traffic=traffic, recall_scope=scope) as memory:
+        check_replays(memory, Story(memory, chance).play(chance.choices(ACTIONS, k=20)))
+
+
+def test_every_field_of_a_record_is_replayed_from_either_database(database, opened):
+    memory, chance = opened(database, max_tokens=700, recall_scope="user"), random.Random(1)
+    story = Story(memory, chance).play(chance.choices(ACTIONS, k=12))
+    story.play(["system", "anchor", *["chain"] * 8, "broken", "unanswered"])
+    story.chat.blocks.define("human", "Ada", shared=True)
+    story.chat.add(user("And?"), result("orphan", "?"), call("big"), result("big", "word " * 900))
+    story.answer(assistant("Long."))
+    chat = story.chat
+    story.prompts[chat.id].append(hosting.assemble(chat, hosting.Request("Well?", inline_system=True)))
+    chat.add(assistant("Yes."))
+    check_replays(memory, story)
+    records = [prompt.record for name in story.prompts for prompt in live_past(memory, name).prompts]
+    used = {field for record in records for field, value in record._asdict().items() if value}
+    assert used >= set(Record._fields) - {"summary_cut", "notice"}
+
+
+def test_region_sizes_are_those_of_a_tokenizer_that_inspect_lacks(tmp_path, opened):
+    _, prompts = trip(opened(tmp_path / "m.db", max_tokens=3000, tokenizer=len))
+    again = replayed(past_of(tmp_path / "m.db", "portugal-trip"))
+    assert [str(context).splitlines()[0] for context in again] == [str(context).splitlines()[0] for context in prompts]
+    assert "recalled" in str(again[-2]).splitlines()[0]
+
+
+def test_the_stored_form_of_a_record(opened):
+    memory = opened(max_tokens=500, tokenizer=len, recall=0.5, system="Be brief.")
+    chat = memory.conversation("c")
+    chat.blocks["human"] = "Ada"
+    chat.add(user("One"), assistant("Two"))
+    chat.context("Three")
+    chat.add(user("Three"))
+    chat.add(assistant("Four"))
+    line = live_past(memory, "c").line
+    entry = memory._services.database.read(lambda sql: entries.latest(sql, line, "prompt"))
+    assert json.loads(entry.body) == {
+        "max_tokens": 500,
+        "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 24},
+        "head": 3,
+        "system": live_past(memory, "c").entries[5].key,
+        "blocks": {"human": 1},
+        "queue": [[2, 3]],
+        "query": 4,
+        "settings": {"recall": 0.5},
+    }
+
+
+def test_a_summary_that_was_never_stored_is_in_the_record(opened):
+    def summarizer(prompt):
+        chat.handoff("elsewhere")
+        return "They talked."
+
+    memory = opened(max_tokens=300, summarizer=summarizer, recall=0)
+    chat = memory.conversation("c")
+    chat.add(*[say(f"Line {n} of a long talk about nothing.") for n in range(20) for say in (user, assistant)])
+    returned = chat.context("And?")
+    chat.add(assistant("Done."))
+    past = live_past(memory, "c")
+    assert not past.of_kind("eviction")
+    assert "They talked." in returned.messages[0]["content"]
+    assert replayed(past)[0].messages == returned.messages
+
+
+def test_a_passage_that_is_gone_is_not_mistaken_for_what_took_its_place(opened):
+    memory = opened(recall_scope="user")
+    memory.conversation("old", user="ada").add(user("My locker code is 4471."), assistant("Fine."))
+    chat = memory.conversation("new", user="ada")
+    chat.context("What is my locker code?")
+    chat.add(assistant("It is on file."))
+    assert "4471" in str(replayed(live_past(memory, "new"))[0].messages)
+
+    memory._services.database.write(lambda sql: sql.run("UPDATE unlost_tapes SET name = 'gone' WHERE name = 'old'"))
+    memory.conversation("old", user="ada").add(user("My favourite tea is jasmine."))
+    shown = str(replayed(live_past(memory, "new"))[0].messages)
+    assert "(forgotten)" in shown
+    assert "4471" not in shown
+    assert "favourite" not in shown
