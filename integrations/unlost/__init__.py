@@ -3,6 +3,7 @@
 from unlost.budget.shares import Budget
 from unlost.consolidation.function import consolidate
 from unlost.consolidation.wording import Wording
+from unlost.data.report import DataReport
 from unlost.errors import (
     BlockError,
     BudgetError,
@@ -38,6 +39,7 @@ __all__ = [
     "ContextPart",
     "Conversation",
     "CrossEncoderScorer",
+    "DataReport",
     "Hit",
     "Memory",
     "MessageError",

@@ -1,0 +1,1 @@
+"""Users' data as a whole: export, import, forgetting and reindexing."""

@@ -1,0 +1,120 @@
+"""Checks that an imported entry holds what the code that reads its kind relies on.
+
+A shape is a type, a function that tests a value, a tuple of alternatives, a list with a shape for each place, or a
+dict with a shape for each key.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from unlost.errors import MessageError
+from unlost.messages import Message
+from unlost.storage import entries
+from unlost.storage.entries import Entry
+
+_FIRST, _LAST = entries.to_stamp(datetime.min), entries.to_stamp(datetime.max)
+
+
+def natural(value: object) -> bool:
+    return type(value) is int and 0 <= value < 2**31
+
+
+def _stamp(value: object) -> bool:
+    return type(value) is int and _FIRST <= value <= _LAST
+
+
+def _each(shape: Any) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, list) and all(fits(item, shape) for item in value)
+
+
+def _values(shape: Any) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, dict) and all(fits([*item], [str, shape]) for item in value.items())
+
+
+def _partly(required: dict[str, Any], **optional: Any) -> Callable[[object], bool]:
+    return lambda value: (
+        isinstance(value, dict)
+        and fits(value, {**required, **{k: optional[k] for k in optional.keys() & value.keys()}})
+    )
+
+
+_NONE = type(None)
+_CUT = (_NONE, [natural, natural, str])
+_EVICTION = {
+    "through": natural,
+    "text": str,
+    "first_at": _stamp,
+    "last_at": _stamp,
+    "covered": natural,
+    "base": (str, _NONE),
+    "pinned": (natural, _NONE),
+}
+_SHAPES: dict[str, Any] = {
+    "eviction": _EVICTION,
+    "anchor": {"name": str, "state": str, "after": natural, "at": _stamp, "reset": bool},
+    "branch": {"to": natural},
+    "block": (_NONE, {"value": str, "limit": int, "read_only": bool}),
+    "document": {"text": str, "tags": _each(str)},
+    "warning": {"after": natural},
+    "end": {"how": lambda how: how in ("merged", "discarded")},
+    "erasure": object,
+}
+_PROMPT = _partly(  # See recording.Record.
+    {"max_tokens": int, "tokens": _values(int)},
+    **dict.fromkeys(("head", "start", "anchor", "unrecalled"), natural),
+    **dict.fromkeys(("evicted", "inline_system", "notice"), bool),
+    system=str,
+    blocks=_values(natural),
+    shared=_each(str),
+    summary=(natural, _EVICTION),
+    summary_cut=_CUT,
+    queue=_each([natural, natural]),
+    cuts=_each(
+        _partly({"seq": natural, "tokens": int, "full_tokens": int}, text=_CUT, arguments=_CUT, without_media=bool)
+    ),
+    stand_ins=_each({"after": natural, "tokens": int, "message": Message.parse}),
+    left_out=_values(_each(natural)),
+    recalled=_each(([natural, natural, natural], [natural, natural, natural, str, natural])),
+    query=(natural, str),
+    settings=dict,
+)
+_BACKWARD = {"eviction": ("through", "covered"), "anchor": ("after",), "branch": ("to",)}
+_KEYED = ("block", "document", "preamble")
+
+
+def damaged(what: str) -> MessageError:
+    return MessageError(f"{what} is missing or not as unlost writes it. Mend the line, or export again.")
+
+
+def fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, type):
+        return isinstance(value, shape)
+    if isinstance(shape, tuple):
+        return any(fits(value, option) for option in shape)
+    if isinstance(shape, list):
+        return isinstance(value, list) and len(value) == len(shape) and all(map(fits, value, shape))
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and value.keys() == shape.keys() and all(fits(value[k], shape[k]) for k in shape)
+    return bool(shape(value))
+
+
+def check(entry: Entry, value: Any) -> None:
+    if entry.kind in (*entries.MESSAGES, "preamble"):
+        usable = Message.parse(value).role == ("system" if entry.kind == "preamble" else entry.kind)
+    else:
+        usable = fits(value, _PROMPT if entry.kind == "prompt" else _SHAPES[entry.kind])
+    if not usable or any(value[field] >= entry.seq for field in _BACKWARD.get(entry.kind, ())):
+        raise damaged(f"the body of this {entry.kind} entry")
+    if entry.kind in _KEYED and not entry.key:
+        raise damaged(f"the key of this {entry.kind} entry")
+
+
+def references(entry: Entry, value: Any) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The earlier entries that a checked one names, each with the kinds that it may be of."""
+    if entry.kind == "eviction" and value["pinned"]:
+        yield value["pinned"], entries.SPOKEN
+    if entry.kind == "prompt":
+        for field, kind in (("anchor", "anchor"), ("summary", "eviction"), ("query", "user")):
+            if isinstance(seq := value.get(field), int) and seq:
+                yield seq, (kind,)

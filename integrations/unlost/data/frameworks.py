@@ -1,0 +1,87 @@
+"""Turns a framework's dump of a message into what its adapter would have stored. The framework is loaded on need.
+
+A dump is only ever data: the class that it names is looked up in a fixed table, and nothing in it is imported.
+"""
+
+import importlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unlost.errors import MessageError, UnlostError, needs
+from unlost.messages import Message
+
+_WHOLE = {"human": "Human", "ai": "AI", "system": "System", "tool": "Tool", "function": "Function", "chat": "Chat"}
+_TYPES = {
+    **{f"{name}Message": kind for kind, name in _WHOLE.items()},
+    **{f"{name}MessageChunk": f"{name}MessageChunk" for name in _WHOLE.values()},
+}
+"""For each LangChain class, the `type` of its dumps."""
+_WITH_ROLE = ("chat", "ChatMessageChunk")
+_ESCAPED = "__lc_escaped__"
+
+
+def langchain_fields(record: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]] | None:
+    """The type and fields of a message that `dumpd`, `messages_to_dict` or `model_dump` wrote."""
+    kind = record.get("type")
+    if "lc" in record and "role" not in record:
+        path, fields = record.get("id"), record.get("kwargs")
+        known = _TYPES.get(str(path[-1])) if isinstance(path, list) and path else None
+        if kind != "constructor" or known is None or not isinstance(fields, dict):
+            raise MessageError("this LangChain object is not one of its standard messages. Dump the messages alone.")
+        return known, _unescaped(fields)
+    if kind not in _TYPES.values() or ("role" in record and kind not in _WITH_ROLE):
+        return None
+    if isinstance(record.get("data"), dict):
+        return str(kind), record["data"]
+    return (str(kind), record) if "content" in record and ("role" in record) == (kind in _WITH_ROLE) else None
+
+
+def from_langchain(kind: str, fields: Mapping[str, Any]) -> Message:
+    with needs("A LangChain dump", extra="langchain"):
+        convert = importlib.import_module("langchain_unlost.convert")
+        messages = importlib.import_module("langchain_core.messages")
+    with _reading("langchain-core"):
+        message: Message = convert.to_core(messages.messages_from_dict([{"type": kind, "data": dict(fields)}])[0])
+    return message
+
+
+def from_llama_index(record: Mapping[str, Any]) -> Message:
+    with needs("A LlamaIndex dump", extra="llama-index"):
+        convert = importlib.import_module("llama_index_unlost.convert")
+    with _reading("llama-index-core"):
+        blocks, content = record.get("blocks") or [], record.get("content")
+        if not blocks and content is not None:
+            blocks = [{"block_type": "text", "text": content}]
+        # Validation would refuse a file that is not on this machine, and add legacy images a second time.
+        without_paths = [{key: value for key, value in block.items() if key != "path"} for block in blocks]
+        built = convert.ChatMessage(role=record["role"], blocks=without_paths)
+        built.additional_kwargs = dict(record.get("additional_kwargs") or {})
+        for block, dumped in zip(built.blocks, blocks, strict=True):
+            if dumped.get("path"):
+                block.path = Path(dumped["path"])
+        message: Message = convert.to_core(built)
+    return message
+
+
+@contextmanager
+def _reading(package: str) -> Iterator[None]:
+    try:
+        yield
+    except UnlostError:
+        raise
+    except Exception as error:  # Its text would quote the message.
+        raise MessageError(
+            f"{package} cannot read this message ({type(error).__name__}). Mend it, or upgrade {package} if a newer "
+            "version wrote it."
+        ) from None
+
+
+def _unescaped(value: Any) -> Any:
+    """`dumpd` wraps a plain dict that could be taken for one of its own objects."""
+    if isinstance(value, list):
+        return [_unescaped(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return value[_ESCAPED] if value.keys() == {_ESCAPED} else {key: _unescaped(item) for key, item in value.items()}

@@ -1,0 +1,124 @@
+"""The lines of an export: a header, each tape followed by its entries, and a closing count."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from unlost.data import bodies
+from unlost.errors import MessageError
+from unlost.memory.state import digest
+from unlost.messages import Message
+from unlost.quoting import encodable
+from unlost.records import MAX_NESTING
+from unlost.storage import codec, entries
+from unlost.storage.entries import Entry
+from unlost.storage.tapes import Tape, TapeKind, checked_name
+
+VERSION = 1
+
+_MAX_KEY = 512
+_OPTIONAL = ("key", "source", "digest", "counted_by", "tokens")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Heading(NamedTuple):
+    """What an export says of a tape. Ids belong to one database, so a fork names its base."""
+
+    kind: TapeKind
+    name: str
+    owner: str | None
+    base: str | None
+    base_seq: int
+
+
+def header() -> str:
+    return _encode({"unlost": "export", "version": VERSION})
+
+
+def closing(tapes: int, count: int) -> str:
+    return _encode({"unlost": "end", "tapes": tapes, "entries": count})
+
+
+def tape_line(tape: Tape, base: str | None) -> str:
+    fork = {} if base is None else {"base": base, "base_seq": tape.base_seq}
+    return _encode({"unlost": "tape", "kind": tape.kind, "name": tape.name, "user": tape.owner, **fork})
+
+
+def entry_line(entry: Entry) -> str:
+    """The body goes out as it is stored, so that an object whose class is not loaded here keeps its name."""
+    fields = {"seq": entry.seq, "kind": entry.kind, "at": entries.from_stamp(entry.at).isoformat()}
+    fields.update((name, value) for name in _OPTIONAL if (value := getattr(entry, name)) is not None)
+    if _too_deep_to_read(entry.body):
+        return _encode({**fields, "body_json": entry.body})
+    return f'{_encode(fields)[:-1]},"body":{entry.body}}}'
+
+
+def marker(record: object) -> object:
+    """What a line that is not an entry is: "export", "tape" or "end"."""
+    return record.get("unlost") if isinstance(record, dict) else None
+
+
+def check_header(record: Mapping[str, Any]) -> None:
+    if record.get("version") != VERSION:
+        raise MessageError(f"this unlost reads exports of version {VERSION}, and this is another. Upgrade unlost.")
+
+
+def read_heading(record: Mapping[str, Any]) -> Heading:
+    kind, name = record.get("kind"), checked_name(record.get("name"), "the tape's name")
+    owner, base = (None if record.get(key) is None else checked_name(record[key], key) for key in ("user", "base"))
+    base_seq = record.get("base_seq", 0)
+    usable = kind == "conversation" or (kind == "user" and owner == name and base is None)
+    if not usable or not bodies.fits(base_seq, bodies.natural) or (base_seq and base is None):
+        raise bodies.damaged("a tape's kind, user or base")
+    return Heading("user" if kind == "user" else "conversation", name, owner, base, base_seq)
+
+
+def read_entry(record: Any) -> tuple[Entry, Any]:
+    """The entry that a line stands for, and its value."""
+    if not isinstance(record, dict) or record.get("kind") not in entries.KINDS:
+        raise bodies.damaged("the entry's kind")
+    if not bodies.fits(record.get("seq"), bodies.natural):
+        raise bodies.damaged("the entry's seq")
+    optional = {name: record.get(name) for name in _OPTIONAL}
+    for name, given in optional.items():
+        if given is not None and not (bodies.fits(given, bodies.natural) if name == "tokens" else _storable(given)):
+            raise bodies.damaged(f"the entry's {name}")
+    body, value = _body(record)
+    entry = Entry(record["seq"], record["kind"], _stamp(record.get("at")), body, **optional)
+    bodies.check(entry, value)
+    if entry.kind in entries.MESSAGES and (said := digest(Message.parse(value))) != entry.digest:
+        entry = entry._replace(digest=said, counted_by=None, tokens=None)  # It was edited, so it is counted again.
+    return entry, value
+
+
+def _body(record: Mapping[str, Any]) -> tuple[str, Any]:
+    try:
+        text = _encode(json.loads(record["body_json"]) if "body_json" in record else record["body"])
+        value = codec.loads(text)
+    except Exception:  # Each tagged kind's reader fails in its own way.
+        raise bodies.damaged("the entry's body") from None
+    within_limits = codec.dumps(value)
+    return text if encodable(text) == text else within_limits, value
+
+
+def _stamp(text: Any) -> int:
+    try:
+        return entries.to_stamp(datetime.fromisoformat(text.replace("Z", "+00:00")))
+    except (AttributeError, ValueError):
+        raise bodies.damaged("the entry's time (at)") from None
+
+
+def _storable(text: object) -> bool:
+    return isinstance(text, str) and len(text) <= _MAX_KEY and "\0" not in text and encodable(text) == text
+
+
+def _too_deep_to_read(body: str) -> bool:
+    """A tagged value takes up to three levels of JSON for one of its own, which can pass the reader's limit."""
+    if codec.MAX_DEPTH + 2 * body.count('"$unlost"') < MAX_NESTING - 2:
+        return False
+    level = [json.loads(body)]
+    for _ in range(MAX_NESTING - 2):
+        children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
+        level = [child for child in children if isinstance(child, dict | list)]
+    return bool(level)

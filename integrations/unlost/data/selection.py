@@ -1,0 +1,48 @@
+"""Which tapes a conversation's or a user's id stands for."""
+
+from unlost.errors import ConfigurationError
+from unlost.storage import entries, tapes
+from unlost.storage.database import Sql
+from unlost.storage.entries import Span
+from unlost.storage.tapes import Tape
+
+
+def checked(conversation: object, user: object) -> tuple[str | None, str | None]:
+    return (
+        None if conversation is None else tapes.checked_name(conversation, "The conversation's id"),
+        None if user is None else tapes.checked_name(user, "The user"),
+    )
+
+
+def selected(sql: Sql, conversation: str | None, user: str | None) -> list[Tape]:
+    """A conversation and its forks, or else a user's tapes, or else all. A base comes before its forks."""
+    if conversation is not None:
+        tape = tapes.find(sql, "conversation", conversation)
+        if tape is None or user not in (None, tape.owner):
+            whose = "" if user is None else f" of the user {user!r}"
+            raise ConfigurationError(
+                f"There is no conversation {conversation!r}{whose}. Check the id against `unlost inspect` or "
+                "Memory.conversations()."
+            )
+        family = [tape]
+        for member in family:
+            family.extend(tapes.forks_of(sql, member.id))
+        return family
+    if user is None:
+        return tapes.every(sql)
+    if owned := tapes.owned_by(sql, user):
+        return owned
+    raise ConfigurationError(f"Nothing is stored for the user {user!r}. Check the id against `unlost inspect`.")
+
+
+def names(chosen: list[Tape]) -> tuple[str, ...]:
+    return tuple(tape.name for tape in chosen if tape.kind == "conversation")
+
+
+def own(tape: Tape) -> tuple[Span]:
+    """The entries that a tape does not inherit."""
+    return (Span(tape.id, tape.base_seq, tape.head),)
+
+
+def message_count(sql: Sql, chosen: list[Tape]) -> int:
+    return sum(entries.count(sql, own(tape), entries.MESSAGES) for tape in chosen)
