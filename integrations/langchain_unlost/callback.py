@@ -6,7 +6,6 @@ What PromptHook does is not a documented contract of LangChain's, so each model 
 import logging
 from collections import deque
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -29,16 +28,18 @@ _NO_TURNS = (
 _REMEMBERED = 4096
 
 
-class ConsolidationCallback(Consolidating, PromptHook):
+class _CheckedHook(PromptHook):
+    def __init__(self) -> None:
+        super().__init__()
+        self._ledger = _Ledger()
+
+
+class ConsolidationCallback(Consolidating, _CheckedHook):
     """Restates the user's earlier turns in the prompt of a chain. The settings are those of `unlost.consolidate`.
 
     Pass it in a chain's config as `{"callbacks": [callback]}`. For a model that is called with no chat prompt
     template, use `with_callbacks(model, callback)`.
     """
-
-    @cached_property
-    def _ledger(self) -> "_Ledger":
-        return _Ledger()
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         if _NO_TEMPLATE not in self._ledger.warned and not all(map(self._ledger.has, messages)):

@@ -60,6 +60,9 @@ class _ChainWithMemory(Runnable[Any, Any]):
         own = self._chain.config_specs
         return get_unique_config_specs([*own, *(spec for spec in _SPECS if all(spec.id != s.id for s in own))])
 
+    def get_graph(self, config: RunnableConfig | None = None) -> Any:
+        return self._chain.get_graph(config)
+
     @property
     def InputType(self) -> Any:
         return dict[str, Any] if self._host.tools is None else self._chain.InputType
@@ -69,7 +72,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         return self._chain.OutputType
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        def body(given: Any, config: RunnableConfig) -> Any:
+        def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = Turn(self._host, given, config)
             output = turn.attempts.call(lambda request: self._chain.invoke(*request, **kwargs))
             turn.finish(output)
@@ -78,7 +81,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         return self._call_with_config(body, input, config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        async def body(given: Any, config: RunnableConfig) -> Any:
+        async def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = Turn(self._host, given, config)
             output = await turn.attempts.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
             await shielded(turn.finish, output)
@@ -96,7 +99,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         return self.atransform(once(), config, **kwargs)
 
     def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
-        def body(given: Iterator[Any], config: RunnableConfig) -> Iterator[Any]:
+        def body(given: Iterator[Any], run_manager: Any, config: RunnableConfig) -> Iterator[Any]:
             turn, chunks, complete = Turn(self._host, joined(list(given)), config), [], False
             try:
                 for chunk in turn.attempts.stream(lambda request: self._chain.stream(*request, **kwargs)):
@@ -111,7 +114,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
     def atransform(
         self, input: AsyncIterator[Any], config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
-        async def body(given: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[Any]:
+        async def body(given: AsyncIterator[Any], run_manager: Any, config: RunnableConfig) -> AsyncIterator[Any]:
             turn, chunks, complete = Turn(self._host, joined([part async for part in given]), config), [], False
             try:
                 stream = turn.attempts.astream(lambda request: self._chain.astream(*request, **kwargs))

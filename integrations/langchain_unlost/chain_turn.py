@@ -12,7 +12,7 @@ from langchain_unlost.convert import all_from_core, all_to_core, to_core
 from langchain_unlost.prompt_hook import FittingHook
 from langchain_unlost.replies import joined, partial_reply_in, question_in, reply_in
 from langchain_unlost.retrying import Attempts, Witness, with_handlers
-from langchain_unlost.stage import QUESTION
+from langchain_unlost.stage import BUDGET, QUESTION
 from langchain_unlost.templates import TemplateRun
 from langchain_unlost.threads import EVENT, conversation_of
 from langchain_unlost.tracing import report
@@ -106,7 +106,8 @@ class Turn:
         # A Budget is for the whole prompt, and only the template knows what it puts around the history.
         budget = hosting.options_of(self._chat).budget
         hooks = [FittingHook(budget, keys.history_key)] if budget else []
-        config = patch_config(with_handlers(self._config, self._reader, *hooks), configurable={QUESTION: context.query})
+        config = with_handlers(self._config, self._reader, *hooks)
+        config = patch_config(config, configurable={QUESTION: context.query, BUDGET: budget})
         return {**self._inputs, keys.input_key: question, keys.history_key: all_from_core(history)}, config
 
     def _begin(self) -> hosting.Request:

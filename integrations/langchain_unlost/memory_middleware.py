@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any
 
@@ -13,7 +12,8 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.managed.base import ManagedValue
 
 from langchain_unlost.agent_requests import schemas_of, stage_for, system_of, waiting, with_prompt, with_waiting
-from langchain_unlost.convert import all_from_core, is_summary, to_core
+from langchain_unlost.agent_state import Recorder
+from langchain_unlost.convert import all_from_core, to_core
 from langchain_unlost.retrying import Attempts, shielded
 from langchain_unlost.threads import EVENT, checked, conversation_of
 from langchain_unlost.tools import memory_tools
@@ -21,12 +21,10 @@ from langchain_unlost.tracing import report
 from unlost import ConfigurationError, Context, Conversation, Memory
 from unlost.calls import offload
 from unlost.memory import hosting
-from unlost.messages import Message
 
 logger = logging.getLogger("unlost")
 
 _CHECKPOINTER = "__pregel_checkpointer"
-_REMEMBERED_RUNS = 4096
 
 
 class _NoneWaiting(ManagedValue[tuple[()]]):
@@ -57,7 +55,7 @@ class MemoryMiddleware(AgentMiddleware):
         if not isinstance(tools, bool):
             raise ConfigurationError("MemoryMiddleware: tools is True or False. Give other tools to create_agent.")
         self.tools = memory_tools(memory) if tools else []
-        self._begun: deque[tuple[str, str | None]] = deque(maxlen=_REMEMBERED_RUNS)
+        self._recorder = Recorder()
         self._warned = False
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
@@ -107,19 +105,10 @@ class MemoryMiddleware(AgentMiddleware):
     def _store(self, state: Sequence[BaseMessage], config: RunnableConfig) -> tuple[Conversation, list[str]]:
         """Store what is new in the state. Returns the conversation, and the ids that tell this run from others."""
         chat = conversation_of(self._memory, config)
-        messages, keys = _offered(state)
-        if config.get("configurable", {}).get(_CHECKPOINTER):  # The state is the history, wherever it has travelled.
-            hosting.sync(chat, messages, keys)
-            return chat, []
-        asked = next((i for i in reversed(range(len(messages))) if messages[i].role == "user"), None)
-        run = (chat.id, None if asked is None else keys[asked])
-        if asked is not None and asked + 1 < len(messages) and run in self._begun:
-            # Runs may share a conversation, so after its first call a run only adds.
-            hosting.sync(chat, messages[asked + 1 :], keys[asked + 1 :], branch=False)
-        else:
-            hosting.sync(chat, messages, keys)
-            self._begun.appendleft(run)
-        return chat, [key for key in keys[asked:] if key]
+        if not config.get("configurable", {}).get(_CHECKPOINTER):
+            return chat, self._recorder.store_run(chat, state)
+        self._recorder.store_history(chat, state)
+        return chat, []
 
     def _notice_edits(self, request: ModelRequest) -> None:
         """The agent itself adds results for invalid calls, so tool messages are not compared."""
@@ -146,16 +135,3 @@ def _config(runtime: Any) -> RunnableConfig:
             "Python 3.11 or newer, or call the agent with invoke or stream."
         )
     return {"configurable": {"thread_id": runtime.execution_info.thread_id, _CHECKPOINTER: True}}
-
-
-def _offered(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:
-    """The state less another middleware's summary, and less a question that was sent again after a failure."""
-    messages: list[Message] = []
-    keys: list[str | None] = []
-    for original in state:
-        message = to_core(original)
-        again = message.role == "user" and messages and messages[-1].to_dict() == message.to_dict()
-        if not again and not is_summary(original):
-            messages.append(message)
-            keys.append(original.id)
-    return messages, keys

@@ -7,7 +7,6 @@ chat prompt template has just made.
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -26,13 +25,13 @@ class PromptHook(BaseCallbackHandler, ABC):
     run_inline = True
     raise_error = True
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: dict[UUID, TemplateRun] = {}
+
     @abstractmethod
     def _formatted(self, run: TemplateRun, value: Any) -> None:
         """Called with each value that a prompt template makes. It may block."""
-
-    @cached_property
-    def _running(self) -> dict[UUID, TemplateRun]:
-        return {}
 
     def on_chain_start(self, serialized: dict[str, Any] | None, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if kwargs.get("run_type") == "prompt":
@@ -63,6 +62,7 @@ class FittingHook(PromptHook):
     """Fits each prompt that is given the history to a budget."""
 
     def __init__(self, budget: Budget, history_key: str) -> None:
+        super().__init__()
         self._budget = budget
         self._history_key = history_key
 

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import from_core, is_summary, to_core
 from langchain_unlost.tracing import report
+from unlost.budget.handover import find_note
 from unlost.budget.overflow import smaller_limit
 from unlost.budget.pipeline import Prepared, prepare
 from unlost.budget.shares import Budget
@@ -21,8 +22,9 @@ from unlost.quoting import quote
 from unlost.tokens import Tokenizer
 
 EVENT = "unlost.consolidation"
+# The keys in `configurable` under which `with_memory` leaves the user's bare words, and memory's Budget.
 QUESTION = "__unlost_question"
-"""The key in `configurable` under which `with_memory` leaves the user's bare words."""
+BUDGET = "__unlost_budget"
 
 
 class Consolidating:
@@ -42,6 +44,7 @@ class Consolidating:
         budget: Budget | None = None,
         tokenizer: Tokenizer = None,
     ) -> None:
+        super().__init__()
         self._policy = Consolidator(
             strategy,
             when=when,
@@ -77,12 +80,16 @@ class Stage:
     def build(self, overflow: Exception | None = None) -> list[BaseMessage]:
         """The messages to send; fewer after an overflow. Those that did not change are the same objects."""
         given = [_spoken_or_quoted(message) for message in self.messages]
+        handed = self.config.get("configurable", {})
+        budget = self.budget
+        if not (budget or any(policy.budget for policy in self.policies)) and handed.get(BUDGET) and find_note(given):
+            budget = handed[BUDGET]
         self._last = prepared = prepare(
             given,
             self.policies,
-            budget=self.budget,
+            budget=budget,
             tools=self.tools,
-            question=self.question or self.config.get("configurable", {}).get(QUESTION),
+            question=self.question or handed.get(QUESTION),
             examples=self.examples,
             limit=smaller_limit(overflow, self._last.tokens) if overflow and self._last else None,
             passages_in_system=self.passages_in_system,

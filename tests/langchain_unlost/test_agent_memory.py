@@ -2,8 +2,11 @@ import asyncio
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
@@ -44,11 +47,9 @@ either = pytest.mark.parametrize("saved", [True, False], ids=["checkpointer", "n
 TOOL_TURN = ["Fare?", "", "120 euros", REPLY]
 
 
-def agent_for(model, memory, *others, saved=True, tools=(fare,), **settings):
+def agent_for(model, memory, *others, saved=True, tools=(fare,), **options):
     middleware = [MemoryMiddleware(memory), *others]
-    return create_agent(
-        model, tools, middleware=middleware, checkpointer=InMemorySaver() if saved else None, **settings
-    )
+    return create_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver() if saved else None, **options)
 
 
 def ask(question):
@@ -291,3 +292,25 @@ def test_bad_input_names_the_fix(run, memory, chat):
         run(agent_for(RecordingModel(), memory, system_prompt="Be brief. " * 400), ask("One"), thread())
     with pytest.raises(unlost.ConfigurationError, match="Pass the Memory itself"):
         MemoryMiddleware(chat)
+
+
+@settings(max_examples=6)
+@example([("edit", 0), ("travel", 1)])
+@given(st.lists(st.tuples(st.sampled_from(["ask", "ask", "fail", "travel", "edit"]), st.integers(0, 9)), max_size=8))
+def test_the_tape_follows_the_state_through_any_edits(steps):
+    replies, memory = [], unlost.Memory()
+    agent = agent_for(RecordingModel(script=lambda sent: in_turn(*replies)(sent)), memory, tools=())
+    visited = []
+    for number, (step, pick) in enumerate([*[("ask", 0)] * 4, *steps]):
+        if step == "fail":
+            replies.append(RuntimeError("down"))
+            with pytest.raises(RuntimeError):
+                agent.invoke(ask(f"Q{number}"), thread())
+            replies.clear()
+        elif step == "edit":
+            questions = [message for message in agent.get_state(thread()).values["messages"] if message.type == "human"]
+            edited = HumanMessage(f"Edit{number}", id=questions[pick % len(questions)].id)
+            agent.update_state(thread(), {"messages": [edited]})
+        state = agent.invoke(ask(f"Q{number}"), visited[pick % len(visited)] if step == "travel" else thread())
+        visited.append(agent.get_state(thread()).config)
+        assert said(memory.conversation("t")) == [words for words, _ in groupby(map(text, state["messages"]))]

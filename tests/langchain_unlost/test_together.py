@@ -61,7 +61,7 @@ def test_a_rag_chain(place, attach, strategy, memory, chat):
         chain.invoke({"input": question}, {**thread(), "callbacks": [callback] * (attach == "outside")})
         words = split(text(model.sent[-1][-1]))[1]
         assert question in words and model.shown.count("PASSAGE0 ") == 1 and "SUMMARY" not in words
-        assert number == 0 or (f"Note {number - 1}:" in words) == (attach != "nowhere")
+        assert number == 0 or (words.count("Note ") > 1) == (attach != "nowhere")
     check(model, chat)
 
 
