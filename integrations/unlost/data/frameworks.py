@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from unlost.errors import MessageError, UnlostError, needs
 from unlost.messages import Message
 
@@ -72,9 +74,10 @@ def _reading(package: str) -> Iterator[None]:
     except UnlostError:
         raise
     except Exception as error:  # Its text would quote the message.
+        place = error.errors()[0]["loc"] if isinstance(error, ValidationError) else ()
+        what = f"the {place[0]} of this message" if place else f"this message ({type(error).__name__})"
         raise MessageError(
-            f"{package} cannot read this message ({type(error).__name__}). Mend it, or upgrade {package} if a newer "
-            "version wrote it."
+            f"{package} cannot read {what}. Mend it, or upgrade {package} if a newer version wrote it."
         ) from None
 
 

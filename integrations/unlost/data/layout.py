@@ -60,7 +60,9 @@ def marker(record: object) -> object:
 
 
 def check_header(record: Mapping[str, Any]) -> None:
-    if record.get("version") != VERSION:
+    if not isinstance(record.get("version"), int | float):
+        raise bodies.damaged("the export's version")
+    if record["version"] != VERSION:
         raise MessageError(f"this unlost reads exports of version {VERSION}, and this is another. Upgrade unlost.")
 
 
