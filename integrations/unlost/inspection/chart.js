@@ -36,7 +36,7 @@ function drawChart(selected) {
     let below = 0;
     pen.globalAlpha = prompt.assumes ? 0.5 : 1;
     prompt.tokens.forEach((tokens, region) => {
-      box(data.colours[regions[region]], left, y(below + tokens), wide - gap, y(below) - y(below + tokens));
+      if (tokens) box(data.colours[regions[region]], left, y(below + tokens), wide - gap, y(below) - y(below + tokens));
       below += tokens;
     });
     pen.globalAlpha = 1;

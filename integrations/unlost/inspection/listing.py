@@ -23,7 +23,7 @@ def listing(sql: Sql) -> str:
         messages = sum(counts.get((id, kind), 0) for kind in entries.MESSAGES)
         if tape.base_id is not None or (id, "branch") in counts:
             messages = entries.count(sql, lines.current(sql, tape), entries.MESSAGES)
-        stamps = [newest[id, kind] for kind in entries.MESSAGES if (id, kind) in newest]
+        stamps = [newest[id, kind] for kind in entries.SPOKEN if (id, kind) in newest]
         base = known.get(tape.base_id or 0)
         note = f"{'closed ' * ((id, 'end') in counts)}fork of {printable(base.name)}" if base else ""
         numbers = map(str, (messages, counts.get((id, "prompt"), 0), counts.get((id, "eviction"), 0)))

@@ -112,15 +112,21 @@ function reveal(region, seq) {
   (node.querySelector("mark") ?? node).scrollIntoView({ block: "nearest" });
 }
 
+/** Whether what was sought is in the summary, or in the part of the message that the prompt showed. */
+function survival(message, region, shown) {
+  if (shown === undefined || !holds(message.folded ?? "", view.words)) return "";
+  const whole = shown.includes(message.text.trim()), there = holds(folded(shown), view.words);
+  if (region !== "summary") return whole ? "" : ` Your words are ${there ? "" : "not "}in the part that was shown.`;
+  if (whole) return " The summary has its text.";
+  return there ? " Your words are in the summary, perhaps from another message." : " Your words are not in the summary.";
+}
+
 function resultNode(message) {
   const { fate, why, region, shown } = fateOf(message, prompts[view.index]);
-  const where = region === "summary" ? "the summary" : "the part that was shown";
-  const byWords = shown !== undefined && shown !== message.text && holds(message.folded ?? "", view.words);
-  const words = byWords ? ` Your words are ${holds(folded(shown), view.words) ? "" : "not "}in ${where}.` : "";
   const origin = [`${message.role} #${message.seq}`, message.conversation, moment(message.at)].filter(Boolean).join(" · ");
   const badge = coloured(element("span", "badge", fate), FATE_COLOURS[fate] ?? data.colours[region]);
   const node = element("li", "result", element("div", "", badge, element("span", "quiet", origin)), textNode(excerpt(message.text)));
-  const actions = element("div", "quiet", element("span", "why", why + words), " ");
+  const actions = element("div", "quiet", element("span", "why", why + survival(message, region, shown)), " ");
   if (region) actions.append(link("Show in the prompt", () => reveal(region, message.seq)));
   node.append(actions);
   node.dataset.seq = message.seq;

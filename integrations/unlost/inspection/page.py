@@ -54,7 +54,7 @@ def page(past: Past, run: DryRun | None) -> str:
 def page_data(past: Past, run: DryRun | None) -> dict[str, Any]:
     builder = _Builder(past)
     prompts = [
-        builder.prompt(prompt.record, past.layout(prompt), prompt.seq) | {"at": prompt.at // 1_000_000}
+        builder.prompt(prompt.record, past.layout(prompt), prompt.seq) | {"at": past.answered_at(prompt) // 1_000_000}
         for prompt in past.prompts
     ]
     if run:

@@ -65,6 +65,11 @@ class Past:
     def of_kind(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.kind in kinds]
 
+    def answered_at(self, prompt: Prompt) -> int:
+        """The date of the reply that a prompt was stored with, which the app may have set."""
+        reply = self.items.get(prompt.seq + 1)
+        return reply.at if reply else prompt.at
+
     def names(self, seq: int) -> list[str]:
         """The conversations, of this one and its bases, in which `seq` means the same entry as here."""
         return [name for span, name in zip(self.whole, self._names, strict=True) if seq <= span.through]

@@ -49,7 +49,7 @@ def recorded(past: Past, number: int) -> str:
     context = past.replay(prompt, options_for(past)[0])
     texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(typed_messages(context))]
     texts += [("question", context.query)] if context.query is not None else []
-    heading = f"Prompt {number} of {len(past.prompts)}, answered {minute(prompt.at)} UTC\n{context}"
+    heading = f"Prompt {number} of {len(past.prompts)}, answered {minute(past.answered_at(prompt))} UTC\n{context}"
     return "\n\n".join([heading, *(_section(title, text.split("\n")) for title, text in texts)])
 
 

@@ -105,18 +105,24 @@ class Context:
         return self._facts.regions or region_tokens(self._layout, self._facts, self._options)
 
     def _shown(self) -> Iterator[ContextPart]:
-        position, role = -1, ""
-        for piece in pieces(self._layout):
+        position, role, laid_out = -1, "", pieces(self._layout)
+        # A replayed prompt may have had another tokenizer, so a region's last piece takes what is left of its total.
+        left = dict(self._regions)
+        left["filler"] = left.get("filler", 0) - sum(item.tokens for item in self._layout.items if not item.seq)
+        last = {piece.region: piece for piece in laid_out}
+        for piece in laid_out:
             position += piece.message.role != role or role == "tool"
             role = piece.message.role
-            yield from self._describe(piece, position)
+            if piece.item:
+                tokens = piece.item.tokens
+            else:
+                rest = left.get(piece.region, 0)
+                tokens = rest if piece is last[piece.region] else min(rest, cost(piece.message, self._options))
+                left[piece.region] = rest - tokens
+            yield from self._describe(piece, position, tokens)
 
-    def _describe(self, piece: Piece, position: int) -> Iterator[ContextPart]:
+    def _describe(self, piece: Piece, position: int, tokens: int) -> Iterator[ContextPart]:
         layout, (region, message, item) = self._layout, piece
-        if item or region == "filler":
-            tokens = item.tokens if item else cost(message, self._options)
-        else:
-            tokens = self._regions.get(region, 0)
         text = shown_text(message)
         if item and item.seq:
             reason = f"shortened from {item.trim.full_tokens} tokens" if item.trim else ""

@@ -71,6 +71,11 @@ TRIP = [
 """An invented conversation. Its hotels and restaurants do not exist."""
 
 
+def quarters(text):
+    """A tokenizer that counts alike whether or not a vocabulary is installed."""
+    return len(text) // 4
+
+
 def user(text):
     return {"role": "user", "content": text}
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 import tiktoken.load
 
-from tests.unlost.inspection.chats import TRIP, assistant, past_of, trip, user
+from tests.unlost.inspection.chats import TRIP, assistant, past_of, quarters, trip, user
 from unlost.cli.main import main
 from unlost.inspection.dry_run import dry_run
 from unlost.storage.database import Sql
@@ -27,7 +27,7 @@ def inspect(capsys):
 
 @pytest.fixture
 def stored(tmp_path, opened):
-    memory = opened(tmp_path / "chat.db", max_tokens=700)
+    memory = opened(tmp_path / "chat.db", max_tokens=800, tokenizer=quarters)
     trip(memory)
     memory.close()
     return tmp_path / "chat.db"
@@ -160,12 +160,13 @@ def test_a_dry_run_keeps_the_counts_of_a_tokenizer_that_it_lacks(tmp_path, opene
     assert "tokenizer is not at hand" in run.assumptions[2]
 
 
-def test_it_downloads_no_vocabulary(stored, inspect, monkeypatch):
+def test_it_downloads_no_vocabulary(tmp_path, opened, inspect, monkeypatch):
+    opened(tmp_path / "m.db").conversation("c").add(user("Hello"))
     asked = []
     monkeypatch.setattr(vocabulary, "_folders", lambda: iter(()))
     monkeypatch.setattr(vocabulary, "load", asked.append)
     monkeypatch.setattr(tiktoken.load, "read_file", asked.append)
-    assert "other text is estimated" in inspect(stored, "portugal-trip")
+    assert "other text is estimated" in inspect(tmp_path / "m.db", "c")
     assert asked == []
 
 

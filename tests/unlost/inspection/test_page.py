@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.unlost.inspection.chats import assistant, call, result, trip, user
+from tests.unlost.inspection.chats import assistant, call, quarters, result, trip, user
 from tests.unlost.inspection.stories import ACTIONS, Story
 from unlost.cli.main import main
 from unlost.memory.context import shown_text
@@ -34,7 +34,7 @@ def tab():
 
 @pytest.fixture
 def memory(tmp_path, opened):
-    return opened(tmp_path / "m.db", max_tokens=700)
+    return opened(tmp_path / "m.db", max_tokens=800, tokenizer=quarters)
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_the_page_shows_each_prompt_as_it_was_returned(tmp_path, opened, show):
         return [(role, character) for role, text in marks for character in "".join(text.split())]
 
     chance = random.Random(1)
-    story = Story(opened(tmp_path / "m.db", max_tokens=700, recall_scope="user"), chance)
+    story = Story(opened(tmp_path / "m.db", max_tokens=700, tokenizer=quarters, recall_scope="user"), chance)
     story.play(chance.choices([action for action in ACTIONS if action != "fork"], k=25))
     story.play(["unanswered", "fork", "chain", "turn"])
     for name, prompts in story.prompts.items():
@@ -137,7 +137,7 @@ def test_the_keyboard_and_the_chart_choose_a_prompt(memory, show):
     for key, number in [("End", 30), ("Home", 1), ("ArrowRight", 2), ("j", 3), ("k", 2), ("e", first_eviction)]:
         page.keyboard.press(key)
         assert page.get_attribute("#chart", "aria-valuenow") == str(number)
-    assert f"{prompts[first_eviction - 1].tokens} of 700 tokens" in page.inner_text("#facts")
+    assert f"{prompts[first_eviction - 1].tokens} of 800 tokens" in page.inner_text("#facts")
     assert "were just evicted" in page.inner_text("#facts")
     page.keyboard.type("/jk")
     assert page.input_value("#search") == "jk"

@@ -1,11 +1,12 @@
 import json
 import random
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unlost
-from tests.unlost.inspection.chats import assistant, call, past_of, replayed, result, trip, user
+from tests.unlost.inspection.chats import assistant, call, past_of, quarters, replayed, result, trip, user
 from tests.unlost.inspection.stories import ACTIONS, Story
 from unlost.inspection.listing import conversation
 from unlost.inspection.past import Past
@@ -19,10 +20,8 @@ def live_past(memory, name):
 
 
 def outline(context):
-    """The tokens of one recalled passage are not recorded; only their sum is."""
-    return [(*vars(part).values(),) for part in context.parts if part.region != "recalled"], [
-        (part.origin, part.text) for part in context.parts if part.region == "recalled"
-    ]
+    """Of recalled passages and fillers, only the sum of the tokens is recorded."""
+    return [replace(part, tokens=0) if part.region in ("recalled", "filler") else part for part in context.parts]
 
 
 def check_replays(memory, story):
@@ -38,6 +37,7 @@ def check_replays(memory, story):
             )
             assert outline(again) == outline(returned)
             assert sum(part.tokens for part in returned.parts) == returned.tokens
+            assert sum(part.tokens for part in again.parts) == returned.tokens
             assert all(part.tokens >= 0 for part in returned.parts)
 
 
@@ -50,7 +50,7 @@ def test_a_replayed_prompt_equals_the_one_that_was_returned(seed, budget, traffi
 
 
 def test_every_field_of_a_record_is_replayed_from_either_database(database, opened):
-    memory, chance = opened(database, max_tokens=700, recall_scope="user"), random.Random(1)
+    memory, chance = opened(database, max_tokens=700, tokenizer=quarters, recall_scope="user"), random.Random(1)
     story = Story(memory, chance).play(chance.choices(ACTIONS, k=12))
     story.play(["system", "anchor", *["chain"] * 8, "broken", "unanswered"])
     story.chat.blocks.define("human", "Ada", shared=True)
@@ -59,10 +59,16 @@ def test_every_field_of_a_record_is_replayed_from_either_database(database, open
     chat = story.chat
     story.prompts[chat.id].append(hosting.assemble(chat, hosting.Request("Well?", inline_system=True)))
     chat.add(assistant("Yes."))
+    story.play(["anchor"])
+    for _ in range(40):  # Through a warning and an eviction, to a question that leaves the summary little room.
+        story.prompts[chat.id].append(chat.context("More?", tools=chat.tools()[:1]))
+        chat.add(user("More?"), assistant(f"The {story.text(5)} costs {chance.randrange(999)} euros."))
+    story.prompts[chat.id].append(chat.context("why " * 540))
+    chat.add(assistant("Because."))
     check_replays(memory, story)
     records = [prompt.record for name in story.prompts for prompt in live_past(memory, name).prompts]
     used = {field for record in records for field, value in record._asdict().items() if value}
-    assert used >= set(Record._fields) - {"summary_cut", "notice"}
+    assert used == set(Record._fields)
 
 
 def test_region_sizes_are_those_of_a_tokenizer_that_inspect_lacks(tmp_path, opened):
@@ -110,15 +116,17 @@ def test_a_summary_that_was_never_stored_is_in_the_record(opened):
     assert replayed(past)[0].messages == returned.messages
 
 
-def test_a_passage_that_is_gone_is_not_mistaken_for_what_took_its_place(opened):
+def test_what_was_forgotten_is_gone_and_not_mistaken_for_what_took_its_place(opened):
     memory = opened(recall_scope="user")
-    memory.conversation("old", user="ada").add(user("My locker code is 4471."), assistant("Fine."))
+    old = memory.conversation("old", user="ada")
+    old.add(user("My locker code is 4471."), assistant("Fine."))
+    old.blocks.define("human", "Locker 4471", shared=True)
     chat = memory.conversation("new", user="ada")
     chat.context("What is my locker code?")
     chat.add(assistant("It is on file."))
-    assert "4471" in str(replayed(live_past(memory, "new"))[0].messages)
+    assert str(replayed(live_past(memory, "new"))[0].messages).count("4471") == 2
 
-    memory._services.database.write(lambda sql: sql.run("UPDATE unlost_tapes SET name = 'gone' WHERE name = 'old'"))
+    memory.forget(conversation="old")
     memory.conversation("old", user="ada").add(user("My favourite tea is jasmine."))
     shown = str(replayed(live_past(memory, "new"))[0].messages)
     assert "(forgotten)" in shown
