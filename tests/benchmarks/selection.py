@@ -1,4 +1,4 @@
-"""How often selection keeps the right passage, in what share of the tokens, and how its own cost grows.
+"""How often selection keeps the right passage, and in what share of the tokens.
 
 python -m tests.benchmarks.selection nq-open-oracle.jsonl.gz [--locomo FOLDER]
 """
@@ -6,7 +6,6 @@ python -m tests.benchmarks.selection nq-open-oracle.jsonl.gz [--locomo FOLDER]
 import argparse
 import json
 import random
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,23 +110,6 @@ def trimming_table(questions):
     return table([f"Trimmed to half ({len(questions)} passages)", "Answer kept, %"], rows)
 
 
-def cost_table(corpus):
-    boilerplate = " ".join(word for word in corpus[0].page_content.split() if word.isalpha())
-    letters = [" ".join(filter(str.isalpha, document.page_content.split()[:14])) for document in corpus]
-    inputs = {"distinct": corpus, "sharing boilerplate": [Document(f"{boilerplate} {own}") for own in letters]}
-    reranker, rows = HeadTailReranker(max_tokens=2000), []
-    for name, documents in inputs.items():
-        small, large = (min(seconds(reranker, documents[:count]) for _ in range(5)) for count in (100, 1000))
-        rows.append([name, f"{1000 * small:.0f}", f"{1000 * large:.0f}", f"{large / small:.1f}"])
-    return table(["Passages", "100, CPU ms", "1,000, CPU ms", "Ratio"], rows)
-
-
-def seconds(reranker, documents):
-    start = time.process_time()
-    reranker.invoke(documents)
-    return time.process_time() - start
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="nq-open-oracle.jsonl.gz, from nelson-liu/lost-in-the-middle")
@@ -147,7 +129,7 @@ def main():
         sets["Chunks of one conversation"] = random.Random(0).sample(cases, min(count // 2, len(cases)))
     rows = [row for name, cases in sets.items() for row in selection_rows(name, cases, scorer)]
     header = ["Candidates", "Selection", "Kept when a candidate, %", "Kept overall, %", "Tokens, %"]
-    print("", table(header, rows), trimming_table(questions[:count]), cost_table(corpus), sep="\n\n")
+    print("", table(header, rows), trimming_table(questions[:count]), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ def reindex(services: Services) -> DataReport:
     consequence = "The text index is rebuilt. Reindex again, or the app replaces the vectors as it searches."
     with _loudly(consequence), reachable_vectors(services) as vectors:
         if vectors:
-            vectors.drop()
             vectors.purge()
+            vectors.drop()
             vectors.catch_up(indexed)
     dropped = vectors is not None and services.options.embedder is None
     notes = ("With no embedder the vectors were dropped. The app makes them again as it searches.",) * dropped

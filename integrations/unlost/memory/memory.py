@@ -103,7 +103,10 @@ class Memory:
         return self
 
     def conversation(self, id: str, user: str | None = None) -> Conversation:
-        """Open a conversation, new or stored. One that has a user cannot be opened for another."""
+        """Open a conversation, new or stored. One that has a user cannot be opened for another.
+
+        With a `user` this reads the database, and the first time writes to it.
+        """
         owner = None if user is None else tapes.checked_name(user, "The user")
         journal = self._services.journal("conversation", tapes.checked_name(id, "The conversation's id"), owner)
         if owner is not None and journal.read().tape is None:

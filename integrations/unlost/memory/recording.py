@@ -71,11 +71,12 @@ def record(
     """The entries that record a prompt built from `seen`, to be appended to `now` after `before`."""
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id):
         return []
+    query = _question(layout.query, now, before)
+    if seen.tape is None and isinstance(query, str):
+        return []  # Nothing ties it to this tape: the one that it was for may have been forgotten since.
     preamble = layout.system and _preamble(layout.system)
     added = [preamble] if preamble and preamble.key != now.preamble else []
-    described = describe(seen, layout, facts, options)._replace(
-        system=preamble and preamble.key, query=_question(layout.query, now, before)
-    )
+    described = describe(seen, layout, facts, options)._replace(system=preamble and preamble.key, query=query)
     required = described._fields[:2]
     body = {name: value for name, value in described._asdict().items() if value or value == "" or name in required}
     return [*added, Entry.new("prompt", body)]

@@ -59,8 +59,8 @@ class Vectors:
     def catch_up(self, within: Sequence[Tape], most: float = math.inf) -> None:
         if self._embedder is None:
             return
-        self.purge()
         name, model = self._collection()
+        self.purge()
         with self._connection.client() as client:
             marks = client.retrieve(name, [_point(tape, 0) for tape in within]) if within else []
         progress = {mark.payload["key"]: mark.payload["done"] for mark in marks}
@@ -75,8 +75,8 @@ class Vectors:
     def purge(self) -> None:
         """Remove the vectors of tapes that were forgotten or indexed anew, whichever process did that."""
         keys = [key for (key,) in self._database.read(lambda sql: sql.rows("SELECT index_key FROM unlost_purges"))]
-        if keys:
-            self._remove(keys)
+        # An index with no collection of this database may be the wrong one, so the list is kept for the right one.
+        if keys and self._remove(keys):
             rows = [(key,) for key in keys]
             self._database.write(lambda sql: sql.many("DELETE FROM unlost_purges WHERE index_key = ?", rows))
 
@@ -179,11 +179,13 @@ class Vectors:
     def _collections(self, client: Any) -> list[str]:
         return sorted(c.name for c in client.get_collections().collections if c.name.startswith(self._prefix))
 
-    def _remove(self, keys: list[str]) -> None:
+    def _remove(self, keys: list[str]) -> list[str]:
+        """Returns the collections that were searched for them."""
         selector = self._models.FilterSelector(filter=self._models.Filter(must=[self._among("key", keys)]))
         with self._connection.client() as client:
-            for name in self._collections(client):
+            for name in (names := self._collections(client)):
                 client.delete(name, selector)
+        return names
 
     def _among(self, field: str, values: Sequence[str]) -> Any:
         return self._models.FieldCondition(key=field, match=self._models.MatchAny(any=list(values)))

@@ -166,3 +166,13 @@ def test_a_conversation_belongs_to_one_user(memory):
     assert memory.conversations("ada") == ["c"]
     with pytest.raises(unlost.ConfigurationError, match="another user"):
         memory.conversation("c", user="eve")
+
+
+def test_a_late_reply_does_not_bring_back_a_forgotten_first_question(opened, database, chat, tmp_path):
+    chat.context("About the quokka?")
+    chat.add(user("About the quokka?"))
+    other = opened(database)
+    other.forget(conversation="c")
+    chat.add(assistant("Late."))
+    other.export(tmp_path / "all.jsonl")
+    assert "quokka" not in (tmp_path / "all.jsonl").read_text()
