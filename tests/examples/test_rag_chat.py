@@ -30,8 +30,14 @@ def test_resumes_after_a_restart_in_either_framework(run, folder):
         third = run("rag_chat", server, ["Who am I?"], folder, "--conversation", "another")
     assert "Resuming after 2 messages." in second.out and "Resuming" not in first.out + third.out
     assert "I am Ada." in shown(server.requests[1]) and "Hello, Ada." in shown(server.requests[1])
-    assert "I am Ada." in server.requests[1]["messages"][-1]["content"], "the recap restates it"
     assert "Ada" not in shown(server.requests[2])
+
+
+def test_a_refinement_gets_a_recap_and_a_new_question_none(run, framework, folder):
+    lines = ["How do parcels go?", "when do I get a refund", "Only for Norway."]
+    with OpenAIServer() as server:
+        run("rag_chat", server, lines, folder, "--framework", framework)
+    assert [lines[0] in request["messages"][-1]["content"] for request in server.requests[1:]] == [False, True]
 
 
 def test_indexes_again_only_when_the_text_has_changed(run, framework, folder):
