@@ -3,6 +3,7 @@
 None of them credits text that merely echoes the user, or a value beside the one that it replaced.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -40,7 +41,7 @@ def scorer_for(task: Task) -> Score:
 
 def _by_answer(task: Task) -> Score:
     answer = task.record.get("answer")
-    if task.family == "math" or _is_number(answer):
+    if task.family == "math" or _is_number(answer) or (isinstance(answer, str) and "\n####" in answer):
         return partial(_final_number, task, _expected_number(task, answer))
     values = list(answer.values()) if isinstance(answer, Mapping) else _listed(answer)
     if not values or not all(map(_is_value, values)):
@@ -150,4 +151,6 @@ def _is_number(value: object) -> bool:
 
 
 def _is_value(value: object) -> bool:
-    return isinstance(value, str | int | float) and bool(_words(value).strip())
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, str | int) and bool(_words(value).strip())

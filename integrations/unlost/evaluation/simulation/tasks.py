@@ -1,6 +1,7 @@
 """A sharded task, and how one is read from a record in the paper's format or from a user's own."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,8 +69,8 @@ def _task(record: object, number: int, origin: str) -> Task:
         raise MessageError('the last shard has a "reply", but that turn is the one that is scored. Remove it.')
     return Task(
         id=str(number if record.get("task_id") is None else record["task_id"]),
-        family=_text(record, "task") or "custom",
-        kind=_text(record, "kind") or "plain",
+        family=_label(record, "task") or "custom",
+        kind=_label(record, "kind") or "plain",
         system=_text(record, "system"),
         question=_text(record, "question"),
         shards=shards,
@@ -92,6 +93,11 @@ def _shard(shard: object) -> Shard:
     if text is None:
         raise MessageError('a shard has no text. Write each as "the words" or as {"shard": "the words"}.')
     return Shard(text, _text(fields, "reply"))
+
+
+def _label(fields: Mapping[str, Any], name: str) -> str:
+    """Labels choose scorers and group results, so "Math " is "math"."""
+    return unicodedata.normalize("NFKC", _text(fields, name) or "").strip().rstrip(".").casefold()
 
 
 def _text(fields: Mapping[str, Any], name: str) -> str | None:

@@ -91,6 +91,12 @@ def test_numbers(reply, expected):
     assert score(MATH, reply) == expected
 
 
+@pytest.mark.parametrize("fields", [{"task": " Math.", "answer": "1200"}, {"task": "gsm8k"}])
+def test_math_is_recognised_under_other_labels(fields):
+    assert score(MATH | fields, "So 1200.") == 1
+    assert score(MATH | fields, "Not 1200 but 7.") == 0
+
+
 @given(st.sampled_from([FACTS, CALL, MATH]), st.text() | st.text("name=guests\"'(),:4.-# \n"))
 def test_any_reply_gets_a_share(task, reply):
     assert 0 <= score(task, reply) <= 1
@@ -104,6 +110,7 @@ def test_any_reply_gets_a_share(task, reply):
         {"answer": ["a", ""]},
         {"answer": {"a": [1]}},
         {"answer": float("nan")},
+        {"answer": {"a": float("inf")}},
         {"answer": "2 or 3", "task": "math"},
         {"answer": "a", "stale": ["b"]},
         {"answer": "a", "stale": {"b": "c"}},
