@@ -86,7 +86,8 @@ def shortened(text: str, max_tokens: int, counter: TokenCounter) -> str:
 def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, counter: TokenCounter) -> str:
     """The statements as a list of at most `max_tokens`.
 
-    If they do not all fit, the first stays, as it usually sets the task, and then as many of the newest as fit.
+    If they do not all fit, the newest stays, as it overrides the others; then the first, as it usually sets the task;
+    then the rest, newest first.
     """
     said = [statement for statement in statements if statement.text]
     overhead = counter.text(fill(phrases.item, text="") + phrases.separator)
@@ -106,17 +107,18 @@ def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, c
     while allowed > 0:
         room = allowed - counter.text(gap + phrases.separator)
         largest = max(_level(sizes, room), room // min(len(said), 3), min(room, 2 * _SMALLEST_CUT))
-        first = item(0, largest)
-        room -= counter.text(first + phrases.separator)
-        newest: list[str] = []
-        for index in range(len(said) - 1, 0, -1):
-            if not (text := item(index, min(room, largest))):
+        kept: dict[int, str] = {}
+        for index in dict.fromkeys([len(said) - 1, 0, *range(len(said) - 2, 0, -1)]):
+            if text := item(index, min(room, largest)):
+                kept[index] = text
+                room -= counter.text(text + phrases.separator)
+            elif index:
                 break
-            newest.append(text)
-            room -= counter.text(text + phrases.separator)
-        if not first and not newest:
+        if not kept:
             break
-        items = [first or gap, *([gap] if first and len(newest) < len(said) - 1 else []), *reversed(newest)]
+        items = [kept[index] for index in sorted(kept)]
+        if len(kept) < len(said):
+            items.insert(int(0 in kept), gap)
         excess = counter.text(phrases.separator.join(items)) - max_tokens
         if excess <= 0:
             return phrases.separator.join(items)

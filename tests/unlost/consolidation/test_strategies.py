@@ -243,3 +243,14 @@ def test_braces_and_backslashes_stay_text(strategy):
     shards = [r"Use {current} and \1 and {0}.", "Then {earlier} {text} {messages} {"]
     last = text(run(chat(shards), strategy)[-1])
     assert [last.count(shard) for shard in shards] == [1, 1]
+
+
+@each_plain_strategy
+def test_under_any_cap_no_statement_outlasts_the_newest(strategy):
+    notes = [f"Note{number} " + "word " * 50 + "end." for number in range(4)]
+    seen = set()
+    for cap in range(30, 300, 9):
+        forget_prompts()
+        sent = text(consolidate(chat(notes), strategy, max_tokens=cap)[-1])
+        seen.add(tuple(number for number in range(3) if f"Note{number}" in sent))
+    assert seen - {()} == {(2,), (0, 2), (0, 1, 2)}
