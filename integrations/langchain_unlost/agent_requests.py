@@ -6,11 +6,12 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage, SystemMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import ensure_config, patch_config
 
 from langchain_unlost.convert import to_core
 from langchain_unlost.runnables import schemas
-from langchain_unlost.stage import Stage
+from langchain_unlost.stage import BUDGET, Stage
+from unlost import Budget
 from unlost.consolidation.policy import Consolidator
 
 WAITING = "unlost_waiting"
@@ -40,8 +41,14 @@ def waiting(request: ModelRequest) -> tuple[Consolidator, ...] | None:
     return state.get(WAITING)
 
 
-def with_waiting(request: ModelRequest, policies: tuple[Consolidator, ...] | None) -> ModelRequest:
+def with_waiting(request: ModelRequest, policies: tuple[Consolidator, ...]) -> ModelRequest:
     state: Any = {**request.state, WAITING: policies}
+    return replace(request, state=state)
+
+
+def past_memory(request: ModelRequest, budget: Budget | None) -> ModelRequest:
+    """The request once memory has had it: consolidation need wait no longer, and keeps to memory's budget."""
+    state: Any = {**request.state, WAITING: None, BUDGET: budget}
     return replace(request, state=state)
 
 
@@ -54,4 +61,6 @@ def schemas_of(request: ModelRequest) -> list[Mapping[str, Any]]:
 
 def stage_for(request: ModelRequest, policies: Sequence[Consolidator]) -> Stage:
     prompt = [*system_of(request), *request.messages]
-    return Stage(prompt, policies, ensure_config(), tools=schemas_of(request), passages_in_system=False)
+    state: Mapping[str, Any] = request.state
+    config = patch_config(ensure_config(), configurable={BUDGET: state.get(BUDGET)})
+    return Stage(prompt, policies, config, tools=schemas_of(request), passages_in_system=False)

@@ -12,8 +12,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import ChatPromptValue
 
 from langchain_unlost.prompt_hook import PromptHook, prepare_in_place
-from langchain_unlost.stage import Consolidating
 from langchain_unlost.templates import TemplateRun, user_texts
+from unlost.consolidation.plugin import Consolidating
 
 logger = logging.getLogger("unlost")
 

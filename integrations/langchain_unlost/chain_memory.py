@@ -34,15 +34,19 @@ def with_memory(
     Args:
         chain: a runnable that takes a dict. One that begins with a chat model is sent the whole prompt instead.
         input_key: the input's key for the question: a string, a message or a list of messages.
-        history_key: the key under which the chain is given the history, for its MessagesPlaceholder.
+        history_key: the key under which the chain is given the history, for its MessagesPlaceholder. If it is also
+            the `input_key`, that one placeholder is given the history and the question.
         output_key: the reply's key, if the output is a dict. By default a usual one, such as "answer" or "output".
     """
     if not isinstance(chain, Runnable):
         raise ConfigurationError(
             f"with_memory takes a chain first, not a {type(chain).__name__}. Call it as with_memory(chain, memory)."
         )
-    if input_key == history_key:
-        raise ConfigurationError("with_memory: input_key and history_key are the same. Give each a name of its own.")
+    if input_key == "messages" and input_key in getattr(chain, "channels", ()):
+        raise ConfigurationError(
+            "with_memory cannot tell a graph's reply from the rest of its messages. For an agent, use "
+            "MemoryMiddleware. In your own graph, put with_memory around the node's model or chain."
+        )
     keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key)
     tools = bound_schemas(chain) if models_in(chain) else None
     return _ChainWithMemory(chain, Host(checked(memory, "with_memory"), keys, tools))

@@ -14,8 +14,8 @@ from langchain_unlost.replies import joined, partial_reply_in, question_in, repl
 from langchain_unlost.retrying import Attempts, Witness, with_handlers
 from langchain_unlost.stage import BUDGET, QUESTION
 from langchain_unlost.templates import TemplateRun
-from langchain_unlost.threads import EVENT, conversation_of
-from langchain_unlost.tracing import report
+from langchain_unlost.threads import conversation_of
+from langchain_unlost.tracing import report_context
 from unlost import ConfigurationError, Context, Conversation, Memory
 from unlost.memory import hosting
 from unlost.messages import Message
@@ -28,6 +28,11 @@ class Keys(Settings, title="with_memory"):
     input_key: str
     history_key: str
     output_key: str | None
+
+    @property
+    def shared(self) -> bool:
+        """Whether one placeholder takes the history and the question."""
+        return self.input_key == self.history_key
 
 
 @dataclass
@@ -52,12 +57,13 @@ class Turn:
         if not isinstance(given, Mapping) and host.tools is None:
             raise ConfigurationError(
                 f"This chain has to be given its history in a dict, and the input is a {type(given).__name__}. "
-                f"Call it with {{{host.keys.input_key!r}: ...}}."
+                f"Call it with {{{host.keys.input_key!r}: ...}}. If it begins with a retriever or a passthrough of the "
+                f"question, put itemgetter({host.keys.input_key!r}) there, and pass on {host.keys.history_key!r} too."
             )
         self._host, self._config = host, config
         self._inputs: Mapping[str, Any] = given if isinstance(given, Mapping) else {host.keys.input_key: given}
         self._question = question_in(self._inputs, host.keys.input_key)
-        self._as_query = isinstance(self._question, str) and host.tools is None
+        self._as_query = isinstance(self._question, str) and host.tools is None and not host.keys.shared
         self._reader = _Reader(host.keys.history_key)
         self.attempts = Attempts(self._build, self._reader)
 
@@ -68,8 +74,9 @@ class Turn:
             if not self._reader.found:
                 logger.warning(
                     "with_memory passed the history as %r, and no model was sent it. Add a MessagesPlaceholder of "
-                    "that name to the prompt, or name the prompt's own with history_key=.",
+                    "that name to the prompt, or name the prompt's own with history_key=%s.",
                     self._host.keys.history_key,
+                    repr(self._reader.likely_key) if self._reader.likely_key else "",
                 )
 
     def finish_stream(self, chunks: Sequence[Any], complete: bool) -> None:
@@ -89,7 +96,7 @@ class Turn:
         else:
             self._request = hosting.shrunk(self._request, self._context, overflow) or self._request
         self._context = context = hosting.assemble(self._chat, self._request)
-        report(EVENT, context, context.to_dict, self._config)
+        report_context(context, self._config)
         prompt, keys = hosting.typed_messages(context), self._host.keys
         if self._host.tools is not None:
             return all_from_core(prompt), with_handlers(self._config, self._reader)
@@ -97,6 +104,8 @@ class Turn:
         question: Any
         if self._as_query:
             history, question = prompt, context.query
+        elif keys.shared:
+            history, question = prompt, None
         else:
             asked = max((i for i, message in enumerate(prompt) if message.role == "user"), default=0)
             history, current = prompt[:asked], all_from_core(prompt[asked:])
@@ -114,7 +123,7 @@ class Turn:
         """A question in words waits for its reply. Messages are stored now, so that the core can cut and pair them."""
         listed = self._question if isinstance(self._question, list | tuple) else [self._question]
         messages = [to_core(message) for message in listed]
-        if history := self._inputs.get(self._host.keys.history_key):
+        if not self._host.keys.shared and (history := self._inputs.get(self._host.keys.history_key)):
             hosting.sync(self._chat, all_to_core(history), whole=True)
         if self._as_query:
             return hosting.Request(query=str(self._question), inline_system=True)
@@ -123,17 +132,30 @@ class Turn:
 
 
 class _Reader(Witness):
-    """Also notices whether any model is sent the history."""
+    """Also notices whether any model is sent the history, and which key the prompt may have meant for it."""
 
+    raise_error = True
     sought = ""
+    likely_key = ""
     found: bool | None = None
 
     def __init__(self, history_key: str) -> None:
         self._history_key = history_key
 
     def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> None:
-        if self.sought and kwargs.get("run_type") == "prompt":
-            self.found = self.found or TemplateRun.of(serialized, inputs).uses(self._history_key)
+        if kwargs.get("run_type") != "prompt":
+            return
+        run = TemplateRun.of(serialized, inputs)
+        used = run.uses(self._history_key)
+        if self.sought:
+            self.found = self.found or used
+        if not used and run.unfilled:
+            self.likely_key = name = run.unfilled[0]
+            if run.requires(name):  # The template is about to raise a KeyError that does not name the fix.
+                raise ConfigurationError(
+                    f"The prompt needs {name!r}, and with_memory passes the history as {self._history_key!r}. If that "
+                    f"is the history's place, set history_key={name!r}. Otherwise add it to the input."
+                )
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         if self.sought:

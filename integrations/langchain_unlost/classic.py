@@ -10,6 +10,7 @@ from langchain_unlost.history import TieredChatMessageHistory, prompt_before
 from langchain_unlost.replies import question_in, reply_in
 from langchain_unlost.retrying import shielded
 from langchain_unlost.templates import QUESTION_KEYS
+from langchain_unlost.threads import checked_chat
 from unlost import Conversation
 from unlost.calls import offload
 from unlost.settings import validating
@@ -43,6 +44,7 @@ class TieredMemory(BaseMemory):
     return_messages: bool = False
 
     def __init__(self, chat: Conversation, **settings: Any) -> None:
+        checked_chat(chat, "TieredMemory")
         with validating("TieredMemory"):
             super().__init__(**{"chat": chat, **settings})
 

@@ -6,7 +6,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 
 from langchain_unlost.agent_requests import stage_for, waiting, with_prompt, with_waiting
 from langchain_unlost.retrying import Attempts
-from langchain_unlost.stage import Consolidating
+from unlost.consolidation.plugin import Consolidating
 
 
 class ConsolidationMiddleware(Consolidating, AgentMiddleware):

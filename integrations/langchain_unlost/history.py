@@ -8,13 +8,12 @@ from langchain_core.runnables import ensure_config
 
 from langchain_unlost.convert import all_from_core, all_to_core
 from langchain_unlost.retrying import shielded
-from langchain_unlost.threads import EVENT
-from langchain_unlost.tracing import report
-from unlost import ConfigurationError, Conversation
+from langchain_unlost.threads import checked_chat
+from langchain_unlost.tracing import report_context
+from unlost import Conversation
+from unlost.budget.shares import QUESTION_SHARE
 from unlost.calls import offload
 from unlost.memory import hosting
-
-_QUESTION_SHARE = 0.1
 
 
 class TieredChatMessageHistory(BaseChatMessageHistory):
@@ -25,9 +24,7 @@ class TieredChatMessageHistory(BaseChatMessageHistory):
     """
 
     def __init__(self, chat: Conversation) -> None:
-        if not isinstance(chat, Conversation):
-            raise ConfigurationError(f"chat is a {type(chat).__name__}. Pass memory.conversation(session_id).")
-        self.chat = chat
+        self.chat = checked_chat(chat, "TieredChatMessageHistory")
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
@@ -51,7 +48,7 @@ def prompt_before(chat: Conversation, question: str | None) -> list[BaseMessage]
     """The history for a template that adds its own system message and the question, if that is not stored yet."""
     reserve = 0
     if question is None and hosting.unanswered(chat) is None:
-        question, reserve = "", int(hosting.options_of(chat).max_tokens * _QUESTION_SHARE)
+        question, reserve = "", int(hosting.options_of(chat).max_tokens * QUESTION_SHARE)
     context = hosting.assemble(chat, hosting.Request(query=question, reserve=reserve, inline_system=True))
-    report(EVENT, context, context.to_dict, ensure_config())
+    report_context(context, ensure_config())
     return all_from_core(hosting.typed_messages(context))

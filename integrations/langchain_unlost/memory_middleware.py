@@ -11,13 +11,13 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.managed.base import ManagedValue
 
-from langchain_unlost.agent_requests import schemas_of, stage_for, system_of, waiting, with_prompt, with_waiting
+from langchain_unlost.agent_requests import past_memory, schemas_of, stage_for, system_of, waiting, with_prompt
 from langchain_unlost.agent_state import Recorder
 from langchain_unlost.convert import all_from_core, to_core
 from langchain_unlost.retrying import Attempts, shielded
-from langchain_unlost.threads import EVENT, checked, conversation_of
+from langchain_unlost.threads import checked, conversation_of
 from langchain_unlost.tools import memory_tools
-from langchain_unlost.tracing import report
+from langchain_unlost.tracing import report_context
 from unlost import ConfigurationError, Context, Conversation, Memory
 from unlost.calls import offload
 from unlost.memory import hosting
@@ -96,8 +96,9 @@ class MemoryMiddleware(AgentMiddleware):
                 asked = hosting.shrunk(asked, context, overflow) or asked
             context = hosting.assemble(chat, asked)
             tried.append((chat, asked, context))
-            report(EVENT, context, context.to_dict, config)
-            result = with_prompt(with_waiting(request, None), all_from_core(hosting.typed_messages(context)))
+            report_context(context, config)
+            budget = None if overflow else hosting.options_of(chat).budget  # A retry keeps to its lower limit.
+            result = with_prompt(past_memory(request, budget), all_from_core(hosting.typed_messages(context)))
             return with_prompt(result, stage_for(result, policies).build()) if policies else result
 
         return Attempts(build)

@@ -13,10 +13,11 @@ from langchain_unlost.convert import to_core
 from langchain_unlost.runnables import models_in, replace_models
 from langchain_unlost.wrapper import unwrapped
 from unlost import Budget, ConfigurationError
+from unlost.budget.shares import model_budget
 from unlost.calls import call
 
 
-def summarizer_from(model: Runnable[Any, Any]) -> Callable[[str], str]:
+def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:
     """Make a `summarizer=` or a `rewriter=` of a model. Its tokens never show in the user's stream."""
     if not isinstance(model, Runnable):
         raise ConfigurationError(
@@ -32,7 +33,7 @@ def summarizer_from(model: Runnable[Any, Any]) -> Callable[[str], str]:
     return summarize
 
 
-def embedder_from(embeddings: Embeddings) -> Callable[[list[str]], list[list[float]]]:
+def embedder_from(embeddings: Embeddings, /) -> Callable[[list[str]], list[list[float]]]:
     """Make an `embedder=` of LangChain embeddings."""
     if not callable(getattr(embeddings, "embed_documents", None)):
         raise ConfigurationError(
@@ -42,7 +43,7 @@ def embedder_from(embeddings: Embeddings) -> Callable[[list[str]], list[list[flo
     return embeddings.embed_documents
 
 
-def budget_from(model: Runnable[Any, Any], *, reply: int, **budget_settings: Any) -> Budget:
+def budget_from(model: Runnable[Any, Any], /, *, reply: int, **budget_settings: Any) -> Budget:
     """A Budget whose window is read from the model's profile. With fallbacks, it is the smallest of their windows.
 
     Args:
@@ -50,21 +51,13 @@ def budget_from(model: Runnable[Any, Any], *, reply: int, **budget_settings: Any
         reply: the tokens kept free for the reply.
         budget_settings: any other setting of Budget. `tokenizer` defaults to the model's name.
     """
-    if "window" in budget_settings:
-        raise ConfigurationError("budget_from reads the window itself. To set it, use unlost.Budget(window, reply=).")
-    models = [unwrapped(found) for found in models_in(model)]
-    if not models or not all(map(_window, models)):
-        raise ConfigurationError(
-            f"This {type(model).__name__} has no profile that gives max_input_tokens, so its window is unknown. "
-            f"Give it yourself: unlost.Budget(window, reply={reply})."
-        )
-    smallest = min(models, key=_window)
+    smallest = min(map(unwrapped, models_in(model)), key=_window, default=model)
     names = (getattr(smallest, field, None) for field in ("model_name", "model", "model_id"))
     name = next((name for name in names if isinstance(name, str) and name.strip()), type(smallest).__name__)
-    return Budget(_window(smallest), reply=reply, **{"tokenizer": name, **budget_settings})
+    return model_budget(_window(smallest), name, reply, budget_settings)
 
 
-def _window(model: BaseChatModel) -> int:
+def _window(model: object) -> int:
     try:
         return (getattr(model, "profile", None) or {}).get("max_input_tokens") or 0
     except ImportError:  # langchain-core 1.0 keeps profiles in a package of their own.

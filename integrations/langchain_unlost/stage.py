@@ -1,7 +1,6 @@
 """The core's last stage before the model, for LangChain messages."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,57 +9,18 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import from_core, is_summary, to_core
 from langchain_unlost.tracing import report
+from unlost.budget.events import REQUEST_EVENT
 from unlost.budget.handover import find_note
 from unlost.budget.overflow import smaller_limit
 from unlost.budget.pipeline import Prepared, prepare
 from unlost.budget.shares import Budget
-from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
-from unlost.consolidation.rewriting import Rewriter
-from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
+from unlost.consolidation.policy import Consolidator
 from unlost.messages import Message
 from unlost.quoting import quote
-from unlost.tokens import Tokenizer
 
-EVENT = "unlost.consolidation"
-# The keys in `configurable` under which `with_memory` leaves the user's bare words, and memory's Budget.
+# The keys in `configurable` under which memory leaves the user's bare words, and its Budget.
 QUESTION = "__unlost_question"
 BUDGET = "__unlost_budget"
-
-
-class Consolidating:
-    """The settings that the callback and the middleware share."""
-
-    def __init__(
-        self,
-        strategy: Strategy = DEFAULT_STRATEGY,
-        *,
-        when: When = "always",
-        max_tokens: int | None = None,
-        pinned: str | Sequence[str] = (),
-        wording: Wording | None = None,
-        rewriter: Rewriter | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-        examples: int = 0,
-        budget: Budget | None = None,
-        tokenizer: Tokenizer = None,
-    ) -> None:
-        super().__init__()
-        self._policy = Consolidator(
-            strategy,
-            when=when,
-            max_tokens=max_tokens,
-            pinned=pinned,
-            wording=wording,
-            rewriter=rewriter,
-            timeout=timeout,
-            examples=examples,
-            budget=budget,
-            tokenizer=tokenizer,
-        )
-
-    def once(self) -> AbstractContextManager[None]:
-        """Fire for the calls made in this `with` block, whatever `when` says."""
-        return self._policy.once()
 
 
 @dataclass
@@ -94,9 +54,10 @@ class Stage:
             limit=smaller_limit(overflow, self._last.tokens) if overflow and self._last else None,
             passages_in_system=self.passages_in_system,
         )
+        if prepared.traced:
+            report(REQUEST_EVENT, prepared.to_dict, self.config)
         if not prepared.changed:
             return list(self.messages)
-        report(EVENT, prepared, prepared.to_dict, self.config)
         originals = dict(zip(map(id, given), self.messages, strict=True))
         return [originals.get(id(message)) or from_core(message) for message in prepared.messages]
 

@@ -33,6 +33,15 @@ class TemplateRun:
     def uses(self, name: str) -> bool:
         return name in (*self.template.get("input_variables", ()), *self._placeholders())
 
+    @property
+    def unfilled(self) -> list[str]:
+        """The placeholders that the inputs leave empty, one of which may be meant for the history."""
+        names = [name for name in self._placeholders() if name != "agent_scratchpad"]
+        return [name for name in names if not (name in self.inputs if self.requires(name) else self.inputs.get(name))]
+
+    def requires(self, name: str) -> bool:
+        return name in self.template.get("input_variables", ())
+
     def question(self, messages: Sequence[BaseMessage]) -> str | None:
         """The variable in the last user turn that has a question's usual name, or is the only one without passages."""
         turn = next(iter(user_texts(messages)[-1:]), "")

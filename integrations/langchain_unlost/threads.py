@@ -7,8 +7,6 @@ from langchain_core.runnables import RunnableConfig
 
 from unlost import ConfigurationError, Conversation, Memory
 
-EVENT = "unlost.memory"
-
 
 def checked(memory: object, taker: str) -> Memory:
     if not isinstance(memory, Memory):
@@ -17,6 +15,14 @@ def checked(memory: object, taker: str) -> Memory:
             "conversation in each call's config: {'configurable': {'thread_id': ...}}."
         )
     return memory
+
+
+def checked_chat(chat: object, taker: str) -> Conversation:
+    if not isinstance(chat, Conversation):
+        raise ConfigurationError(
+            f"{taker} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(session_id)."
+        )
+    return chat
 
 
 def conversation_of(memory: Memory, config: RunnableConfig) -> Conversation:

@@ -20,17 +20,18 @@ from langchain_unlost.retrying import Attempts, Witness, closed, with_handlers
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
 from langchain_unlost.stage import Stage
 from unlost import Budget, ConfigurationError
+from unlost.budget.shares import checked_budget
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]
 
 
-def with_callbacks(model: Model, *callbacks: BaseCallbackHandler, budget: Budget | None = None) -> Model:
+def with_callbacks(model: Model, /, *callbacks: BaseCallbackHandler, budget: Budget | None = None) -> Model:
     """A model that applies the callbacks to every request, however it is called. `model` itself is not changed.
 
     Args:
         model: a chat model, also one with tools, structured output, retries or fallbacks bound.
-        callbacks: ConsolidationCallbacks. Any other handler is attached to the model in the usual way.
+        callbacks: of several ConsolidationCallbacks, the first that fires acts. Other handlers are attached as usual.
         budget: the budget that each request, with its tool schemas, is made to fit.
     """
     if not models_in(model):
@@ -44,8 +45,7 @@ def with_callbacks(model: Model, *callbacks: BaseCallbackHandler, budget: Budget
                 f"with_callbacks got a {type(callback).__name__} for a callback. Pass each callback as an argument of "
                 "its own: with_callbacks(model, ConsolidationCallback(...), budget=...)."
             )
-    if budget is not None and not isinstance(budget, Budget):
-        raise ConfigurationError(f"budget is {budget!r:.40}. Pass an unlost.Budget, or budget_from(model, reply=...).")
+    budget = checked_budget(budget)
     ours = tuple(callback for callback in callbacks if isinstance(callback, ConsolidationCallback))
     others = [callback for callback in callbacks if callback not in ours]
 
@@ -56,7 +56,7 @@ def with_callbacks(model: Model, *callbacks: BaseCallbackHandler, budget: Budget
         if others:
             merged = merge_configs({"callbacks": inner.callbacks}, {"callbacks": others})
             inner = inner.model_copy(update={"callbacks": merged["callbacks"]})
-        prepared = PreparedChatModel(wrapped=inner, consolidations=(*earlier, *ours), budget=chosen)
+        prepared = PreparedChatModel(wrapped=inner, consolidations=(*ours, *earlier), budget=chosen)
         if "profile" in BaseChatModel.model_fields:
             prepared.profile = inner.profile
         return prepared

@@ -2,64 +2,28 @@
 
 import logging
 import weakref
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
-from unlost import Budget, ConfigurationError
-from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
-from unlost.consolidation.rewriting import Rewriter
-from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
-from unlost.tokens import Tokenizer
+from unlost import ConfigurationError
+from unlost.consolidation.plugin import Consolidating
+from unlost.consolidation.policy import Consolidator
 
 logger = logging.getLogger("unlost")
 
 _THE_WAY = "Wrap the LLM instead: llm = llama_index_unlost.with_callbacks(llm, callback)."
 
 
-class ConsolidationCallback(BaseCallbackHandler):
-    """Restates what the user said over several turns. Attach it with `with_callbacks(llm, callback)`.
+class _Handler(BaseCallbackHandler):
+    """Reports the mistake of putting the callback in a CallbackManager."""
 
-    The settings are those of `unlost.consolidate`.
-    """
-
-    def __init__(
-        self,
-        strategy: Strategy = DEFAULT_STRATEGY,
-        *,
-        when: When = "always",
-        max_tokens: int | None = None,
-        pinned: str | Sequence[str] = (),
-        wording: Wording | None = None,
-        rewriter: Rewriter | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-        examples: int = 0,
-        budget: Budget | None = None,
-        tokenizer: Tokenizer = None,
-    ) -> None:
+    def __init__(self) -> None:
         super().__init__(event_starts_to_ignore=[], event_ends_to_ignore=[])
-        self._policy = Consolidator(
-            strategy,
-            when=when,
-            max_tokens=max_tokens,
-            pinned=pinned,
-            wording=wording,
-            rewriter=rewriter,
-            timeout=timeout,
-            examples=examples,
-            budget=budget,
-            tokenizer=tokenizer,
-        )
         # Chat engines discard an LLM's CallbackManager, so a callback that was put there is never heard from.
         self._unattached = weakref.finalize(
             self, logger.warning, "A ConsolidationCallback never acted: a CallbackManager cannot run it. %s", _THE_WAY
         )
-
-    def once(self) -> AbstractContextManager[None]:
-        """Fire for the calls made in this `with` block, whatever `when` says."""
-        return self._policy.once()
 
     def on_event_start(self, *args: Any, **kwargs: Any) -> NoReturn:
         self._unattached.detach()
@@ -73,6 +37,13 @@ class ConsolidationCallback(BaseCallbackHandler):
 
     def end_trace(self, trace_id: str | None = None, trace_map: dict[str, list[str]] | None = None) -> None:
         """Nothing was recorded."""
+
+
+class ConsolidationCallback(Consolidating, _Handler):
+    """Restates what the user said over several turns. Attach it with `with_callbacks(llm, callback)`.
+
+    The settings are those of `unlost.consolidate`.
+    """
 
 
 def attach(callback: object) -> Consolidator:

@@ -7,17 +7,19 @@ from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr
 from llama_index.core.instrumentation.event_handlers import NullEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
 
+from unlost.budget.events import MEMORY_EVENT, REQUEST_EVENT
+
 _dispatcher = get_dispatcher("llama_index_unlost")
 
 
-class ContextEvent(BaseEvent):
+class MemoryEvent(BaseEvent):
     """What memory kept, cut, summarized and recalled in one prompt."""
 
     explanation: dict[str, Any]
 
     @classmethod
     def class_name(cls) -> str:
-        return "unlost.context"
+        return MEMORY_EVENT
 
 
 class RequestEvent(BaseEvent):
@@ -27,10 +29,10 @@ class RequestEvent(BaseEvent):
 
     @classmethod
     def class_name(cls) -> str:
-        return "unlost.request"
+        return REQUEST_EVENT
 
 
-def report(event: type[ContextEvent | RequestEvent], explain: Callable[[], dict[str, Any]]) -> None:
+def report(event: type[MemoryEvent | RequestEvent], explain: Callable[[], dict[str, Any]]) -> None:
     """An explanation costs more than the prompt does, so it is made only if a handler listens."""
     dispatcher = _dispatcher
     while all(type(handler) is NullEventHandler for handler in dispatcher.event_handlers):

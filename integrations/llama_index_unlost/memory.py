@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llama_index.core.bridge.pydantic import PrivateAttr
+from llama_index.core.bridge.pydantic import PrivateAttr, model_serializer
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory.types import BaseMemory
 from llama_index.core.tools import BaseTool, FunctionTool
@@ -25,9 +25,8 @@ class TieredMemory(BaseMemory):
             memory tools are among them. A function-calling agent whose LLM is wrapped by `with_callbacks` needs none.
     """
 
-    reference: dict[str, Any]
+    _saved: dict[str, Any] = PrivateAttr(default_factory=dict)
     """What a serialized workflow context holds of the conversation. Workflows serialize theirs between runs."""
-    schemas: list[dict[str, Any]]
     _session: Session | None = PrivateAttr(default=None)
 
     def __init__(self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = ()) -> None:
@@ -37,7 +36,8 @@ class TieredMemory(BaseMemory):
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
             )
         schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
-        super().__init__(reference=reference, schemas=schemas)
+        super().__init__()
+        self._saved = {"reference": reference, "schemas": schemas}
         self._session = Session(chat, schemas)
 
     @classmethod
@@ -55,10 +55,15 @@ class TieredMemory(BaseMemory):
     @classmethod
     def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> "TieredMemory":
         """The same conversation, if its Memory lives in this process. Otherwise using it says how to reconnect."""
-        memory = cls.model_construct(reference=data["reference"], schemas=data["schemas"])
-        if chat := hosting.resolve(memory.reference):
-            memory._session = Session(chat, memory.schemas)
+        memory = cls.model_construct()
+        memory._saved = {name: data[name] for name in ("reference", "schemas")}
+        if chat := hosting.resolve(data["reference"]):
+            memory._session = Session(chat, data["schemas"])
         return memory
+
+    @model_serializer(mode="wrap")
+    def custom_model_dump(self, handler: Any, info: Any) -> dict[str, Any]:
+        return {**handler(self), **self._saved, "class_name": self.class_name()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_dict, (self.to_dict(),)
@@ -119,7 +124,7 @@ class TieredMemory(BaseMemory):
             raise ConfigurationError(
                 "This TieredMemory was restored from a serialized context, and its unlost.Memory is not open in this "
                 "process. Open the database, and reconnect before the run: "
-                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self.reference["id"]!r})))'
+                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self._saved["reference"]["id"]!r})))'
             )
         return session
 

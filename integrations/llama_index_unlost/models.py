@@ -8,9 +8,10 @@ from llama_index.core.llms import LLM, ChatMessage
 
 from llama_index_unlost.wrapper import WrappedLLM
 from unlost import Budget, ConfigurationError
+from unlost.budget.shares import model_budget
 
 
-def summarizer_from(llm: LLM) -> Callable[[str], str]:
+def summarizer_from(llm: LLM, /) -> Callable[[str], str]:
     """Make a `summarizer=` or a `rewriter=` of an LLM. Its tokens never show in the user's stream."""
     model = _bare(llm, "summarizer_from")
 
@@ -22,7 +23,7 @@ def summarizer_from(llm: LLM) -> Callable[[str], str]:
     return summarize
 
 
-def embedder_from(embed_model: BaseEmbedding) -> Callable[[list[str]], list[list[float]]]:
+def embedder_from(embed_model: BaseEmbedding, /) -> Callable[[list[str]], list[list[float]]]:
     """Make an `embedder=` of a LlamaIndex embedding model."""
     if not isinstance(embed_model, BaseEmbedding):
         raise ConfigurationError(
@@ -32,7 +33,7 @@ def embedder_from(embed_model: BaseEmbedding) -> Callable[[list[str]], list[list
     return embed_model.get_text_embedding_batch
 
 
-def budget_from(llm: LLM, *, reply: int, **budget_settings: Any) -> Budget:
+def budget_from(llm: LLM, /, *, reply: int, **budget_settings: Any) -> Budget:
     """A Budget whose window is read from the LLM's metadata.
 
     Args:
@@ -40,15 +41,8 @@ def budget_from(llm: LLM, *, reply: int, **budget_settings: Any) -> Budget:
         reply: the tokens kept free for the reply.
         budget_settings: any other setting of Budget. `tokenizer` defaults to the model's name.
     """
-    if "window" in budget_settings:
-        raise ConfigurationError("budget_from reads the window itself. To set it, use unlost.Budget(window, reply=).")
     metadata = _bare(llm, "budget_from").metadata
-    if metadata.context_window <= 0:
-        raise ConfigurationError(
-            f"This LLM's metadata gives no window. Give it yourself: unlost.Budget(window, reply={reply})."
-        )
-    settings = {"tokenizer": metadata.model_name.strip() or "unknown", **budget_settings}
-    return Budget(metadata.context_window, reply=reply, **settings)
+    return model_budget(metadata.context_window, metadata.model_name.strip() or "unknown", reply, budget_settings)
 
 
 def _bare(llm: LLM, function: str) -> LLM:

@@ -1,6 +1,5 @@
 """One request on its way to an LLM: prepared by the core, and sent again, smaller, if it is refused as too long."""
 
-import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -16,8 +15,6 @@ from unlost.budget.overflow import is_overflow, smaller_limit
 from unlost.budget.pipeline import Prepared, prepare
 from unlost.calls import offload
 from unlost.consolidation.policy import Consolidator
-
-logger = logging.getLogger("unlost")
 
 T = TypeVar("T")
 
@@ -98,7 +95,6 @@ class Request:
         if refusal is not None and self._prepared is not None:
             self._retried = True
             limit = smaller_limit(refusal, self._prepared.tokens)
-            logger.warning("The model refused the request as too long. Sending it once more within %d tokens.", limit)
         given = all_to_core(self.messages)
         current = reassembled(self.messages, given, self.schemas) if self.calls_tools else given
         self._prepared = prepared = prepare(
@@ -110,7 +106,7 @@ class Request:
             limit=limit,
             passages_in_system=self.passages_in_system,
         )
-        if self.budget or prepared.changed:
+        if prepared.traced:
             report(RequestEvent, prepared.to_dict)
         if current is given and not prepared.changed:
             return self.arguments(None)

@@ -15,7 +15,7 @@ from typing import Any
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import from_core
-from llama_index_unlost.events import ContextEvent, report
+from llama_index_unlost.events import MemoryEvent, report
 from llama_index_unlost.templates import literal
 from unlost import Context, Conversation
 from unlost.memory import hosting
@@ -55,6 +55,8 @@ class Handout:
 
 handouts: dict[int, Handout] = {}
 """The prompts that agents hold, by the id of their last message, for as long as that lives."""
+accounted_for: set[int] = set()
+"""The `max_tokens` of each Budget that an LLM was wrapped with, or that a warning was given about."""
 
 
 class Session:
@@ -83,6 +85,7 @@ class Session:
         self._spare = context.max_tokens - context.tokens
         prompt = hosting.typed_messages(context)
         if asking:
+            self._check_unfitted()
             return [literal(from_core(message)) for message in prompt]
         messages = [from_core(message) for message in prompt]
         if run and messages:
@@ -157,8 +160,18 @@ class Session:
 
     def _assemble(self, request: hosting.Request) -> Context:
         context = hosting.assemble(self.chat, request)
-        report(ContextEvent, context.to_dict)
+        report(MemoryEvent, context.to_dict)
         return context
+
+    def _check_unfitted(self) -> None:
+        """A Budget is for the whole prompt, and memory cannot see what an engine puts around the history."""
+        budget = hosting.options_of(self.chat).budget
+        if budget and budget.max_tokens not in accounted_for:
+            accounted_for.add(budget.max_tokens)
+            logger.warning(
+                "TieredMemory cannot see this engine's system prompt and passages, so they come on top of the budget, "
+                "and a long chat will overflow it. Pass llm=with_callbacks(llm, budget=budget)."
+            )
 
     def _check_unwatched(self, steps: Sequence[Message]) -> None:
         """Say once what an agent with a bare LLM goes without."""

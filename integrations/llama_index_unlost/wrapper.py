@@ -13,9 +13,11 @@ from llama_index.core.tools import BaseTool
 
 from llama_index_unlost.consolidation import ConsolidationCallback, attach
 from llama_index_unlost.sending import Request
+from llama_index_unlost.session import accounted_for
 from llama_index_unlost.templates import FinishedPrompt
 from llama_index_unlost.tools import schema_of
 from unlost import Budget, ConfigurationError
+from unlost.budget.shares import checked_budget
 
 logger = logging.getLogger("unlost")
 
@@ -26,7 +28,7 @@ _SCHEMA_ARGUMENTS = ("tools", "functions", "response_format")
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
-def with_callbacks(llm: LLM, *callbacks: ConsolidationCallback, budget: Budget | None = None) -> LLM:
+def with_callbacks(llm: LLM, /, *callbacks: ConsolidationCallback, budget: Budget | None = None) -> LLM:
     """Wrap an LLM so that each request is consolidated, fitted, and retried once if it is refused as too long.
 
     The result goes wherever an LLM does: a chat engine, an agent or `Settings.llm`.
@@ -42,8 +44,7 @@ def with_callbacks(llm: LLM, *callbacks: ConsolidationCallback, budget: Budget |
             f"with_callbacks wraps a LlamaIndex LLM, not a {type(llm).__name__}. Wrap the LLM, and give the result "
             "to the chat engine or agent as llm=."
         )
-    if budget is not None and not isinstance(budget, Budget):
-        raise ConfigurationError(f"budget is {budget!r:.40}. Pass an unlost.Budget, or budget_from(llm, reply=...).")
+    budget = checked_budget(budget)
     if isinstance(llm, StructuredLLM):  # Synthesizers look for this class, so it stays outermost.
         return llm.model_copy(update={"llm": with_callbacks(llm.llm, *callbacks, budget=budget)})
     policies = tuple(map(attach, callbacks))
@@ -51,6 +52,8 @@ def with_callbacks(llm: LLM, *callbacks: ConsolidationCallback, budget: Budget |
         policies, budget = (*policies, *llm.policies), budget or llm.budget
         llm = llm.llm
     budget = budget or next((policy.budget for policy in policies if policy.budget), None)
+    if budget:
+        accounted_for.add(budget.max_tokens)
     wrapper = _WrappedFunctionCallingLLM if isinstance(llm, FunctionCallingLLM) else WrappedLLM
     shared = {name: getattr(llm, name) for name in _SHARED_FIELDS}
     return wrapper(llm=llm, policies=policies, budget=budget, **shared)

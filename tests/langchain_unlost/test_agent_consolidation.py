@@ -4,7 +4,7 @@ from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_unlost import ConsolidationMiddleware, summarizer_from
+from langchain_unlost import ConsolidationMiddleware, MemoryMiddleware, summarizer_from, with_memory
 from tests.langchain_unlost.fakes import (
     REPLY,
     SHARDS,
@@ -20,7 +20,7 @@ from tests.langchain_unlost.fakes import (
     text,
     thread,
 )
-from unlost import Budget, BudgetError
+from unlost import Budget, BudgetError, ConfigurationError, Memory, TokenCounter
 
 LONG = [*(m for n in range(30) for m in (("human", chatter(n)), ("ai", REPLY))), ("human", "How many?")]
 
@@ -80,3 +80,18 @@ def test_langchains_own_summary_is_not_restated_as_the_users_words():
     agent = create_agent(model, middleware=[summarizing, ConsolidationMiddleware("recap")])
     agent.invoke({"messages": [*LONG[:-1], *trip()["messages"]]})
     assert model.shown.count("GARDENS") == 1 and restated_once(model.sent[0])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_the_recap_has_the_share_that_memorys_budget_gives_it(share, order):
+    model = RecordingModel()
+    with Memory(budget=Budget(4000, reply=0, recap=share)) as memory:
+        agent = create_agent(model, middleware=[MemoryMiddleware(memory), ConsolidationMiddleware()][::order])
+        agent.invoke({"messages": [("human", "Stones. " * 800), ("ai", REPLY), ("human", "Well?")]}, thread())
+    assert 4000 * share - 40 < TokenCounter().text(text(model.sent[0][-1])) < 4000 * share + 10
+
+
+def test_with_memory_around_an_agent_names_the_middleware(memory):
+    with pytest.raises(ConfigurationError, match="MemoryMiddleware"):
+        with_memory(create_agent(RecordingModel()), memory, input_key="messages")

@@ -4,7 +4,7 @@ import uuid
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import JsonOutputParser, StrOutputParser
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import RunnableGenerator, RunnableLambda, RunnablePassthrough
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
@@ -117,11 +117,12 @@ def test_a_failure_and_its_retry_store_the_turn_once(run, bare, memory, chat):
 
 
 @every_way
-def test_an_overflow_is_shrunk_and_retried(run, memory, chat):
+def test_an_overflow_is_shrunk_and_retried(run, memory, chat, caplog):
     fill(chat, 8)
     model = RecordingModel(window=280)
     run(with_memory(PROMPT | model, memory), {"input": "How many?"}, thread())
     assert (len(model.rejected), len(model.sent), said(chat)[16:]) == (1, 1, ["How many?", REPLY])
+    assert caplog.text.count("refused the request as too long") == 1
 
 
 def test_nested_plugins_retry_once_between_them(memory, chat):
@@ -217,7 +218,35 @@ def test_history_that_reaches_no_model_is_reported_once(memory, chat, caplog):
     chain = with_memory(PROMPT | RecordingModel(), memory, history_key="chat_history")
     for _ in range(2):
         chain.invoke({"input": "One"}, thread())
-    assert caplog.text.count("history_key=") == 1
+    assert caplog.text.count("history_key=") == caplog.text.count("history_key='history'") == 1
+
+
+@every_way
+def test_a_required_placeholder_of_another_name_is_named_as_the_fix(run, memory, chat):
+    prompt = ChatPromptTemplate([MessagesPlaceholder("chat_history"), ("human", "{input}")])
+    with pytest.raises(unlost.ConfigurationError, match="history_key='chat_history'"):
+        run(with_memory(prompt | RecordingModel(), memory), {"input": "One"}, thread())
+    assert chat.history() == []
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["the whole history", "the new message"])
+def test_one_placeholder_can_take_the_history_and_the_question(whole, caplog):
+    model, memory = RecordingModel(), unlost.Memory(budget=unlost.Budget(600, reply=100))
+    prompt = ChatPromptTemplate([("system", "Be brief. " * 20), MessagesPlaceholder("messages")])
+    chain, state = with_memory(prompt | model, memory, input_key="messages", history_key="messages"), []
+    for number in range(20):
+        state.append(HumanMessage(chatter(number)))
+        state.append(chain.invoke({"messages": state if whole else chatter(number)}, thread()))
+        assert text(model.sent[-1][-1]).endswith(chatter(number))
+    assert max(model.sizes) <= 500 and "earlier_summary" in model.shown and "with_memory" not in caplog.text
+    assert said(memory.conversation("t"), branches=True) == list(map(text, state))
+
+
+def test_the_last_stage_is_traced_as_plain_data():
+    model = with_callbacks(RecordingModel(), budget=unlost.Budget(600, reply=100))
+    events = WAYS["events"](PROMPT | model, {"input": "One"}, {})
+    [event] = [event for event in events if event["event"] == "on_custom_event"]
+    assert event["name"] == "unlost.request" and event["data"]["changes"] == [] and event["data"]["tokens"] > 0
 
 
 @pytest.mark.parametrize("way", ["invoke", "astream"])

@@ -241,7 +241,7 @@ async def test_a_context_from_another_process_says_how_to_reconnect(open_chat):
     context = Context(agent)
     await agent.run("One.", ctx=context, memory=memory)
     saved = json.dumps(context.to_dict(serializer=JsonSerializer()))
-    foreign = json.loads(saved.replace(memory.reference["memory"], "of another process"))
+    foreign = json.loads(saved.replace(memory.to_dict()["reference"]["memory"], "of another process"))
     with pytest.raises(Exception, match=r"ctx\.store\.set") as failure:
         await agent.run("Two.", ctx=Context.from_dict(agent, foreign, serializer=JsonSerializer()))
     assert ConfigurationError in (failure.type, type(failure.value.__cause__))

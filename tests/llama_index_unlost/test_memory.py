@@ -23,6 +23,7 @@ from llama_index_unlost import (
     summarizer_from,
     with_callbacks,
 )
+from llama_index_unlost.session import accounted_for
 from tests.llama_index_unlost.fakes import MODES, ListRetriever, ScriptedLLM, ask, assert_valid, chatter, said
 from tests.llama_index_unlost.test_convert import BLOCKS, KWARGS
 
@@ -173,6 +174,16 @@ def test_copies_share_the_conversation(open_chat):
     assert len(memory.get_all()) == 3
 
 
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_budget_that_no_llm_was_given_is_reported_once(wrapped, open_chat, caplog):
+    accounted_for.clear()
+    budget = unlost.Budget(2000, reply=200)
+    llm, chat = with_callbacks(ScriptedLLM(), budget=budget if wrapped else None), open_chat(budget=budget)
+    for question in ("One.", "Two."):
+        ENGINES["context"](llm=llm, memory=TieredMemory(chat)).chat(question)
+    assert caplog.text.count("with_callbacks(llm, budget=budget)") == (not wrapped)
+
+
 def test_explanations_reach_instrumentation(open_chat, monkeypatch):
     events = {}
 
@@ -185,7 +196,7 @@ def test_explanations_reach_instrumentation(open_chat, monkeypatch):
     engine = ENGINES["context"](llm=llm, memory=TieredMemory(open_chat(max_tokens=900)))
     engine.chat("A secret.")
     engine.chat("Another.")
-    context, request = events["unlost.context"], events["unlost.request"]
+    context, request = events["unlost.memory"], events["unlost.request"]
     assert context.explanation["max_tokens"] == 900
     assert {"queue", "question"} <= {part["region"] for part in context.explanation["parts"]}
     assert request.explanation["changes"][0]["action"] == "restated"

@@ -1,8 +1,11 @@
 """Recognises a provider's refusal of a request that is too long, and says how far to shrink for the one retry."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+
+logger = logging.getLogger("unlost")
 
 RETRY_SHARE = 0.7
 """How much of a rejected request is sent again when the error gives no numbers."""
@@ -44,7 +47,7 @@ def is_overflow(error: BaseException) -> bool:
 
 
 def smaller_limit(error: BaseException, sent: int) -> int:
-    """The limit for the retry of a request of `sent` tokens, by unlost's count. It is always below `sent`."""
+    """The limit for the retry of a request of `sent` tokens, by unlost's count. It is below `sent`, and is logged."""
     text = re.sub(r"(?<=\d),(?=\d{3})", "", _described(error))
     window, prompt, reply = (_number(pattern, text) for pattern in (_WINDOW, _PROMPT, _REPLY))
     limit = sent * RETRY_SHARE
@@ -52,7 +55,9 @@ def smaller_limit(error: BaseException, sent: int) -> int:
         room = window - (reply or window * _REPLY_SHARE)
         # The provider's count of the prompt shows how far its tokenizer is from ours.
         limit = sent * min(1, room / prompt) * _SAFETY if prompt else min(limit, room * _SAFETY)
-    return max(1, int(limit))
+    smaller = max(1, int(limit))
+    logger.warning("The model refused the request as too long. Sending it once more within %d tokens.", smaller)
+    return smaller
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int:

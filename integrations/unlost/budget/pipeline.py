@@ -32,6 +32,8 @@ class Prepared:
     messages: list[Message]
     changes: tuple[Change, ...]
     changed: bool
+    traced: bool
+    """Whether there is anything to explain: a change, or a budget that the request was held to."""
     _scale: Scale = field(repr=False, compare=False)
 
     @property
@@ -89,7 +91,7 @@ def prepare(
     # User messages with no answer between them are consolidated by being merged, which the layout has done.
     merged = consolidators and any(one.role == other.role == "user" for one, other in pairwise(messages))
     if room is None and plan is None and pinned is layout and not merged:
-        return Prepared(list(messages), (), False, scale)
+        return Prepared(list(messages), (), False, False, scale)
 
     result, changes, wanted = _consolidated(pinned, plan, room, scale)
     restated = done or any(change.action in ("restated", "rewritten") for change in changes)
@@ -105,7 +107,7 @@ def prepare(
         logger.warning("The request did not fit, so the middle of the %s was cut. %s", part, _FIXES[part])
     sent = result.messages
     changed = len(sent) != len(messages) or any(new is not old for new, old in zip(sent, messages, strict=True))
-    return Prepared(sent, tuple(changes), changed, scale)
+    return Prepared(sent, tuple(changes), changed, changed or budget is not None, scale)
 
 
 def _counter(consolidators: Sequence[Consolidator], budget: Budget | None, note: Note | None) -> TokenCounter:

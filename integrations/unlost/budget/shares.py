@@ -1,5 +1,6 @@
 """The model's window and how it is shared out."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,9 @@ from pydantic import Field, model_validator
 from unlost.errors import ConfigurationError
 from unlost.settings import Settings
 from unlost.tokens import TokenCounter, Tokenizer, counter_for
+
+QUESTION_SHARE = 0.1
+"""What memory leaves free for a question that its host does not show it."""
 
 
 class Budget(Settings):
@@ -30,6 +34,12 @@ class Budget(Settings):
     def __init__(self, window: int, *, reply: int, **settings: Any) -> None:
         super().__init__(window=window, reply=reply, **settings)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_a_bare_number(cls, given: object) -> object:
+        """Words the fault for every setting whose type is Budget."""
+        return given if isinstance(given, Mapping) else checked_budget(given)
+
     @model_validator(mode="after")
     def _leaves_room(self) -> "Budget":
         if self.reply >= self.window:
@@ -47,6 +57,26 @@ class Budget(Settings):
     @cached_property
     def counter(self) -> TokenCounter:
         return counter_for(self.tokenizer)
+
+
+def checked_budget(budget: object) -> Budget | None:
+    if budget is None or isinstance(budget, Budget):
+        return budget
+    given = budget if isinstance(budget, int) else f"a {type(budget).__name__}"
+    raise ConfigurationError(
+        f"budget is {given}. Pass unlost.Budget(window, reply=...), or budget_from(model, reply=...)."
+    )
+
+
+def model_budget(window: int, name: str, reply: int, settings: Mapping[str, Any]) -> Budget:
+    """The Budget of a model that reports this window and name. A window that is not positive is unknown."""
+    if "window" in settings:
+        raise ConfigurationError("budget_from reads the window itself. To set it, use unlost.Budget(window, reply=).")
+    if window <= 0:
+        raise ConfigurationError(
+            f"{name} does not report its window. Give it yourself: unlost.Budget(window, reply={reply})."
+        )
+    return Budget(window, reply=reply, **{"tokenizer": name, **settings})
 
 
 def counter_of(budget: Budget | None, tokenizer: Tokenizer) -> TokenCounter:

@@ -64,5 +64,8 @@ def consolidate(
         raise ConfigurationError('when="on_request" is for callbacks. Call consolidate only when you want it to act.')
     if not isinstance(question, str | None):
         raise ConfigurationError(f"question must be a string, not {type(question).__name__}. Pass the user's words.")
-    prepared = prepare(parse_all(messages), [policy], question=question, tools=tools)
+    schemas = list(tools) if isinstance(tools, Iterable) else None
+    if schemas is None or not all(isinstance(schema, Mapping) for schema in schemas):
+        raise ConfigurationError("tools must be a list of dicts. Pass the JSON schemas that the request is sent with.")
+    prepared = prepare(parse_all(messages), [policy], question=question, tools=schemas)
     return [message.to_dict() for message in prepared.messages]

@@ -67,6 +67,17 @@ class Consolidator(Settings, title="Consolidation"):
             "function from the messages to a bool"
         )
 
+    @field_validator("rewriter", mode="before")
+    @classmethod
+    def _a_function(cls, rewriter: object) -> object:
+        # Early releases of LangChain make models callable, but on messages.
+        if rewriter is not None and (not callable(rewriter) or hasattr(rewriter, "invoke")):
+            raise ValueError(
+                f"rewriter is a {type(rewriter).__name__}; pass a function from a prompt to text, such as "
+                "summarizer_from(model)"
+            )
+        return rewriter
+
     @field_validator("pinned", mode="before")
     @classmethod
     def _one_or_many(cls, pinned: object) -> object:
