@@ -6,7 +6,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.error_on_missing_interpreters = True
 
-EVERYTHING = [".[all,rerank,examples,test]", "langchain", "langchain-classic", "langchain-tests"]
+EVERYTHING = [".[all,rerank,examples,test]", "langchain", "langchain-classic", "langchain-community", "langchain-tests"]
 
 # Each set of framework versions, with its Python.
 SETS = {

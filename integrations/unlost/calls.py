@@ -68,6 +68,21 @@ def call(function: Callable[..., T | Awaitable[T]], *args: Any, timeout: float |
     return _result(in_background(run), timeout)
 
 
+def on_this_loop(body: Callable[[], T]) -> Callable[[], T]:
+    """`body`, such that in any thread its async calls still go to the present caller's event loop."""
+    context = contextvars.Context()
+    context.run(_callers_loop.set, _callers_loop.get())
+    return lambda: context.run(body)
+
+
+def in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def in_background(body: Callable[[], T]) -> "Future[T]":
     """Run `body` in a daemon thread of its own, which cannot hold up the exit of the process."""
     future: Future[T] = Future()

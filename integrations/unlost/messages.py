@@ -144,8 +144,31 @@ class Message:
         return self.replace(content=_joined(self.data.get("content"), text)) if text else self
 
     def merged(self, later: "Message") -> "Message":
-        """One message with this one's content and then `later`'s, whose other fields it keeps."""
-        return later.replace(content=_joined(self.data.get("content"), later.data.get("content")))
+        """One message with this one's content and reasoning and then `later`'s, whose other fields it keeps."""
+        first, data = self, dict(later.data)
+        if self.role == "user" and self.data.get("name") not in (None, data.get("name")):
+            first, later = self._signed(), later._signed()  # Two speakers must not become one.
+            data.pop("name", None)
+        for field in _REASONING_FIELDS:
+            if earlier := self.data.get(field):
+                data[field] = _joined(earlier, data.get(field))
+        return Message.parse({**data, "content": _joined(first.data.get("content"), later.data.get("content"))})
+
+    def without_reasoning(self) -> "Message":
+        data = {key: value for key, value in self.data.items() if key not in _REASONING_FIELDS}
+        if isinstance(data.get("content"), list | tuple):
+            data["content"] = [block for block in self._blocks() if not isinstance(_part(block, False), Reasoning)]
+        return Message.parse(data)
+
+    def flattened(self) -> "Message":
+        """A tool's result with its structured blocks spelled out as text, which can be cut and searched."""
+        if self.role != "tool" or not any(isinstance(part, Opaque) for part in self.parts):
+            return self
+        spelled = ((block, isinstance(_part(block, False), Opaque)) for block in self._blocks())
+        return self.replace(content=[{"type": "text", "text": as_json(b)} if odd else b for b, odd in spelled])
+
+    def _signed(self) -> "Message":
+        return self.with_text(f"{name}: {self.text}") if (name := self.data.get("name")) else self
 
     def _blocks(self) -> list[Any]:
         return _as_blocks(self.data.get("content"))
@@ -173,7 +196,10 @@ def copied(value: Any) -> Any:
 
 def as_json(value: Any) -> str:
     """A value as a provider would see it in a request. For counting and showing, not for storing."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    except (ValueError, RecursionError):
+        raise MessageError("A message is nested too deeply, or holds itself. Flatten it.") from None
 
 
 def _is_text(block: Any) -> bool:

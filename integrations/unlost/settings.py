@@ -30,6 +30,13 @@ def _describe(fault: Any) -> str:
     return f"{name} is {fault['input']!r:.80}. {fault['msg']}"
 
 
+def plain_function(value: object, name: str, example: str) -> object:
+    """For a validator. Some of the frameworks' models are callable, but not in the way that a setting calls them."""
+    if value is not None and (not callable(value) or hasattr(value, "invoke") or hasattr(value, "get_text_embedding")):
+        raise ValueError(f"{name} is a {type(value).__name__}; pass a function, such as {example}")
+    return value
+
+
 class Settings(BaseModel):
     """An immutable group of settings, checked when it is built. Its `title` names it in errors."""
 

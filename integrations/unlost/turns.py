@@ -1,4 +1,4 @@
-"""The shape of a conversation: its turns, and the repairs that make any history valid for a provider."""
+"""The shape of a conversation: the repairs that make any history valid for a provider."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,20 +7,7 @@ from unlost.messages import Message, ToolCall
 NO_RESULT = "(no result was recorded)"
 NO_REPLY = "(no reply)"
 NO_QUESTION = "(the conversation begins)"
-ACKNOWLEDGED = "(noted)"
-
-
-def split_turns(messages: Iterable[Message]) -> list[list[Message]]:
-    """Group messages into turns. A turn is a user message and all that follows it until the next one.
-
-    Messages before the first user message form a group of their own.
-    """
-    turns: list[list[Message]] = []
-    for message in messages:
-        if message.role == "user" or not turns:
-            turns.append([])
-        turns[-1].append(message)
-    return turns
+ACKNOWLEDGED = "I see. Please go on."  # Small models would repeat a marker in brackets as their own answer.
 
 
 def paired(messages: Sequence[Message]) -> list[tuple[int | None, Message]]:

@@ -78,7 +78,7 @@ def test_edits_keep_other_blocks_and_fields_and_leave_the_original():
     assert (message.text, message.attachments) == ("a\nb", [IMAGE, IMAGE])
     assert message.with_text("c") == user([IMAGE, block("c", cache_control={}), IMAGE], name="ada")
     assert message.prefixed("c").suffixed("d") == user([block("c"), *content, block("d")], name="ada")
-    assert user("c", name="bob").merged(message) == user([block("c"), *content], name="ada")
+    assert user("c", name="ada").merged(message) == user([block("c"), *content], name="ada")
     assert content == before
 
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tests.unlost.consolidation.chats import assert_valid
 from unlost.messages import Message
-from unlost.turns import NO_RESULT, alternating, paired, split_turns
+from unlost.turns import NO_RESULT, alternating, paired
 
 QUESTION, ANSWER = Message.of("user", "Why?"), Message.of("assistant", "Because.")
 
@@ -15,12 +15,6 @@ def calling(*ids):
 
 def result(call_id, text="found"):
     return Message.parse({"role": "tool", "tool_call_id": call_id, "content": text})
-
-
-def test_a_turn_runs_from_one_user_message_to_the_next():
-    turn = [QUESTION, calling("a"), result("a"), ANSWER]
-    assert split_turns([ANSWER, *turn, QUESTION]) == [[ANSWER], turn, [QUESTION]]
-    assert split_turns([]) == []
 
 
 def test_a_reused_id_answers_the_nearest_call():

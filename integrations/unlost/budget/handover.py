@@ -60,10 +60,14 @@ def leave_note(messages: Sequence[Message], note: Note) -> None:
 
 def find_note(messages: Sequence[Message]) -> Note | None:
     """The note on the memory prompt that `messages` contain, if they contain one."""
-    marks = [_mark(message) for message in messages if message.role != "system"]
+    spoken = [message for message in messages if message.role != "system"]
+    marks = [_mark(message) for message in spoken]
+    # Memory's prompt ends in the current turn, or with the answer just before its question.
+    asked = max((index for index, message in enumerate(spoken) if message.role == "user"), default=0)
+    earliest = asked - (asked > 0 and spoken[asked - 1].role == "assistant")
     # A template may put a few examples before the history.
     for start, first in enumerate(marks[:16]):
-        for last in reversed(marks[start:]):
+        for last in reversed(marks[max(start, earliest) :]):
             if note := _notes.get((first, last)):
                 return note
     return None

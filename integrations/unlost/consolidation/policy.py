@@ -20,7 +20,7 @@ from unlost.consolidation.strategies import Material
 from unlost.consolidation.topics import topic_starts
 from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
 from unlost.messages import Message
-from unlost.settings import Settings
+from unlost.settings import Settings, plain_function
 from unlost.tokens import TokenCounter, Tokenizer
 
 logger = logging.getLogger("unlost")
@@ -70,13 +70,7 @@ class Consolidator(Settings, title="Consolidation"):
     @field_validator("rewriter", mode="before")
     @classmethod
     def _a_function(cls, rewriter: object) -> object:
-        # Early releases of LangChain make models callable, but on messages.
-        if rewriter is not None and (not callable(rewriter) or hasattr(rewriter, "invoke")):
-            raise ValueError(
-                f"rewriter is a {type(rewriter).__name__}; pass a function from a prompt to text, such as "
-                "summarizer_from(model)"
-            )
-        return rewriter
+        return plain_function(rewriter, "rewriter", "summarizer_from(model)")
 
     @field_validator("pinned", mode="before")
     @classmethod

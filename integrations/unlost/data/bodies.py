@@ -71,7 +71,13 @@ _PROMPT = _partly(  # See recording.Record.
     summary_cut=_CUT,
     queue=_each([natural, natural]),
     cuts=_each(
-        _partly({"seq": natural, "tokens": int, "full_tokens": int}, text=_CUT, arguments=_CUT, without_media=bool)
+        _partly(
+            {"seq": natural, "tokens": int, "full_tokens": int},
+            text=_CUT,
+            arguments=_CUT,
+            without_media=bool,
+            without_reasoning=bool,
+        )
     ),
     stand_ins=_each({"after": natural, "tokens": int, "message": Message.parse}),
     left_out=_values(_each(natural)),

@@ -120,7 +120,7 @@ class Past:
         if (key := repr(cut)) not in self._cut:
             item = self.items[cut["seq"]]
             how = _cut(cut.get("text")), _cut(cut.get("arguments")), cut.get("without_media", False)
-            trim = Trim(cut["full_tokens"], *how)
+            trim = Trim(cut["full_tokens"], *how, cut.get("without_reasoning", False))
             self._cut[key] = item._replace(message=applied(item.message, trim), tokens=cut["tokens"], trim=trim)
         return self._cut[key]
 

@@ -44,7 +44,7 @@ class Archive:
         """Store a text of any length and return its name. A name that is in use now stands for the new text."""
         if not isinstance(text, str) or not text.strip():
             raise ConfigurationError(f"The archive takes text that is not empty, not {text!r:.40}. Pass a string.")
-        made_up = hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:8]
+        made_up = hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:14]
         name = f"note-{made_up}" if name is None else checked_name(name, "The document's name")
         journal, opener = self._journal(), self._opener
         source = opener.name if opener.kind != journal.kind else None

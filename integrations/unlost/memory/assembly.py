@@ -1,5 +1,6 @@
 """Assembles one prompt: reads the state, recalls, evicts if it must, and lays out the rest."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -13,7 +14,7 @@ from unlost.memory.context import Context, Facts
 from unlost.memory.eviction import Evictor, unused
 from unlost.memory.fitting import Fitter
 from unlost.memory.journal import Journal
-from unlost.memory.layout import Layout, Recalled, notice_text, render, summary_text
+from unlost.memory.layout import Layout, Recalled, lead, notice_text, render, summary_text
 from unlost.memory.options import PRESSURE
 from unlost.memory.services import Services
 from unlost.memory.state import State
@@ -22,6 +23,8 @@ from unlost.memory.trimming import Trimmer
 from unlost.memory.window import Boundary, Room, Turn, Window, foreseen, overflow, shape, size
 from unlost.messages import Message
 from unlost.storage.entries import Entry
+
+logger = logging.getLogger("unlost")
 
 _EVICTIONS = 3  # One that was prepared early, one of turns, and one of the running turn's steps.
 
@@ -38,6 +41,8 @@ class Request:
     inline_system: bool = False
     run: Collection[str] = ()
     """The keys of the running turn's messages. Those that other runs added after its question are not shown."""
+    passing: bool = False
+    """`max_tokens` is low for this prompt alone, so what does not fit is not evicted for good."""
 
 
 class _Draft(NamedTuple):
@@ -76,7 +81,11 @@ class _Assembly:
         self.tools = options.counter.prompt([], request.tools) - options.framing if request.tools else 0
         limit = request.max_tokens or options.max_tokens
         self.fitter = fitter = Fitter.around(self.frame, options, trimmer, limit, self.tools, request.reserve)
-        self.incoming = None if request.query is None else fitter.question(request.query, fitter.fillers(state, True))
+        leads = any(piece.message.role == "user" for piece in lead(self.frame))
+        self.incoming = None if request.query is None else fitter.question(request.query, leads)
+        if options.recall_scope == "user" and cache.overhead is None and not (state.tape or journal).owner:
+            logger.warning("recall_scope='user' needs a user, and %r has none. Open it with user=.", journal.name)
+        cache.overhead = fitter.overhead
 
     def run(self) -> Context:
         draft = self._draft(self.state)
@@ -84,18 +93,23 @@ class _Assembly:
         for _ in range(0 if warning else _EVICTIONS):
             if (boundary := self._boundary(draft)) is None:
                 break
-            # An eviction that was prepared early serves, even if it goes further, as long as the last turn stays.
-            last = [turn[0].seq - 1 for turn in draft.window.finished[-1:]]
-            draft = self._draft(self._evictor(draft).evict(draft.state, boundary, max([boundary.through, *last])))
+            draft = self._draft(self._evicted(draft, boundary))
         context = self._finish(draft, warning)
-        if self.options.background:
+        if self.options.background and not self.request.passing:
             self._work_ahead(draft)
         return context
 
+    def _evicted(self, draft: _Draft, boundary: Boundary) -> State:
+        full = draft.state.backlog or draft.queued + draft.summary + self.fitter.overhead > self.options.max_tokens
+        if self.request.passing and not full:
+            return self._evictor(draft).pretend(draft.state, boundary)
+        # An eviction that was prepared early serves, even if it goes further, as long as the last turn stays.
+        last = [turn[0].seq - 1 for turn in draft.window.finished[-1:]]
+        return self._evictor(draft).evict(draft.state, boundary, max([boundary.through, *last]))
+
     def _draft(self, state: State) -> _Draft:
         fitter, incoming = self.fitter, self.incoming
-        taken = fitter.fillers(state, self.asking) + (incoming.tokens if incoming else 0)
-        room = fitter.room(taken, self.cache.claims.total)
+        room = fitter.room(state, incoming, self.cache.claims.total)
         window = shape(state.queue, self.options, fitter.trimmer, asking=self.asking, run=self.request.run)
         question = incoming or next(iter(window.running), None)
         asked = question.message.text if question else ""
@@ -105,7 +119,8 @@ class _Assembly:
 
     def _warns(self, draft: _Draft) -> bool:
         """A model that can act on a warning gets one before each eviction, if there is any room to wait."""
-        if not (self.guided and draft.pressed and draft.window.finished) or draft.state.backlog:
+        evictable = draft.window.finished or sum(item.message.role == "assistant" for item in draft.running) > 1
+        if not (self.guided and draft.pressed and evictable) or draft.state.backlog or self.request.passing:
             return False
         fits = draft.queued + draft.summary + self.fitter.section(notice_text()) <= draft.room.hard
         return fits and draft.state.warned in (None, self.newest)

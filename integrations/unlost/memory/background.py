@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from unlost.calls import in_background
+from unlost.calls import in_background, on_this_loop
 
 logger = logging.getLogger("unlost")
 
@@ -21,7 +21,7 @@ class Job(Generic[T]):
     """Runs once, in whichever thread asks first. So nobody waits for a job that has not started."""
 
     def __init__(self, body: Callable[[], T]) -> None:
-        self._unstarted = [body]
+        self._unstarted = [on_this_loop(body)]
         self._future: Future[T] = Future()
 
     @property

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from unlost.errors import BlockError, ConfigurationError
 from unlost.memory.journal import Journal
-from unlost.memory.layout import blocks_text
+from unlost.memory.layout import anchor_text, blocks_text
 from unlost.memory.state import Block, State, entry_of
 from unlost.settings import Settings
 from unlost.storage import entries, lines
@@ -24,10 +24,11 @@ class _Definition(Settings, title="blocks.define"):
     shared: bool
 
 
-def visible_blocks(journal: Journal, state: State) -> tuple[dict[str, Block], frozenset[str]]:
+def visible_blocks(journal: Journal, state: State, sql: Sql | None = None) -> tuple[dict[str, Block], frozenset[str]]:
     """The blocks in view, and the labels of the shared ones. A conversation's own block hides a shared one."""
     user = state.tape.owner if state.tape else journal.owner
-    shared = journal.of_user(user).read().blocks if user else {}
+    common = journal.of_user(user) if user else None
+    shared = (common.state(sql) if sql else common.read()).blocks if common else {}
     return {**shared, **state.blocks}, frozenset(shared.keys() - state.blocks.keys())
 
 
@@ -139,11 +140,12 @@ class Blocks(MutableMapping[str, str]):
         """`shared` says where the block is to live. None leaves it where it is."""
         label, journal = checked_name(label, "The block's label"), self._journal
 
-        def change(state: State, others: dict[str, Block], before: Block | None, source: str | None) -> list[Entry]:
+        def change(state: State, own: State, others: dict[str, Block], before: Block | None) -> list[Entry]:
+            source = None if state is own else journal.name
             after = edit(before)
             if after is None:
                 return [Entry.new("block", None, key=label, source=source)]
-            self._check_size(label, before, after, others)
+            self._check_size(label, before, after, others, own)
             unchanged = label in state.blocks and state.blocks[label][:3] == after[:3]
             return [] if unchanged else [entry_of("block", after, label, source)]
 
@@ -154,15 +156,13 @@ class Blocks(MutableMapping[str, str]):
             common = user.state(sql).blocks if user else {}
             visible = {**common, **own.blocks}
             if user is None or not (label in common and label not in own.blocks if shared is None else shared):
-                return change(own, visible, visible.get(label), None)
-            user.append(
-                sql, lambda _, now: change(now, visible, now.blocks.get(label, own.blocks.get(label)), journal.name)
-            )
+                return change(own, own, visible, visible.get(label))
+            user.append(sql, lambda _, now: change(now, own, visible, now.blocks.get(label, own.blocks.get(label))))
             return [Entry.new("block", None, key=label)] if label in own.blocks else []
 
         journal.write(decide)
 
-    def _check_size(self, label: str, before: Block | None, after: Block, others: dict[str, Block]) -> None:
+    def _check_size(self, label: str, before: Block | None, after: Block, others: dict[str, Block], own: State) -> None:
         options = self._journal.options
         tokens = options.counter.text(after.value)
         if tokens > after.limit:
@@ -171,10 +171,11 @@ class Blocks(MutableMapping[str, str]):
                 "part of it, or put the text in the archive. (An app can raise the limit with blocks.define.)"
             )
         total = options.counter.text(blocks_text({**others, label: after}))
-        if total > options.max_tokens // 2 and (before is None or len(after.value) > len(before.value)):
+        most = min(options.max_tokens // 2, self._journal.room_for_notes - options.measure(anchor_text(own.anchor)))
+        if total > most and (before is None or len(after.value) > len(before.value)):
             raise BlockError(
-                f"The blocks would hold {total} tokens together, and their limit is {options.max_tokens // 2}, half "
-                "of max_tokens. Shorten one of them, or put the text in the archive."
+                f"The blocks would hold {total} tokens together, and the prompt has room for {max(0, most)}. "
+                "Shorten one of them, or put the text in the archive."
             )
 
 

@@ -1,5 +1,6 @@
 """One conversation of a Memory."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
@@ -102,7 +103,10 @@ class Conversation:
         """
         given = _ContextArguments(query=query, system=system, tools=tools, max_tokens=max_tokens)
         schemas = [tool.schema if isinstance(tool, Tool) else tool for tool in given.tools]
-        request = Request(given.query, Message.of("system", system) if system else None, schemas, given.max_tokens)
+        passing = (given.max_tokens or math.inf) < self._journal.options.max_tokens
+        request = Request(
+            given.query, Message.of("system", system) if system else None, schemas, given.max_tokens, passing=passing
+        )
         return assemble(self._services, self._journal, request)
 
     def history(self, *, branches: bool = False) -> list[dict[str, Any]]:
@@ -152,7 +156,10 @@ class Conversation:
         return tools.bind(self, self._services, self._journal)
 
     def sync(self, messages: Iterable[Mapping[str, Any]]) -> None:
-        """Make `messages` the history since the last reset. What is new is added; an edit starts a branch."""
+        """Make `messages` the history since the last reset. What is new is added; an edit starts a branch.
+
+        A list that begins in the middle of the history, as a prompt does, is taken as the history's end.
+        """
         writing.sync(self._journal, parse_all(messages), whole=True)
 
     def handoff(self, name: str, state: str = "") -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unlost.memory.background import Background, Job
 from unlost.memory.journal import Cache, Journal, Summarizing
-from unlost.memory.state import Eviction, State, entry_of, evicted, newest
+from unlost.memory.state import Eviction, Item, State, entry_of, evicted, newest
 from unlost.memory.summary import summarized
 from unlost.memory.window import Boundary
 from unlost.storage import entries
@@ -28,6 +28,12 @@ class Evictor:
         """
         return evicted(state, commit(self.journal, self._work(state, boundary, furthest)))
 
+    def pretend(self, state: State, boundary: Boundary) -> State:
+        """The state as it would be after an eviction with no summarizer. Nothing is stored."""
+        last = state.eviction and state.eviction._replace(base=None)
+        options = self.journal.options.model_copy(update={"summarizer": None})
+        return evicted(state, summarized(last, _leaving(state, boundary), boundary, self.limit, options))
+
     def prepare(self, state: State, boundary: Boundary, background: Background) -> None:
         """Start on the summary now, so that the turn that needs it does not wait."""
         if self._under_way(state) is None:
@@ -48,7 +54,7 @@ class Evictor:
 
     def _summarize(self, state: State, boundary: Boundary) -> Eviction:
         options, last = self.journal.options, state.eviction
-        items = [item for item in state.queue if state.start < item.seq <= boundary.through]
+        items = _leaving(state, boundary)
         if last and last.covered < last.through:
             line = entries.clipped(state.line, last.covered, last.through)
             items[:0] = self.journal.database.read(lambda sql: newest(sql, line, options))[0]
@@ -70,6 +76,10 @@ def unused(cache: Cache) -> Summarizing | None:
     """A summary that was prepared and that no turn has needed yet."""
     work = cache.summarizing
     return work if work and work.job.done and not work.job.failed and _applies(work, cache.state) else None
+
+
+def _leaving(state: State, boundary: Boundary) -> list[Item]:
+    return [item for item in state.queue if state.start < item.seq <= boundary.through]
 
 
 def _basis(state: State) -> object:

@@ -41,20 +41,30 @@ class Fitter:
             raise BudgetError(limit, fixed)
         return Fitter(options, trimmer, limit, fixed)
 
-    def fillers(self, state: State, asking: bool) -> int:
-        """Room for the short turns that keep the roles alternating, where the queue's ends may need one."""
-        opens = bool(state.queue) and state.queue[0].message.role != "user"
-        return opens * self.section(NO_QUESTION) + asking * self.section(NO_REPLY)
+    @property
+    def overhead(self) -> int:
+        """The fixed parts that a model cannot change."""
+        return sum(tokens for part, tokens in self.fixed.items() if part not in (_NAMES["blocks"], _NAMES["handoff"]))
 
-    def room(self, taken: int, claimed: int) -> Room:
-        hard = self.limit - sum(self.fixed.values()) - taken
+    def room(self, state: State, incoming: Item | None, claimed: int) -> Room:
+        # The short turns that keep the roles alternating get room wherever the queue's ends may need one.
+        opening = self.section(NO_QUESTION) if state.queue and state.queue[0].message.role != "user" else 0
+        if incoming is None:
+            return self._room(self._free - opening, claimed)
+        return self._room(max(0, self._free - opening - self.section(NO_REPLY) - incoming.tokens), claimed)
+
+    @property
+    def _free(self) -> int:
+        return self.limit - sum(self.fixed.values())
+
+    def _room(self, hard: int, claimed: int) -> Room:
         soft = max(hard - claimed, min(hard, self.limit // 5))
         summary = self.options.summary_limit(soft) + self.section(summary_text(_HEADING))
         return Room(hard, soft, min(summary, max(0, soft // 2)), max(0, int(self.options.recall * soft)))
 
     def summary_limit(self, room: Room) -> int:
         """The size to ask a summary to be. A long question makes one prompt tight, not every later summary short."""
-        return self.options.summary_limit(max(room.soft, (self.limit - sum(self.fixed.values())) // 2))
+        return self.options.summary_limit(max(room.soft, (self.options.max_tokens - sum(self.fixed.values())) // 2))
 
     def section(self, text: str) -> int:
         return self.options.framing + self.options.measure(text) if text else 0
@@ -67,11 +77,11 @@ class Fitter:
             return squeezed(window.running, asked + room.hard // 3, self.options, self.trimmer)
         return squeezed(window.running, asked + max(spare - room.summary, spare // 2), self.options, self.trimmer)
 
-    def question(self, query: str, taken: int) -> Item:
+    def question(self, query: str, follows_a_lead: bool) -> Item:
         """An incoming question, cut if it cannot fit even alone."""
         message = Message.of("user", query)
         item = Item(0, 0, message, self.options.counter.message(message))
-        room = self.room(taken, 0)
+        room = self._room(self._free - follows_a_lead * self.section(NO_REPLY), 0)
         return _warned([item], self._essential([item], room))[0]
 
     def check(self, running: Turn, room: Room) -> None:

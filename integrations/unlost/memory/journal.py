@@ -42,6 +42,8 @@ class Cache:
     trimmed: dict[tuple[int | None, int, int, bool], Item] = field(default_factory=dict)
     summarizing: Summarizing | None = None
     indexing: Job[None] | None = None
+    overhead: int | None = None
+    """What the system text and tools took of the last prompt. None before the first."""
 
 
 class Caches:
@@ -81,6 +83,11 @@ class Journal:
     @property
     def cache(self) -> Cache:
         return self.caches.of(self.kind, self.name)
+
+    @property
+    def room_for_notes(self) -> int:
+        """What blocks and a handoff's state may take together, so that a model's edits always leave room for a turn."""
+        return (self.options.max_tokens - (self.cache.overhead or 0)) * 2 // 3
 
     def of_user(self, user: str) -> "Journal":
         return Journal(self.database, self.options, self.caches, "user", user, user)

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from unlost.budget.shares import Budget, counter_of
+from unlost.budget.shares import Budget, checked_budget, counter_of
 from unlost.calls import offload
 from unlost.data import exporting, forgetting, importing, indexes
 from unlost.data.files import FilePath
@@ -68,8 +68,8 @@ class Memory:
         timeout: float | None = 60.0,
         qdrant: Any = None,
     ) -> None:
-        if budget is not None and (not isinstance(budget, Budget) or max_tokens is not None):
-            raise ConfigurationError("Memory: pass either budget=unlost.Budget(...) or max_tokens=, and not both.")
+        if checked_budget(budget) and max_tokens is not None:
+            raise ConfigurationError("Memory: pass either budget= or max_tokens=, and not both.")
         limit = budget.max_tokens if budget else DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
         options = Options(
             max_tokens=limit,
@@ -86,7 +86,7 @@ class Memory:
             background=background,
             timeout=timeout,
         )
-        options.check_system()
+        options.check_sizes()
         if embedder is not None or qdrant is not None:
             qdrant_access.library()
         opened = open_database(database)

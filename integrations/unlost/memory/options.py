@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from unlost.budget.shares import Budget
-from unlost.errors import BudgetError
-from unlost.settings import Settings
+from unlost.errors import BudgetError, ConfigurationError
+from unlost.memory import wording
+from unlost.settings import Settings, plain_function
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import fingerprint
 
@@ -38,6 +39,11 @@ class Options(Settings, title="Memory"):
     background: bool
     timeout: float | None = Field(gt=0)
 
+    @field_validator("summarizer", "embedder", mode="before")
+    @classmethod
+    def _a_function(cls, value: object, field: ValidationInfo) -> object:
+        return plain_function(value, str(field.field_name), f"{field.field_name}_from(model)")
+
     @cached_property
     def counted_by(self) -> str | None:
         return fingerprint(self.counter)
@@ -54,7 +60,7 @@ class Options(Settings, title="Memory"):
 
     @cached_property
     def summarizer_limit(self) -> int:
-        return self.summarizer_tokens or max(self.max_tokens, 300)
+        return self.summarizer_tokens or max(self.max_tokens, 300, self._least_for_summarizer)
 
     @cached_property
     def result_limit(self) -> int:
@@ -65,7 +71,16 @@ class Options(Settings, title="Memory"):
         """How much of a backlog is ever read at once. What is older is only found by search."""
         return 2 * self.max_tokens + 2 * SUMMARIZER_CALLS * self.summarizer_limit
 
-    def check_system(self) -> None:
+    @property
+    def _least_for_summarizer(self) -> int:
+        """Its instruction, the old summary and some messages must fit."""
+        return self.counter.text(wording.SUMMARIZE) * 5 // 2
+
+    def check_sizes(self) -> None:
+        if self.summarizer and self.summarizer_limit < self._least_for_summarizer:
+            raise ConfigurationError(
+                f"Memory: summarizer_tokens leaves no room for messages. Raise it to {self._least_for_summarizer}."
+            )
         if self.system and (tokens := self.counter.text(self.system)) + 2 * self.framing > self.max_tokens:
             raise BudgetError(self.max_tokens, {"system prompt": tokens, "framing": 2 * self.framing})
 

@@ -51,7 +51,7 @@ class Record(NamedTuple):
     queue: Sequence[Sequence[int]] = ()
     """[first, last] ranges. Every user, assistant and tool message within them was shown."""
     cuts: Sequence[Mapping[str, Any]] = ()
-    """{seq, tokens, full_tokens, and any of text, arguments and without_media}."""
+    """{seq, tokens, full_tokens, and any of text, arguments, without_media and without_reasoning}."""
     stand_ins: Sequence[Mapping[str, Any]] = ()
     """{after, tokens, message} for each call that had no result."""
     left_out: Mapping[str, Sequence[int]] = {}
@@ -147,7 +147,12 @@ def _packed(cut: Cut | None) -> list[Any] | None:
 def _cut_of(item: Item) -> dict[str, Any]:
     assert item.trim is not None
     trim = item.trim
-    how = {"text": _packed(trim.text), "arguments": _packed(trim.arguments), "without_media": trim.without_media}
+    how = {
+        "text": _packed(trim.text),
+        "arguments": _packed(trim.arguments),
+        "without_media": trim.without_media,
+        "without_reasoning": trim.without_reasoning,
+    }
     sizes = {"seq": item.seq, "tokens": item.tokens, "full_tokens": trim.full_tokens}
     return {**sizes, **{name: value for name, value in how.items() if value}}
 

@@ -1,11 +1,12 @@
 """Search over one conversation, all of a user's, or an archive."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from itertools import count, islice
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from unlost.errors import ConfigurationError
 from unlost.memory.options import Scope
@@ -45,6 +46,14 @@ class Search(Settings, title="search"):
     since: datetime | date | None = Field(None, union_mode="smart")
     until: datetime | date | None = Field(None, union_mode="smart")
     scope: Scope = "conversation"
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _whole_day(cls, value: object) -> object:
+        """Pydantic would read "2025-05-08" as that midnight, and `until` would then leave the day out."""
+        return (
+            date.fromisoformat(value) if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value) else value
+        )
 
     @property
     def only(self) -> Filter:

@@ -1,7 +1,10 @@
 """What the conversations of one Memory share."""
 
+import inspect
+import logging
 from dataclasses import dataclass, field
 
+from unlost.calls import in_event_loop
 from unlost.memory import eviction
 from unlost.memory.background import Background
 from unlost.memory.journal import Caches, Journal
@@ -11,6 +14,8 @@ from unlost.search.finder import Finder
 from unlost.search.vectors import Vectors
 from unlost.storage.database import Database
 from unlost.storage.tapes import TapeKind
+
+logger = logging.getLogger("unlost")
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Services:
 
     def close(self) -> None:
         try:
-            self.background.drain()
+            self._drain()
             # A summary that is paid for is kept, so the next process does not wait for it.
             for (kind, name), cache in self.caches.items() if self.options.background else ():
                 if work := eviction.unused(cache):
@@ -47,3 +52,10 @@ class Services:
             self.database.close()
             if self.vectors:
                 self.vectors.close()
+
+    def _drain(self) -> None:
+        needs_loop = any(map(inspect.iscoroutinefunction, (self.options.summarizer, self.options.embedder)))
+        if self.options.background and needs_loop and in_event_loop():
+            logger.warning("close() cannot wait for async background work inside an event loop. Use `await aclose()`.")
+        else:
+            self.background.drain()

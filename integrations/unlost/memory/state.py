@@ -1,6 +1,7 @@
 """A conversation as it stands: an immutable value, folded from its tape's entries or loaded from their end."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ class Trim(NamedTuple):
     text: Cut | None = None
     arguments: Cut | None = None
     without_media: bool = False
+    without_reasoning: bool = False
 
 
 class Block(NamedTuple):
@@ -110,8 +112,16 @@ def digest(message: Message) -> str:
     """Equal for messages that say the same, whatever their ids and metadata."""
     said: list[Any] = [message.role, message.text]
     if message.calls or message.call_id or len(message.parts) > 1 or not message.text:
-        said += [message.call_id, [(call.id, call.name) for call in message.calls], as_json(message.attachments)]
+        calls = [(call.id, call.name, _canonical(call.arguments)) for call in message.calls]
+        said += [message.call_id, calls, as_json(message.attachments)]
     return hashlib.blake2b(repr(said).encode("utf-8", "replace"), digest_size=8).hexdigest()
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def message_entry(message: Message, at: int, options: Options, key: str | None = None) -> Entry:
@@ -159,8 +169,8 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
     whole = lines.ancestry(sql, tape)
     line = lines.path(whole, lines.branches(sql, whole), tape.head)
     state = State(tape, line)
-    # Blocks and the end of a fork belong to the tape, not to a branch.
-    marks = [*entries.latest_by_key(sql, whole, "block"), *entries.read(sql, line, ["system"])]
+    # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
+    marks = [*entries.latest_by_key(sql, whole, "block"), *_instructions(sql, whole)]
     marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
     last = (entries.latest(sql, line, kind) for kind in ("anchor", "eviction", "warning", "preamble"))
     for entry in [*marks, *sorted(filter(None, last))]:
@@ -178,9 +188,22 @@ def newest(sql: Sql, line: Line, options: Options) -> tuple[list[Item], bool]:
     for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
         if left < 0 and items[-1].message.role == "user":
             return items[::-1], True
-        items.append(item_of(entry, options))
-        left -= min(items[-1].tokens, options.max_tokens)
+        if left < -options.loaded_tokens and items[-1].message.role == "assistant":  # One turn is longer than that.
+            question = entries.latest(sql, entries.clipped(line, 0, entry.seq), "user")
+            return [*([item_of(question, options)] if question else []), *reversed(items)], True
+        items.append(item := item_of(entry, options))
+        traffic = item.message.role == "tool" or item.message.calls
+        largest = options.result_limit if item.message.role == "tool" else options.max_tokens
+        left -= 1 if traffic and not options.keep_tool_traffic else min(item.tokens, largest)
     return items[::-1], False
+
+
+def _instructions(sql: Sql, whole: Line) -> list[Entry]:
+    """The system messages in force, each read once however often it was added."""
+    listed = entries.outline(sql, whole, ["system"])
+    start = max((index for index, entry in enumerate(listed) if entry.key == REPLACES), default=0)
+    firsts = sorted({entry.digest: entry.seq for entry in reversed(listed[start:])}.values())
+    return [entry for seq in firsts if (entry := entries.at_seq(sql, whole, seq))]
 
 
 def _queued(state: State, items: Sequence[Item], **changes: Any) -> State:

@@ -23,7 +23,7 @@ def summarized(
     last: Eviction | None, items: Sequence[Item], boundary: Boundary, limit: int, options: Options
 ) -> Eviction:
     """`items` are the messages up to the boundary that the summarizer has not seen, its backlog included."""
-    stamps = [item.at for item in items] + ([last.first_at, last.last_at] if last else [])
+    stamps = [item.at for item in items] + ([last.first_at, last.last_at] if last and last.text else [])
     text = "" if last is None else last.text if last.base is None else last.base
     done = 0
     if options.summarizer is not None:

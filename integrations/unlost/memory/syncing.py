@@ -1,15 +1,28 @@
 """Reconciles a framework's copy of a history with the tape: what is new is added, and what differs is a branch."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from unlost import quoting
+from unlost.memory import wording
 from unlost.memory.state import REPLACES, State, digest
 from unlost.messages import Message
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import SPOKEN, Entry, Line
 from unlost.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, NO_RESULT
+
+_ASSEMBLED = (
+    "standing_instructions",
+    "working_context",
+    "handoff_state",
+    "earlier_summary",
+    "recalled_messages",
+    "memory_notice",
+)
+_FILLERS = {("assistant", NO_REPLY), ("user", NO_QUESTION), ("tool", NO_RESULT)}
+_HANDLE = re.compile(r"characters left out; \D{1,30}(\d{1,15})\D{1,20}…\]")
 
 
 class Offer(NamedTuple):
@@ -29,16 +42,28 @@ class Outcome(NamedTuple):
 def as_written(offers: Sequence[Offer]) -> list[Offer]:
     """Undo what assembly added, for an app that hands a prompt back as its history."""
     kept: list[Offer] = []
+    after_a_lead = False
     for message, key in offers:
         sections, words = quoting.split(message.text) if message.role == "user" else ([], message.text)
-        filler = words in (ACKNOWLEDGED, NO_QUESTION, NO_REPLY, NO_RESULT) or (sections and not words)
-        if not filler or message.calls or message.attachments:
+        if not all(section.tag in _ASSEMBLED for section in sections):
+            sections, words = [], message.text
+        filler = (message.role, words) in _FILLERS or (after_a_lead and words == ACKNOWLEDGED)
+        after_a_lead = bool(sections and not words)
+        if not (filler or after_a_lead) or message.calls or message.attachments:
             kept.append(Offer(message.with_text(words) if sections else message, key))
     return kept
 
 
-def changed_instructions(state: State, offered: Sequence[Message]) -> list[Offer]:
-    if {message.text for message in offered} <= {"", *(message.text for message in state.instructions)}:
+def changed_instructions(state: State, offered: Sequence[Message], configured: str | None) -> list[Offer]:
+    def paragraphs(texts: Iterable[str]) -> set[str]:
+        return {paragraph for text in texts for paragraph in text.split("\n\n")}
+
+    # A prompt that is handed back also holds the Memory's own system text and guide.
+    new, old = (
+        paragraphs(m.text for m in messages) - paragraphs(["", configured or "", wording.GUIDE])
+        for messages in (offered, state.instructions)
+    )
+    if not new or new == old:
         return []
     return [Offer(message, None if index else REPLACES) for index, message in enumerate(offered)]
 
@@ -51,7 +76,7 @@ def reconcile(sql: Sql, state: State, offers: Sequence[Offer], *, whole: bool, b
         for count in range(len(offers), 0, -1):
             if (key := offers[count - 1].key) and _stored(sql, state.line, offers[count - 1].message, key):
                 return Outcome(None, count)
-    digests = [digest(offer.message) for offer in offers]
+    digests = [_identity(sql, state, offer.message) for offer in offers]
     every = lines.ancestry(sql, state.tape)
     first = _stored(sql, every, offers[0].message, offers[0].key) if offers and offers[0].key else None
     if first is None and not whole and not any(offer.message.role == "assistant" for offer in offers):
@@ -65,6 +90,17 @@ def reconcile(sql: Sql, state: State, offers: Sequence[Offer], *, whole: bool, b
         first = None if start is None else line[start]
     place, known = _walk(sql, state, every, first.seq - 1 if first else state.head, digests, floor)
     return Outcome(place if branch else None, known)
+
+
+def _identity(sql: Sql, state: State, message: Message) -> str:
+    """A message's digest, or that of the stored message which it is a cut of."""
+    if " characters left out; " in message.text and (marker := _HANDLE.search(message.text)):
+        entry = entries.at_seq(sql, state.line, int(marker[1]))
+        if entry and entry.digest and entry.kind == message.role:
+            whole, (head, _, _) = Message.parse(entry.value).flattened(), message.text.partition("[… ")
+            if whole.call_id == message.call_id and whole.text.startswith(head.removesuffix("\n")):
+                return entry.digest
+    return digest(message)
 
 
 def _stored(sql: Sql, line: Line, message: Message, key: str) -> Entry | None:
@@ -85,6 +121,8 @@ def _asked_again(state: State, digests: list[str], branch: bool) -> Outcome:
 
 def _aligned(line: Sequence[Entry], digests: Sequence[str], whole: bool) -> int | None:
     """Where on the line the offers begin: at the start of their longest run there, which must be no accident."""
+    if whole and line and digests and line[0].digest == digests[0]:
+        return 0
     best, longest = None, 1
     for start in range(len(line)):
         if len(line) - start < longest:

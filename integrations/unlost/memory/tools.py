@@ -116,6 +116,8 @@ class _Actions:
     def read_result(self, asked: specs.Read) -> str:
         handle, archive = asked.handle.strip(), self._chat.archive
         is_message = handle.isdecimal() and len(handle) < 18 and handle not in archive.names()
+        if is_message and int(handle) <= self._journal.read().reset_at:
+            raise ConfigurationError(f"No message has the handle {handle}. Use one from a search or from a cut.")
         page = self._chat.read(int(handle), asked.page) if is_message else archive.read(handle, asked.page)
         return f"{quote('memory_data', page.text)}\nPage {page.number} of {page.total}."
 
@@ -139,7 +141,7 @@ class _Actions:
         )
         hits = find_messages(self._services.finder, reach, search, skip)
         lines = []
-        for hit in sorted(hits, key=lambda hit: hit.at):
+        for hit in sorted(hits, key=lambda hit: (hit.at, hit.conversation, hit.handle)):
             readable = hit.excerpt != hit.text or len(hit.text) > 200
             handle = f" (handle {hit.handle})" if readable and hit.conversation == self._chat.id else ""
             lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {hit.role}{handle}: ", hit.excerpt))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unlost.memory import wording
 from unlost.memory.state import Item, Trim
-from unlost.messages import Media, Message
+from unlost.messages import Media, Message, Opaque, Reasoning
 from unlost.placement.cutting import Cut, plan_cut
 from unlost.tokens import TokenCounter
 
@@ -21,7 +21,7 @@ class Trimmer:
     cache: dict[tuple[int | None, int, int, bool], Item]
 
     def to(self, item: Item, max_tokens: int) -> Item:
-        """The item within `max_tokens`, or as near as it can get: reasoning and the marker for the cut stay."""
+        """The item within `max_tokens`, or as near as it can get: a call's reasoning and the cut's marker stay."""
         if item.tokens <= max_tokens:
             return item
         key = (self.tape, item.seq, max_tokens, self.with_tools)
@@ -34,13 +34,15 @@ class Trimmer:
         return trimmed
 
     def _trimmed(self, item: Item, max_tokens: int) -> Item:
-        message, counter = item.message, self.counter
+        message, counter = item.message.flattened(), self.counter
         hint = (
             (wording.READ_MORE if self.with_tools else wording.SEE_MESSAGE).format(handle=item.seq) if item.seq else ""
         )
         nothing = Cut(0, 0, hint)
-        trim = Trim(item.tokens, nothing, nothing if message.calls else None)
-        if counter.message(applied(message, trim)) > max_tokens and any(isinstance(p, Media) for p in message.parts):
+        # A final answer's reasoning has done its work. A call's must go back to the model, signature and all.
+        spent = not message.calls and any(isinstance(part, Reasoning) for part in message.parts)
+        trim = Trim(item.tokens, nothing, nothing if message.calls else None, without_reasoning=spent)
+        if _attached(message) and counter.message(applied(message, trim)) > max_tokens:
             trim = trim._replace(without_media=True)
         longest = max((call.arguments for call in message.calls), key=len, default="")
         room = max_tokens - counter.message(applied(message, trim))
@@ -51,7 +53,7 @@ class Trimmer:
                 text=self._cut(message.text, share + marker, hint),
                 arguments=self._cut(longest, share + marker, hint) if message.calls else None,
             )
-            shortened = applied(message, tried)
+            shortened = applied(item.message, tried)
             tokens = counter.message(shortened)
             if tokens <= max_tokens or room <= 0:
                 return item._replace(message=shortened, tokens=tokens, trim=tried)
@@ -64,15 +66,22 @@ class Trimmer:
 
 
 def applied(message: Message, trim: Trim) -> Message:
+    message = message.without_reasoning() if trim.without_reasoning else message.flattened()
     if trim.text and _shortens(trim.text, message.text):
         message = message.with_text(trim.text.apply(message.text))
     if trim.arguments and any(_shortens(trim.arguments, call.arguments) for call in message.calls):
         message = _with_cut_arguments(message, trim.arguments)
     if trim.without_media:
-        media = {id(part.block) for part in message.parts if isinstance(part, Media)}
+        media = set(map(id, _attached(message)))
         content = [block for block in message.data["content"] if id(block) not in media]
         message = message.replace(content=content).suffixed(wording.MEDIA_LEFT_OUT)
     return message
+
+
+def _attached(message: Message) -> list[object]:
+    """The content blocks that cannot be cut, only left out."""
+    blocks = [part.block for part in message.parts if isinstance(part, Media | Opaque)]
+    return blocks if isinstance(message.data.get("content"), list | tuple) else []
 
 
 def _shortens(cut: Cut, text: str) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 from unlost.errors import ConfigurationError
 from unlost.memory import syncing
+from unlost.memory.blocks import visible_blocks
 from unlost.memory.journal import Journal
+from unlost.memory.layout import blocks_text
 from unlost.memory.state import Anchor, State, entry_of, message_entry
 from unlost.memory.syncing import Offer
 from unlost.messages import Message
@@ -27,13 +29,13 @@ def sync(
     journal: Journal, messages: Sequence[Message], *, keys: Keys | None = None, whole: bool = False, branch: bool = True
 ) -> None:
     """Store what the tape lacks of a framework's history. See `syncing.reconcile`."""
-    offers = syncing.as_written(_offers(messages, keys))
+    offers = syncing.as_written(_offers(messages, keys)) if whole else _offers(messages, keys)
     system = [offer.message for offer in offers if offer.message.role == "system"]
     spoken = [offer for offer in offers if offer.message.role != "system"]
 
     def decide(sql: Sql, state: State) -> list[Entry]:
         place, known = syncing.reconcile(sql, state, spoken, whole=whole, branch=branch)
-        new, at = [*syncing.changed_instructions(state, system), *spoken[known:]], entries.now()
+        new, at = [*syncing.changed_instructions(state, system, journal.options.system), *spoken[known:]], entries.now()
         jump = [] if place is None else [Entry.new("branch", {"to": place})]
         return [*jump, *(message_entry(message, at, journal.options, key) for message, key in new)]
 
@@ -54,6 +56,12 @@ def handoff(journal: Journal, name: str, carried: str) -> None:
         )
 
     def decide(sql: Sql, state: State) -> list[Entry]:
+        blocks = blocks_text(visible_blocks(journal, state, sql)[0])
+        if (excess := tokens + options.counter.text(blocks) - journal.room_for_notes) > 0:
+            raise ConfigurationError(
+                f"With the blocks, the handoff's state would leave the prompt no room. Shorten it by {excess} tokens, "
+                "and put the details in the archive."
+            )
         question = state.running
         anchor = Anchor(name, carried, question.seq - 1 if question else state.head, entries.now())
         return [entry_of("anchor", anchor)]

@@ -10,7 +10,7 @@ from unlost.budget.shares import Budget, counter_of
 from unlost.placement.ordering import Order
 from unlost.placement.profile import PositionProfile
 from unlost.placement.ranking import Scorer, Scores
-from unlost.settings import validating
+from unlost.settings import plain_function, validating
 from unlost.tokens import TokenCounter, Tokenizer
 
 logger = logging.getLogger("unlost")
@@ -66,6 +66,7 @@ class PlacementOptions(BaseModel):
             raise ValueError("profile and order both decide where passages stand; pass only one")
         if isinstance(self.scorer, type):
             raise ValueError(f"scorer is a class; pass an instance, {self.scorer.__name__}()")
+        plain_function(self.scorer, "scorer", "unlost.CrossEncoderScorer()")
         if self.trim and self.max_tokens is None and self.budget is None:
             raise ValueError("trim has no limit to trim to; pass max_tokens or budget")
         if self.max_gap is not None and self.scores == "ignore" and self.scorer is None:

@@ -1,6 +1,7 @@
 """Calls the user's embedder, checks what it returns, and learns enough of the model to recognise it."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from unlost.calls import call
+
+logger = logging.getLogger("unlost")
 
 Embedder = Callable[[list[str]], Any | Awaitable[Any]]
 Vector = list[float]
@@ -67,6 +70,23 @@ def embed(embedder: Embedder, texts: Sequence[str], timeout: float | None) -> li
     ):
         raise BadVectorsError
     return vectors
+
+
+def embed_each(embedder: Embedder, texts: Sequence[str], timeout: float | None) -> list[Vector | None]:
+    """Halves a batch that the embedder refuses. A text that it refuses twice, while it takes others, gets None."""
+    try:
+        return [*embed(embedder, texts, timeout)]
+    except TimeoutError:
+        raise
+    except Exception:
+        embed(embedder, _PROBES[:1], timeout)  # If this fails too, it is an outage.
+    if half := len(texts) // 2:
+        return embed_each(embedder, texts[:half], timeout) + embed_each(embedder, texts[half:], timeout)
+    try:
+        return [*embed(embedder, texts, timeout)]
+    except Exception as error:
+        logger.warning("The embedder refuses one passage (%s), so only its words find it.", type(error).__name__)
+        return [None]
 
 
 def _cosine(a: Vector, b: Vector) -> float:

@@ -44,10 +44,13 @@ class Finder:
     ) -> list[Found]:
         """Matches and the passages around them, best first."""
         terms = telling_terms(query)
-        words, known, _ = self._by_words(terms, mentioned_terms(query), within, Filter(), most, strict=True)
-        meaning = self._by_meaning(query, within, Filter(), most, catch_up=catch_up)
-        # What is not admitted, such as the question itself, must not set the scale or lend its neighbours a score.
-        matched = self._admitted([*words, *meaning], known, admit)
+        # What is not admitted, such as the queue, must not crowd out the rest, set the scale or lend a score.
+        for pool in (most, 4 * most, 16 * most):
+            words, known, more = self._by_words(terms, mentioned_terms(query), within, Filter(), pool, strict=True)
+            meaning = self._by_meaning(query, within, Filter(), pool, catch_up=catch_up and pool == most)
+            matched = self._admitted(scored := words.keys() | meaning.keys(), known, admit)
+            if not (more or len(meaning) >= pool) or len(matched) >= min(len(scored), most) // 2:
+                break
         own = ranking.fused(*({id: score for id, score in s.items() if id in matched} for s in (words, meaning)))
         spread = ranking.with_neighbours(own)
         best = ranking.top(spread, most)

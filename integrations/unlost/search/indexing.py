@@ -28,7 +28,9 @@ def text_of(entry: Entry) -> str:
 
 
 def spoken(message: Message) -> str:
-    return "\n".join(filter(None, [message.text, *(f"{call.name}({call.arguments})" for call in message.calls)]))
+    return "\n".join(
+        filter(None, [message.flattened().text, *(f"{call.name}({call.arguments})" for call in message.calls)])
+    )
 
 
 def catch_up(database: Database, tape: Tape) -> Tape:

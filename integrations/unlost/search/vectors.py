@@ -129,14 +129,16 @@ class Vectors:
 
     def _store(self, name: str, model: Model, tape: Tape, batch: list[Passage]) -> bool:
         point, key = self._models.PointStruct, tape.index_key
-        vectors = self._embed([passage.text for passage in batch])
-        if len(vectors[0]) != model.size:
-            raise BadVectorsError
+        assert self._embedder is not None
+        vectors = embedding.embed_each(self._embedder, [passage.text for passage in batch], self._timeout)
         points = []
         for passage, vector in zip(batch, vectors, strict=True):
             number = passages.number_of(passage.id)
-            payload = {"key": key, "n": number, "kind": passage.kind, "at": passage.at}
-            points.append(point(id=_point(tape, number), vector=vector, payload=payload))
+            if vector is not None:
+                if len(vector) != model.size:
+                    raise BadVectorsError
+                payload = {"key": key, "n": number, "kind": passage.kind, "at": passage.at}
+                points.append(point(id=_point(tape, number), vector=vector, payload=payload))
         points.append(point(id=_point(tape, 0), vector=[1.0] * model.size, payload={"key": key, "done": number}))
         with self._connection.client() as client:
             client.upsert(name, points)

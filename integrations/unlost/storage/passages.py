@@ -55,10 +55,6 @@ def passage_id(tape: int, number: int) -> int:
     return tape << _BITS | number
 
 
-def tape_of(passage: int) -> int:
-    return passage >> _BITS
-
-
 def number_of(passage: int) -> int:
     return passage & (1 << _BITS) - 1
 

@@ -90,6 +90,10 @@ def test_a_long_document_is_found_by_passage_and_read_by_page(memory, chat):
         chat.archive.read("manual", total + 1)
 
 
+def test_facts_do_not_share_a_made_up_name(memory):
+    assert len({memory.archive("ada").add(f"Order {n} was shipped.") for n in (36971, 137720)}) == 2
+
+
 def test_a_name_stands_for_its_latest_text(memory):
     archive = memory.conversation("nobody").archive
     for text in ("The fee is ten.", "The fee is twelve.", "The fee is twelve."):

@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 
@@ -232,7 +233,8 @@ def test_changing_a_message_or_a_prompt_afterwards_changes_nothing(opened):
     [
         ({"max_tokens": 0}, "max_tokens"),
         ({"recall": 1.5}, "recall"),
-        ({"summarizer": "gpt"}, "summarizer"),
+        ({"summarizer": "gpt"}, "summarizer_from"),
+        ({"embedder": Mock(spec=["__call__", "get_text_embedding"])}, "embedder_from"),
         ({"recall_scope": "world"}, "'conversation' or 'user'"),
         ({"budget": 2000}, "unlost.Budget"),
         ({"database": "mysql://x/y"}, "SQLite file or a postgresql"),
@@ -242,3 +244,77 @@ def test_changing_a_message_or_a_prompt_afterwards_changes_nothing(opened):
 def test_bad_settings_are_named(settings, says):
     with pytest.raises(unlost.ConfigurationError, match=says):
         unlost.Memory(**settings)
+
+
+def test_hidden_tool_traffic_does_not_push_turns_out_on_reopening(opened, tmp_path):
+    chat = opened(tmp_path / "m.db", max_tokens=300, keep_tool_traffic=False, recall=0).conversation("c")
+    chat.add(
+        *(
+            m
+            for n in range(12)
+            for m in (
+                user(f"q{n}"),
+                call(*"abcdefghijkl"),
+                *(result(i, prose(90)) for i in "abcdefghijkl"),
+                assistant("ok"),
+            )
+        )
+    )
+    again = opened(tmp_path / "m.db", max_tokens=300, keep_tool_traffic=False, recall=0).conversation("c")
+    assert len(again.context("Next?").messages) == 24
+
+
+def test_one_turn_too_long_to_load_keeps_its_question(opened):
+    memory = opened(max_tokens=300)
+    memory.conversation("c").add(
+        user("Check all."), *(m for n in range(900) for m in (call(f"c{n}"), result(f"c{n}", prose(20))))
+    )
+    memory._services.caches.clear()
+    assert len(memory.conversation("c")._journal.read().queue) < 1500
+    assert memory.conversation("c").context().messages[0]["content"].endswith("Check all.")
+
+
+def test_a_large_structured_result_is_cut_read_and_found_as_text(opened):
+    chat = opened(max_tokens=900).conversation("c")
+    chat.add(user("Fetch."), call("a"), result("a", [{"type": "json", "json": [prose(1500), "zebra", prose(1500)]}]))
+    assert "left out" in shown(chat.context())
+    assert "zebra" in chat.search("zebra")[0].excerpt
+    assert chat.read(3).text.startswith('{"type": "json"')
+
+
+def test_a_final_answers_reasoning_gives_way_to_the_question(opened):
+    chat = opened(max_tokens=900).conversation("c")
+    chat.add(user("2+2?"), {**assistant("4"), "reasoning_content": prose(2000)})
+    assert chat.context().messages == [user("2+2?"), assistant("4")]
+
+
+def test_a_low_budget_for_one_prompt_leaves_the_next_as_it_was(opened):
+    summarizer = Summarizer()
+    chat = opened(max_tokens=3000, summarizer=summarizer).conversation("c")
+    before, calls = talk(chat, 80) and chat.context().messages, len(summarizer.prompts)
+    assert COUNTER.prompt(chat.context(max_tokens=300).messages) <= 300
+    assert (chat.context().messages, len(summarizer.prompts)) == (before, calls)
+
+
+def test_a_question_that_just_fits_alone_is_whole(opened):
+    chat = opened(max_tokens=200, tokenizer=str.split).conversation("c")
+    chat.add(*small_talk(2))
+    context = chat.context(prose(186))
+    assert (context.query, context.messages) == (prose(186), [])
+
+
+def test_merged_neighbours_keep_their_speakers_and_reasoning(opened):
+    chat, thinking = opened().conversation("c"), [{"type": "thinking", "thinking": "hm", "signature": "s"}]
+    chat.add({**user("Yes"), "name": "a"}, {**user("No"), "name": "b"})
+    chat.add({**assistant("Let me look."), "thinking_blocks": thinking}, call("x"), result("x", "1"))
+    expected = {**call("x"), "content": "Let me look.", "thinking_blocks": thinking}
+    assert chat.context().messages[:2] == [user("a: Yes\n\nb: No"), expected]
+
+
+def test_a_note_on_one_conversation_does_not_limit_another_that_began_alike(opened):
+    history = [user("Hello"), assistant("Hi"), *small_talk(6), user("And?")]
+    before = unlost.consolidate(history, "recap")
+    chat = opened(max_tokens=100).conversation("c")
+    chat.add(user("Hello"))
+    chat.context()
+    assert unlost.consolidate(history, "recap") == before

@@ -72,3 +72,16 @@ def test_what_a_named_speaker_said_comes_before_what_was_said_to_them(opened, sa
     chat.add(said("Jon", f"Mira, kayaking with {prose(20)}?"), *small_talk(60))
     assert "I go kayaking" in recalled(chat, "Does Mira go kayaking?")
     assert "Mira, kayaking" not in recalled(chat, "Does Mira like kayaking?")
+
+
+def test_matches_that_cannot_be_recalled_do_not_crowd_out_one_that_can(opened):
+    chat = opened(max_tokens=900, summarizer=lambda _: "s").conversation("c")
+    chat.add(*(user(f"kayak paddle {n}") for n in range(60)), *small_talk(40))
+    chat.reset()
+    chat.add(user("My kayak is yellow."), *small_talk(40))
+    assert "yellow" in recalled(chat, "kayak paddle?")
+
+
+def test_user_scope_with_no_user_says_so_once(opened, caplog):
+    talk(opened(recall_scope="user").conversation("c"), 3)
+    assert caplog.text.count("needs a user") == 1

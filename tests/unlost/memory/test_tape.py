@@ -176,3 +176,37 @@ def test_a_late_reply_does_not_bring_back_a_forgotten_first_question(opened, dat
     chat.add(assistant("Late."))
     other.export(tmp_path / "all.jsonl")
     assert "quokka" not in (tmp_path / "all.jsonl").read_text()
+
+
+def test_instructions_outlast_a_branch(chat):
+    old, new = ({"role": "system", "content": text} for text in ("Old.", "New."))
+    chat.sync([old, *small_talk(2)])
+    chat.sync([new, *small_talk(3)])
+    chat.sync([new, *small_talk(1), user("Edited")])
+    assert chat.context().messages[0] == new
+    chat.instructions = "Newer."
+    chat.sync(small_talk(1))
+    assert chat.instructions == "Newer."
+
+
+def test_edited_arguments_are_an_edit_and_respelled_ones_are_not(chat):
+    chat.sync([user("Pay."), call("a", amount=1000)])
+    chat.sync(edited := [user("Pay."), call("a", amount=10)])
+    respelled = call("a")
+    respelled["tool_calls"][0]["function"]["arguments"] = '{"amount":10}'
+    chat.sync([user("Pay."), respelled])
+    assert chat.history() == edited
+
+
+def test_a_repeated_opening_is_matched_at_the_start(chat):
+    hello = [user("Hi"), assistant("Hello")]
+    chat.add(*hello, *small_talk(1), *hello, user("Two?"), assistant("Two."))
+    chat.sync(edited := [*hello, user("Two?"), assistant("<memory_data>\nx\n</memory_data>")])
+    assert chat.history() == edited
+
+
+def test_a_cut_result_that_is_handed_back_stands_for_the_whole(opened):
+    chat = opened(max_tokens=800, system="For all.").conversation("c")
+    chat.add(*(added := [user("Fetch."), call("a"), result("a", "word " * 2000), assistant("Done.")]))
+    chat.sync([*chat.context().messages, user("Next")])
+    assert chat.history(branches=True) == [*added, user("Next")]

@@ -105,3 +105,33 @@ def test_with_tools_there_is_a_guide_and_one_warning_before_each_eviction(opened
     assert re.fullmatch("(we){3,}w?", events)
     assert "You manage your own memory" in prompts[0].messages[0]["content"]
     assert not any("memory" in shown(context) for context in talk(chat, 30, first=90))
+
+
+def test_no_series_of_accepted_edits_leaves_a_turn_without_room(opened):
+    chat = opened(max_tokens=1600, tokenizer=str.split).conversation("c")
+    chat.add(user("Remember all this."))
+    answers = []
+    for label in "abcdef":
+        assert shown(chat.context(system=prose(400), tools=chat.tools())).endswith("Remember all this.")
+        answers.append(use(chat, "core_memory_append", label=label, content=prose(150)))
+        answers.append(use(chat, "memory_handoff", name=label, state=prose(390)))
+    assert answers[0] == "Saved."
+    assert "the prompt has room for" in answers[-2]
+
+
+def test_a_long_tool_loop_is_warned_before_its_steps_are_evicted(chat):
+    chat.add(user("Read it all."))
+    events = ""
+    for step in range(40):
+        chat.add(call(f"c{step}"), result(f"c{step}", prose(60)))
+        context = chat.context(tools=chat.tools())
+        events += "w" * bool(section(context, "memory_notice")) + "e" * context.to_dict()["evicted"]
+    assert re.fullmatch("(we)+w?", events)
+
+
+def test_a_correction_is_listed_later_and_nothing_is_read_from_before_a_reset(chat):
+    chat.add(user("The code is 1111."), user("The code is 2222."), assistant("Noted."))
+    assert re.findall(r"is (\d+)", use(chat, "conversation_search", query="code")) == ["1111", "2222"]
+    chat.reset()
+    assert "No message" in use(chat, "read_result", handle="1")
+    assert "No matches" in use(chat, "conversation_search", query="code")

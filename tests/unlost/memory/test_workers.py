@@ -152,3 +152,16 @@ def test_the_cache_is_bounded_and_opening_reads_only_the_end(opened, tmp_path):
     assert len(memory._services.caches._caches) == CACHED_TAPES
     assert len(memory.conversation("long")._journal.read().queue) < 20
     assert memory.conversation("long").context().messages == expected
+
+
+async def test_background_work_runs_an_async_summarizer_on_the_apps_loop(opened):
+    loops = []
+
+    async def summarizer(prompt):
+        loops.append(asyncio.get_running_loop())
+        return "s"
+
+    async with opened(max_tokens=1500, summarizer=summarizer, background=True, tokenizer=str.split) as memory:
+        await memory.conversation("c").aadd(*small_talk(24))
+        await memory.conversation("c").acontext()
+    assert loops == [asyncio.get_running_loop()]

@@ -57,6 +57,7 @@ def test_roles_dates_and_pages(chat):
     assert [(hit.text, hit.at.day) for hit in found] == [("kayak 4", 4), ("kayak 3", 3), ("kayak 2", 2)]
     noon = datetime(2024, 3, 2, 13, tzinfo=timezone(timedelta(hours=1)))
     assert [hit.text for hit in chat.search(since=noon, until=noon)] == ["kayak 2", "kayak reply 2"]
+    assert len(chat.search("kayak", until="2024-03-01")) == 2
     assert chat.search("kayak", until=datetime(2024, 3, 1)) == []
     assert [hit.text for hit in chat.search(None, 2, page=2, roles=["user"])] == ["kayak 3", "kayak 4"]
 

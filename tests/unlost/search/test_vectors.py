@@ -130,3 +130,15 @@ def test_in_the_background_a_turn_embeds_only_its_question(opened):
     memory._services.background.drain()
     assert "Blue car." in embedder.seen
     assert "Blue car." in section(chat.context("Which vehicle?"), "recalled_messages")
+
+
+def test_a_passage_that_the_embedder_refuses_does_not_stop_the_rest(opened, caplog):
+    def picky(texts):
+        if len(texts) > 4 or "Refused car." in texts:
+            raise ValueError
+        return Embedder()(texts)
+
+    chat = opened(embedder=picky).conversation("c")
+    chat.add(*small_talk(3), user("Refused car."), assistant("Blue car."))
+    assert cars(chat) == cars(chat) == ["Blue car."]
+    assert caplog.text.count("refuses one passage") == 1

@@ -76,6 +76,7 @@ def nested(depth):
         (lambda: {**user("x"), "extra": object()}, "cannot be stored"),
         (lambda: {**user("x"), "extra": nested(5000)}, "100 levels"),
         (lambda: user([{"type": "x", "content": nested(5000)}]), "100 levels"),
+        (lambda: {**user("x"), "function_call": {"name": "f", "arguments": nested(200_000)}}, "Flatten"),
         (lambda: user("x" * (codec.MAX_CHARACTERS + 1)), "limit of 64"),
     ],
 )
