@@ -9,9 +9,11 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any, ParamSpec, TypeVar
+
+from unlost.workers import Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,10 +23,7 @@ _callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contex
 )
 
 
-@cache
-def _workers() -> ThreadPoolExecutor:
-    # Not the loop's default executor: a body may wait for a coroutine that needs a thread of that one.
-    return ThreadPoolExecutor(max_workers=128, thread_name_prefix="unlost")
+_workers = cache(Workers)
 
 
 @cache
@@ -44,7 +43,7 @@ async def offload(body: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     loop = asyncio.get_running_loop()
     context = contextvars.copy_context()
     context.run(_callers_loop.set, loop)
-    return await loop.run_in_executor(_workers(), lambda: context.run(body, *args, **kwargs))
+    return await _workers().submit(loop, lambda: context.run(body, *args, **kwargs))
 
 
 def call(function: Callable[..., T | Awaitable[T]], *args: Any, timeout: float | None = None) -> T:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from itertools import count, islice
 
 from pydantic import Field, field_validator
@@ -60,7 +60,7 @@ class Search(Settings, title="search"):
         since = None if self.since is None else entries.to_stamp(self.since, "since")
         until = None if self.until is None else entries.to_stamp(self.until, "until") + 1
         if until is not None and not isinstance(self.until, datetime):
-            until += timedelta(days=1) // timedelta(microseconds=1) - 1
+            until += entries.DAY - 1
         if since is not None and until is not None and since >= until:
             raise ConfigurationError("since is after until, so nothing could match. Swap them.")
         return Filter(self.roles or entries.SPOKEN, since, until)

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from unlost.calls import in_event_loop
 from unlost.memory import eviction
@@ -26,7 +27,7 @@ class Services:
     caches: Caches = field(default_factory=Caches)
     background: Background = field(default_factory=Background)
 
-    @property
+    @cached_property
     def finder(self) -> Finder:
         return Finder(self.database, self.vectors)
 

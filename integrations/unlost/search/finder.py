@@ -1,7 +1,7 @@
 """Runs a query against both indexes and returns ranked passages."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from unlost.quoting import encodable
@@ -17,6 +17,7 @@ from unlost.storage.tapes import Tape
 
 _HOLDERS = 4
 """For each passage wanted, how many of a term's newest holders are read. It bounds the cost of a common word."""
+_FREQUENT = 20_000
 
 
 class Found(NamedTuple):
@@ -28,6 +29,8 @@ class Found(NamedTuple):
 class Finder:
     database: Database
     vectors: Vectors | None
+    frequent: dict[tuple[str, str], float] = field(default_factory=dict)
+    """For the tapes searched and a term whose holders were too many to read, the share of passages that hold it."""
 
     def search(
         self, query: str, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
@@ -66,8 +69,8 @@ class Finder:
             return {}, {}, False
 
         def read(sql: Sql) -> tuple[Scores, dict[int, Passage], bool]:
-            holders = passages.holding(sql, within, terms, only, _HOLDERS * most)
-            weights = [ranking.rarity(_estimate(ids, _HOLDERS * most, within), total) for ids in holders]
+            holders, counts = self._holders(sql, terms, within, only, most, skip_frequent=strict)
+            weights = [ranking.rarity(count, total) for count in counts]
             weights[len(words) :] = [ranking.DATE_WEIGHT * weight for weight in weights[len(words) :]]
             best = passages.fetch(sql, ranking.shortlist(holders, weights, most))
             mean_length, floor = sum(tape.words for tape in within) / total, strict * ranking.commonplace(total)
@@ -75,6 +78,30 @@ class Finder:
             return scores, {passage.id: passage for passage in best}, len(best) >= most
 
         return self.database.read(read)
+
+    def _holders(
+        self, sql: Sql, terms: list[str], within: Sequence[Tape], only: Filter, most: int, *, skip_frequent: bool
+    ) -> tuple[list[list[int]], list[int]]:
+        """Each term's newest holders, and how many it has. Frequent terms are read only if rarer ones find few."""
+        key, cap, total = f"{within[0].index_key}{len(within)}", _HOLDERS * most, sum(t.passages for t in within)
+        shares = {
+            term: share
+            for term in terms
+            if skip_frequent and (share := self.frequent.get((key, term), 0)) * total >= cap
+        }
+        asked = [term for term in terms if term not in shares]
+        read = dict(zip(asked, passages.holding(sql, within, asked, only, cap), strict=True))
+        rare = {term: ids for term, ids in read.items() if len(ids) < cap}
+        enough = skip_frequent and sum(map(len, rare.values())) >= 2 * most
+        if shares and not enough:
+            read.update(zip(shares, passages.holding(sql, within, list(shares), only, cap), strict=True))
+        counts = {term: round(share * total) for term, share in shares.items()}
+        counts.update((term, _estimate(ids, cap, within)) for term, ids in read.items())
+        if skip_frequent:
+            if len(self.frequent) > _FREQUENT:
+                self.frequent.clear()
+            self.frequent.update(((key, term), counts[term] / total) for term in read.keys() - rare.keys())
+        return [(rare if enough else read).get(term, []) for term in terms], [counts[term] for term in terms]
 
     def _by_meaning(self, query: str, within: Sequence[Tape], only: Filter, most: int, *, catch_up: bool) -> Scores:
         if self.vectors is None or not any(tape.passages for tape in within):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 
+from unlost.storage.entries import DAY
 from unlost.storage.passages import Passage
 
 Scores = dict[int, float]
@@ -23,7 +24,6 @@ _SAME_DAY = 0.35
 """The share of a day's best score that goes to that day's other candidates: a sitting tends to have one topic."""
 _NAMED_SPEAKER = 2.0
 """What is asked about a person was mostly said by that person."""
-_DAY = 86_400_000_000
 
 
 def rarity(holders: int, total: int) -> float:
@@ -85,7 +85,7 @@ def with_neighbours(scores: Scores) -> Scores:
 def in_context(spread: Scores, own: Scores, passages: Sequence[Passage], speakers: Sequence[str]) -> Scores:
     """Adds what the day and the speaker say of each passage. `speakers` are the terms of those the query may name."""
     best: dict[tuple[int, int], float] = defaultdict(float)
-    days = [(passage.tape, passage.at // _DAY) for passage in passages]
+    days = [(passage.tape, passage.at // DAY) for passage in passages]
     for passage, day in zip(passages, days, strict=True):
         best[day] = max(best[day], own.get(passage.id, 0))
     named = set(speakers)

@@ -78,7 +78,7 @@ class Database:
         self._engine = _postgres(url, read_only) if self.postgres else _sqlite(self.path, read_only)
         self._errors = (self._engine.dialect.loaded_dbapi.Error, SQLAlchemyError)
         self._closed = False
-        self._own_locks()
+        self._adopt()
 
     @property
     def dialect(self) -> Any:
@@ -98,10 +98,13 @@ class Database:
     def close(self) -> None:
         self._closed = True
         with self._writing:
+            while self._at_hand:
+                self._at_hand.pop().close()
             self._engine.dispose()
 
-    def _own_locks(self) -> None:
+    def _adopt(self) -> None:
         self._pid = os.getpid()
+        self._at_hand: list[Any] = []
         # SQLite's own wait for the write lock polls, so threads queue here. In memory there is one connection.
         self._writing: AbstractContextManager[Any] = nullcontext() if self.postgres else threading.RLock()
         self._reading = nullcontext() if self.path else self._writing
@@ -112,11 +115,11 @@ class Database:
         if self._pid != os.getpid():
             if self.postgres or self.path:
                 self._engine.dispose(close=False)  # A forked worker must not use its parent's connections.
-            self._own_locks()
+            self._adopt()
         committing = dropped = False
         try:
             with self._writing if begin else self._reading:
-                connection = self._engine.raw_connection()
+                connection = self._take()
                 driver: Any = connection.dbapi_connection
                 try:
                     sql = Sql(driver.cursor(), self.postgres)
@@ -134,13 +137,26 @@ class Database:
                         connection.invalidate()
                     raise
                 finally:
-                    connection.close()
+                    self._give_back(connection)
         except self._errors as error:
             if dropped:
                 self._engine.dispose()  # After a restart the other pooled connections are dead too.
                 if again and not committing:
                     return self._run(body, begin, again=False)
             raise self._failure(error, "write to" if begin else "read", unsure=dropped and committing) from None
+
+    def _take(self) -> Any:
+        try:
+            return self._at_hand.pop()
+        except IndexError:
+            return self._engine.raw_connection()
+
+    def _give_back(self, connection: Any) -> None:
+        """One SQLite connection stays out of the pool, whose bookkeeping costs as much as a query there."""
+        if self.postgres or self._closed or self._at_hand:
+            connection.close()
+        else:
+            self._at_hand.append(connection)
 
     def _failure(self, error: BaseException, verb: str, unsure: bool) -> StorageError:
         # Only the first line: PostgreSQL's detail lines quote the row.

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ KINDS = (
     "end",
     "erasure",
 )
+
+DAY = 86_400_000_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -97,7 +100,12 @@ def from_stamp(stamp: int) -> datetime:
 
 
 def day(stamp: int) -> str:
-    return date.fromordinal(_EPOCH.toordinal() + stamp // 86_400_000_000).isoformat()
+    return _spelled_day(stamp // DAY)
+
+
+@lru_cache(maxsize=1024)
+def _spelled_day(number: int) -> str:
+    return date.fromordinal(_EPOCH.toordinal() + number).isoformat()
 
 
 def clipped(line: Line, after: int = 0, through: int | None = None) -> Line:
