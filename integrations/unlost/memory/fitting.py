@@ -16,7 +16,7 @@ from unlost.memory.trimming import Trimmer
 from unlost.memory.window import Room, Turn, Window, size, squeezed
 from unlost.messages import Message
 from unlost.placement.cutting import Cut, plan_cut
-from unlost.turns import NO_QUESTION, NO_REPLY
+from unlost.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
 
 logger = logging.getLogger("unlost")
 
@@ -51,7 +51,11 @@ class Fitter:
         opening = self.section(NO_QUESTION) if state.queue and state.queue[0].message.role != "user" else 0
         if incoming is None:
             return self._room(self._free - opening, claimed)
-        return self._room(max(0, self._free - opening - self.section(NO_REPLY) - incoming.tokens), claimed)
+        return self._room(max(0, self._free - opening - self._closing - incoming.tokens), claimed)
+
+    @property
+    def _closing(self) -> int:
+        return max(self.section(NO_REPLY), self.section(ACKNOWLEDGED))
 
     @property
     def _free(self) -> int:
@@ -81,7 +85,7 @@ class Fitter:
         """An incoming question, cut if it cannot fit even alone."""
         message = Message.of("user", query)
         item = Item(0, 0, message, self.options.counter.message(message))
-        room = self._room(self._free - follows_a_lead * self.section(NO_REPLY), 0)
+        room = self._room(self._free - follows_a_lead * self._closing, 0)
         return _warned([item], self._essential([item], room))[0]
 
     def check(self, running: Turn, room: Room) -> None:

@@ -85,8 +85,11 @@ def test_a_folder_in_use_is_purged_by_its_holder(embedded, opened, caplog):
     ("fails_on", "consequence"), [("", "Nothing was changed"), ("quokka", "text index is rebuilt")]
 )
 def test_a_failing_embedder_raises_without_quoting_text(embedded, opened, caplog, fails_on, consequence):
+    broken = []
+
     def failing(texts):
-        if fails_on in texts[0]:
+        if broken or fails_on in texts[0]:
+            broken.append(texts)
             raise RuntimeError(f"cannot embed {texts}")
         return embed(texts)
 

@@ -56,7 +56,7 @@ def test_an_agents_warnings_and_pinned_question_come_back(opened, tmp_path):
         chat.add({"role": "assistant", "content": None, "tool_calls": [call]})
         if step != 28:
             chat.add({"role": "tool", "tool_call_id": str(step), "content": "word " * 30})
-    chat.context(max_tokens=400)
+    chat.context(system="rule " * 2100)
     chat.add(assistant("Done."))
     held = stored(memory)["conversation", "agent"][1]
     assert any(e.kind == "warning" for e in held) and any(e.kind == "eviction" and e.value["pinned"] for e in held)

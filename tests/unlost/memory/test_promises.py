@@ -37,14 +37,15 @@ def test_every_prompt_fits_is_valid_and_holds_the_question(steps, options):
     counter = unlost.TokenCounter(options["tokenizer"])
     added = copy.deepcopy([message for message, _ in steps])
     with unlost.Memory(**options) as memory:
-        chat = memory.conversation("c")
+        chat, question = memory.conversation("c"), ""
         for count, (message, query) in enumerate(steps, 1):
             chat.add(message)
             context = chat.context(query)
             prompt = context.messages + ([] if query is None else [user(context.query)])
             assert counter.prompt(prompt) <= context.tokens <= options["max_tokens"]
             assert_valid(prompt)
-            asked = query or next((text(m) for m in reversed(added[:count]) if m["role"] == "user"), "")
+            question = text(message) if message["role"] == "user" else question
+            asked, question = query or question, "" if query else question  # An incoming question ends the last turn.
             if counter.text(asked) < options["max_tokens"] // 4:
                 assert asked in "\n".join(text(m) for m in prompt if m["role"] == "user")
             if any(m["role"] == "system" for m in added[:count]):
