@@ -10,7 +10,7 @@ from unlost.settings import Settings
 Strategy = Literal["recap", "snowball", "restart", "rewrite"]
 Language = Literal["en", "zh"]
 
-DEFAULT_STRATEGY: Strategy = "recap"
+DEFAULT_STRATEGY: Strategy = "restart"
 
 
 class Phrases(NamedTuple):
