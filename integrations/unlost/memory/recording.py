@@ -74,9 +74,9 @@ def record(
     query = _question(layout.query, now, before)
     if seen.tape is None and isinstance(query, str):
         return []  # Nothing ties it to this tape: the one that it was for may have been forgotten since.
-    preamble = layout.system and _preamble(layout.system)
+    preamble = _preamble(layout.system) if layout.system else None
     added = [preamble] if preamble and preamble.key != now.preamble else []
-    described = describe(seen, layout, facts, options)._replace(system=preamble and preamble.key, query=query)
+    described = describe(seen, layout, facts, options)._replace(system=preamble.key if preamble else None, query=query)
     required = described._fields[:2]
     body = {name: value for name, value in described._asdict().items() if value or value == "" or name in required}
     return [*added, Entry.new("prompt", body)]

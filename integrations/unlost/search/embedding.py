@@ -64,7 +64,8 @@ def identify(embedder: Embedder, timeout: float | None) -> Model:
 
 
 def embed(embedder: Embedder, texts: Sequence[str], timeout: float | None) -> list[Vector]:
-    vectors = [list(map(float, vector)) for vector in call(embedder, list(texts), timeout=timeout)]
+    returned: Any = call(embedder, list(texts), timeout=timeout)
+    vectors = [list(map(float, vector)) for vector in returned]
     if len(vectors) != len(texts) or not all(
         v and len(v) == len(vectors[0]) and math.isfinite(sum(v)) for v in vectors
     ):

@@ -43,7 +43,7 @@ def test_everything_comes_back_through_either_database(database, opened, tmp_pat
 
 
 def test_an_agents_warnings_and_pinned_question_come_back(opened, tmp_path):
-    memory, copy = opened(max_tokens=2500), opened(max_tokens=2500)
+    memory, copy = (opened(max_tokens=2500, tokenizer=str.split) for _ in range(2))
     chat = memory.conversation("agent")
     talk(chat, "tools")
     for _ in range(8):

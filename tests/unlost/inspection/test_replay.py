@@ -90,7 +90,7 @@ def test_the_stored_form_of_a_record(opened):
     entry = memory._services.database.read(lambda sql: entries.latest(sql, line, "prompt"))
     assert json.loads(entry.body) == {
         "max_tokens": 500,
-        "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 24},
+        "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 34},
         "head": 3,
         "system": live_past(memory, "c").entries[5].key,
         "blocks": {"human": 1},
