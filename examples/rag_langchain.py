@@ -14,7 +14,6 @@ from langchain_unlost import ConsolidationCallback, HeadTailReranker, with_callb
 from support.collection import Collection
 from support.command import Answer
 from support.langchain_models import MiniLMEmbeddings, chat_model
-from support.refinements import is_refinement
 
 # The passages change with every question, so they go last, and a provider's cache keeps what precedes them.
 PROMPT = ChatPromptTemplate(
@@ -36,9 +35,8 @@ def build(
     if is_empty:
         store.add_documents(chunks)
 
-    recap = ConsolidationCallback("recap", when=is_refinement)
     retriever = store.as_retriever(search_kwargs={"k": 10}) | HeadTailReranker(budget=budget)  # 1. Placement
-    model = with_callbacks(chat_model(options), recap, budget=budget)  # 2. Consolidation
+    model = with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget)  # 2. Consolidation
     chain = (
         RunnablePassthrough.assign(passages=itemgetter("input") | retriever)
         .assign(context=lambda inputs: "\n\n".join(passage.page_content for passage in inputs["passages"]))

@@ -13,7 +13,6 @@ from llama_index_unlost import ConsolidationCallback, HeadTailPostprocessor, Tie
 from support.collection import Collection
 from support.command import Answer
 from support.llama_index_models import MiniLMEmbedding, chat_model
-from support.refinements import is_refinement
 
 
 def build(
@@ -30,13 +29,12 @@ def build(
     if is_empty:
         index.insert_nodes(nodes)
 
-    recap = ConsolidationCallback("recap", when=is_refinement)
     engine = index.as_chat_engine(
         chat_mode="context",
         similarity_top_k=10,
         system_prompt="Answer the user's latest question briefly, from the context and the conversation.",
         node_postprocessors=[HeadTailPostprocessor(budget=budget)],  # 1. Placement
-        llm=with_callbacks(chat_model(options), recap, budget=budget),  # 2. Consolidation
+        llm=with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget),  # 2. Consolidation
         memory=TieredMemory(memory.conversation(options.conversation)),  # 3. Memory
     )
 

@@ -25,7 +25,7 @@ def test_answers_from_the_folder_and_shows_the_servers_token_count(run, framewor
 
 def test_resumes_after_a_restart_in_either_framework(run, folder):
     with OpenAIServer(["Hello, Ada."]) as server:
-        first = run("rag_chat", server, ["I am Ada."], folder)
+        first = run("rag_chat", server, ["I am Ada. Who are you?"], folder)
         second = run("rag_chat", server, ["Who am I?"], folder, "--framework", "llama-index")
         third = run("rag_chat", server, ["Who am I?"], folder, "--conversation", "another")
     assert "Resuming after 2 messages." in second.out and "Resuming" not in first.out + third.out
@@ -33,11 +33,12 @@ def test_resumes_after_a_restart_in_either_framework(run, folder):
     assert "Ada" not in shown(server.requests[2])
 
 
-def test_a_refinement_gets_a_recap_and_a_new_question_none(run, framework, folder):
+def test_a_refinement_is_merged_with_its_question_and_a_new_question_is_not(run, framework, folder):
     lines = ["How do parcels go?", "when do I get a refund", "Only for Norway."]
     with OpenAIServer() as server:
         run("rag_chat", server, lines, folder, "--framework", framework)
-    assert [lines[0] in request["messages"][-1]["content"] for request in server.requests[1:]] == [False, True]
+    last_turns = [request["messages"][-1]["content"] for request in server.requests[1:]]
+    assert [[line in turn for line in lines] for turn in last_turns] == [[False, True, False], [False, True, True]]
 
 
 def test_indexes_again_only_when_the_text_has_changed(run, framework, folder):

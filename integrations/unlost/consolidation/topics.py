@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from unlost.consolidation.questions import asking
+
 _SUBJECT = r"(?:topic|subject|question|task|request|matter|problem|job)"
 _ANNOUNCES = re.compile(
     rf"\b(?:new|different|separate|unrelated|next|another) {_SUBJECT}\s*(?:[:.,;!—-]|$|now\b|for you\b)"
@@ -46,12 +48,6 @@ _POINTS_BACK = re.compile(
     r"|\bsummary\b|它|也|还|同样|上面|以上|这些|版本|总结",
     re.IGNORECASE,
 )
-_QUESTION = re.compile(
-    r"(?:(?:and|so|also|ok|okay|thanks)[,.!]? )*(?!(?:can|could|would|will) (?:you|we|it)\b)"
-    r"(?:[^.!?。！？\n]|\.(?=\w))+(?:[?？]|[吗呢])\s*$"
-    r"|(?:and )?(?:who|whose|what|which|why|how|(?:when|where) (?:is|are|was|were|do|does|did|will|can))\b[^.!\n]*$",
-    re.IGNORECASE,
-)
 _OPENING = 200  # A change is announced at the start of a turn.
 
 
@@ -66,22 +62,26 @@ class _Request(NamedTuple):
 def topic_starts(texts: Sequence[str], *, questions_apart: bool) -> list[int]:
     """For each turn, the index of the turn that opened its topic. It depends on no later turn.
 
-    With `questions_apart`, a plain question that follows another opens a topic, as the first has had its answer.
+    With `questions_apart`, what has had its answer is not taken in again: a topic's second question opens a new one,
+    and a greeting or thanks stands alone.
     """
     starts: list[int] = []
-    start, task, asked = 0, None, False
+    start, task = 0, None
+    answered = just_answered = False
     for index, text in enumerate(texts):
         opening = text[:_OPENING]
         request = _request(opening)
-        asks = questions_apart and len(text) <= _OPENING and bool(_QUESTION.match(text))
+        asks = asking(text) if questions_apart else None
+        asks_anew = (asks == "question" and answered) or (asks == "follow-up" and just_answered)
         if _RETURNS.search(opening):
             start, task = 0, None
-        elif (asked and asks) or _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
-            start, task = index, request
+        elif asks_anew or _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
+            start, task, answered = index, request, False
         elif not any(texts[start:index]):
             task = request
-        starts.append(start)
-        asked = asks if text else asked
+        starts.append(index if asks == "courtesy" else start)
+        if text:
+            answered, just_answered = answered or bool(asks), bool(asks)
     return starts
 
 

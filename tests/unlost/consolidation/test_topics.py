@@ -97,6 +97,41 @@ def test_answered_questions_are_not_asked_again_without_their_answers(questions)
     assert all(question in text(run(chat(questions), "recap")[-1]) for question in questions)
 
 
+@pytest.mark.parametrize("strategy", ["restart", "rewrite"])
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["What is the refund window?", "Only for Europe.", "How do I reset my password?"],
+        ["What is the refund window?", "Only for Europe.", "Do you ship to Norway?"],
+        ["What is the refund window?", "Thanks.", "How do I reset my password?"],
+        ["What is the refund window?", "I forgot my password. How do I reset it?"],
+        ["What is the refund window?", "My parcel is late. " * 60 + "Who can trace it?"],
+        ["What is the refund window?", "Can you tell me how shipping works?"],
+        ["Tell me about refunds.", "Please explain shipping."],
+        ["Hi!", "What is the refund window?"],
+        ["Plan a trip for me.", "It must be in Norway.", "Great, thanks a lot!"],
+        ["退货期限是多久？", "只看欧洲。", "怎么重置密码？"],
+        ["退货期限是多久？", "介绍一下运费。"],
+        ["帮我写一封邀请函。", "好的，谢谢！"],
+    ],
+)
+def test_what_has_had_its_answer_is_not_taken_in_again(strategy, turns):
+    assert run(chat(turns), strategy) == chat(turns)
+
+
+def test_a_refinement_joins_the_latest_question_alone():
+    turns = ["What is the refund window?", "Only for Europe.", "How do parcels go?", "Only for Norway."]
+    result = run(chat(turns), "restart")
+    assert result[:-1] == chat(turns)[:4]
+    assert [turn in text(result[-1]) for turn in turns] == [False, False, True, True]
+
+
+def test_thanks_do_not_end_a_task():
+    turns = ["Plan a trip for me.", "Thanks!", "It must be in Norway."]
+    (request,) = run(chat(turns), "restart")
+    assert turns[0] in text(request) and turns[2] in text(request)
+
+
 @pytest.mark.parametrize(
     "shards",
     [
