@@ -42,8 +42,8 @@ def with_callbacks(model: Model, /, *callbacks: BaseCallbackHandler, budget: Bud
     for callback in callbacks:
         if not isinstance(callback, BaseCallbackHandler):
             raise ConfigurationError(
-                f"with_callbacks got a {type(callback).__name__} for a callback. Pass each callback as an argument of "
-                "its own: with_callbacks(model, ConsolidationCallback(...), budget=...)."
+                f"with_callbacks got a {type(callback).__name__}, which is no LangChain callback. Pass each callback "
+                "as an argument of its own: with_callbacks(model, langchain_unlost.ConsolidationCallback(...))."
             )
     budget = checked_budget(budget)
     ours = tuple(callback for callback in callbacks if isinstance(callback, ConsolidationCallback))

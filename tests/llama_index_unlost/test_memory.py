@@ -252,3 +252,15 @@ def test_mistakes_are_named_and_store_nothing(mistake, open_chat):
     with pytest.raises(unlost.UnlostError):
         mistake(chat)
     assert chat.history() == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("kind", ENGINES)
+async def test_a_core_object_as_the_memory_names_the_fix(kind, mode):
+    with unlost.Memory() as memory:
+        chat = memory.conversation("c")
+        for misplaced in (memory, chat):
+            with pytest.raises(unlost.ConfigurationError, match=r"TieredMemory\(memory.conversation"):
+                await ask(ENGINES[kind](llm=ScriptedLLM(), memory=misplaced), mode, "Hello.")
+            assert not hasattr(misplaced, "get") and not hasattr(misplaced, "anything")
+        assert chat.history() == []

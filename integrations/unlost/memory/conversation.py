@@ -15,6 +15,7 @@ from unlost.memory.assembly import Request, assemble
 from unlost.memory.blocks import Blocks
 from unlost.memory.context import Context
 from unlost.memory.journal import Journal
+from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Scope
 from unlost.memory.pages import Page, page_of
 from unlost.memory.searching import Hit, Reach, Search, find_messages
@@ -35,7 +36,7 @@ class _ContextArguments(Settings, title="context"):
     max_tokens: int | None = Field(gt=0)
 
 
-class Conversation:
+class Conversation(NoFrameworkMemory):
     """Get one from `Memory.conversation`. It is a light handle: threads, tasks and processes may share a conversation.
 
     The calls that every turn makes have async forms. Run the others with `asyncio.to_thread`.

@@ -12,6 +12,7 @@ from unlost.data.report import DataReport
 from unlost.errors import ConfigurationError
 from unlost.memory.archive import Archive
 from unlost.memory.conversation import Conversation
+from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Options, Scope, Summarizer
 from unlost.memory.services import Services
 from unlost.search import qdrant as qdrant_access
@@ -27,7 +28,7 @@ logger = logging.getLogger("unlost")
 DEFAULT_MAX_TOKENS = 4000
 
 
-class Memory:
+class Memory(NoFrameworkMemory):
     """Conversations on an append-only tape, each of which can be turned into a prompt that fits.
 
     Args:
