@@ -87,7 +87,7 @@ def test_langchains_own_summary_is_not_restated_as_the_users_words():
 def test_the_recap_has_the_share_that_memorys_budget_gives_it(share, order):
     model = RecordingModel()
     with Memory(budget=Budget(4000, reply=0, recap=share)) as memory:
-        agent = create_agent(model, middleware=[MemoryMiddleware(memory), ConsolidationMiddleware()][::order])
+        agent = create_agent(model, middleware=[MemoryMiddleware(memory), ConsolidationMiddleware("recap")][::order])
         agent.invoke({"messages": [("human", "Stones. " * 800), ("ai", REPLY), ("human", "Well?")]}, thread())
     assert 4000 * share - 40 < TokenCounter().text(text(model.sent[0][-1])) < 4000 * share + 10
 
