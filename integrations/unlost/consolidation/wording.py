@@ -28,9 +28,10 @@ class Phrases(NamedTuple):
 
 SHIPPED: dict[Language, Phrases] = {
     "en": Phrases(
+        # The rule stands in a heading: as a sentence of its own, small models copy it into their replies.
         recap="What I have said so far (later points override earlier ones):\n{earlier}\n\nNow: {current}",
         restart=(
-            "Later points override earlier ones.\n{earlier}\n- {current}\n\n"
+            "My request (later points override earlier ones):\n{earlier}\n- {current}\n\n"
             "Give one answer that uses all of these points."
         ),
         rewrite="{earlier}\n\n{current}",
@@ -45,7 +46,7 @@ SHIPPED: dict[Language, Phrases] = {
     ),
     "zh": Phrases(
         recap="我之前说过（如有冲突，以后说的为准）：\n{earlier}\n\n现在：{current}",
-        restart="如有冲突，以后面的为准。\n{earlier}\n- {current}\n\n请综合以上各点，给出一个完整的回答。",
+        restart="我的要求（如有冲突，以后面的为准）：\n{earlier}\n- {current}\n\n请综合以上各点，给出一个完整的回答。",
         rewrite="{earlier}\n\n{current}",
         item="- {text}",
         separator="\n",
