@@ -1,6 +1,7 @@
 """Tells a question that wants an answer of its own from a detail of a task. Rules for English and Chinese; no model."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 Asking = Literal["question", "follow-up", "courtesy"]
@@ -27,6 +28,13 @@ _COURTESY = re.compile(
     r"|谢谢你?|多谢|感谢|你好|您好|再见)(?: (?:a lot|so much|very much|there|again))?\W*){1,3}",
     re.IGNORECASE,
 )
+_FRAGMENT = re.compile(
+    r"(?:(?:ok|okay|thanks|so|great)\b[,.!]?\s*)*"
+    r"(?:(?:and )?(?:what|how) about ([^.!?\n]+)\??|and ([^.!?\n]+)\?)"
+    r"|(?:(?:好的|好|谢谢)[，。！])?([^。！？\n]{1,20})呢[？?]?",
+    re.IGNORECASE,
+)
+_HAS_A_VERB_FIRST = re.compile(r"(?:is|are|was|were|do|does|did|has|have|can|could|will|would|should|must)\b", re.I)
 
 
 def asking(text: str) -> Asking | None:
@@ -36,6 +44,24 @@ def asking(text: str) -> Asking | None:
     ends = text if len(text) <= 2 * _END else f"{text[:_END]}…\n…{text[-_END:]}"
     kinds = {_sentence(sentence.strip()) for sentence in _SENTENCE_END.split(ends)}
     return "question" if "question" in kinds else "follow-up" if "follow-up" in kinds else None
+
+
+def continued(texts: Sequence[str]) -> str:
+    """The question that the last turn continues, if that turn is only a fragment such as "And in Oslo?"; else ""."""
+    if not _is_fragment(texts[-1]):
+        return ""
+    for text in reversed(texts[:-1]):
+        if text and not _is_fragment(text) and (asks := asking(text)) != "courtesy":
+            return text if asks else ""
+    return ""
+
+
+def _is_fragment(text: str) -> bool:
+    found = _FRAGMENT.fullmatch(text) if len(text) <= _END else None
+    if found is None:
+        return False
+    rest = found[1] or found[2] or found[3]
+    return not _HAS_A_VERB_FIRST.match(rest) and not _HOLDS_A_QUESTION_WORD.search(rest)
 
 
 def _sentence(text: str) -> Asking | None:

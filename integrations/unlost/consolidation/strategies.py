@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unlost.budget.layout import Span, Turn
+from unlost.consolidation.questions import continued
 from unlost.consolidation.statements import Statement, lead_in, listed, phrases_of, shortened
 from unlost.consolidation.wording import GAP, Wording, around, fill
 from unlost.messages import Message
@@ -19,7 +20,7 @@ class Material:
     statements: tuple[Statement, ...]
     """One for each turn."""
     starts: tuple[int, ...]
-    """For each turn, the index of the turn that opened its topic. Nothing before that is restated or replaced."""
+    """For each turn, the index of the turn that opened its topic. Nothing before that is listed or replaced."""
     question: Span
     """Where the user's own words stand in the last turn."""
     wording: Wording
@@ -60,7 +61,7 @@ def restart(material: Material, cap: int, attachments: Sequence[Any]) -> tuple[T
     """One user turn in place of the topic's turns. If the cap leaves room for nothing, the turns stay."""
     *earlier, current = material.statements[material.starts[-1] :]
     if not earlier:
-        return material.turns
+        return (*material.turns[:-1], _completed(material, cap))
     phrases, counter = phrases_of(material.statements, material.wording), material.counter
     answer = shortened(current.answer, cap // 2 - counter.text(lead_in(GAP, phrases)), counter)
     lead = lead_in(answer, phrases)
@@ -91,6 +92,15 @@ def rewritten(material: Material, cap: int, attachments: Sequence[Any], request:
     if counter.message(turn.user) - counter.message(material.turns[-1].user) > cap:
         return None
     return _replacing(material, turn, attachments)
+
+
+def _completed(material: Material, cap: int) -> Turn:
+    """The last turn, after the question that it continues if it is a fragment and the cap has room."""
+    turn, counter = material.turns[-1], material.counter
+    template = phrases_of(material.statements, material.wording).fragment + " "
+    question = continued([statement.text for statement in material.statements])
+    question = question and shortened(question, cap // 2 - counter.text(fill(template, question="")), counter)
+    return _wrapped(turn, material.question, fill(template, question=question), "") if question else turn
 
 
 def _recapped(material: Material, index: int, cap: int) -> Turn:

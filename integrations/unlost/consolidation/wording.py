@@ -22,6 +22,7 @@ class Phrases(NamedTuple):
     item: str
     separator: str
     exchange: str
+    fragment: str
     pinned: str
     rewrite_prompt: str
 
@@ -38,6 +39,7 @@ SHIPPED: dict[Language, Phrases] = {
         item="- {text}",
         separator="\n",
         exchange="(You: {answer})",
+        fragment="(I asked: {question})",
         pinned="Remember: {constraints}",
         rewrite_prompt=(
             "Combine these messages into one instruction. Keep every detail; later ones override earlier ones. "
@@ -51,6 +53,7 @@ SHIPPED: dict[Language, Phrases] = {
         item="- {text}",
         separator="\n",
         exchange="你说：“{answer}”我回答：",
+        fragment="（我刚才问：{question}）",
         pinned="请记住：{constraints}",
         rewrite_prompt=(
             "把同一位用户的以下消息合并成一条完整的请求，用用户的口吻，保留所有细节。"
@@ -68,6 +71,7 @@ _SLOTS = {
     "rewrite": ["earlier", "current"],
     "item": ["text"],
     "exchange": ["answer"],
+    "fragment": ["question"],
     "pinned": ["constraints"],
     "rewrite_prompt": ["messages"],
 }
@@ -88,6 +92,7 @@ class Wording(Settings):
         item: one earlier turn, with `{text}`.
         separator: what stands between two items.
         exchange: what stands before a reply that depends on the assistant's `{answer}`.
+        fragment: what stands before a turn such as "And in Oslo?", with the `{question}` that it continues.
         pinned: the last line, with `{constraints}`.
         rewrite_prompt: what the rewriter is sent, with `{messages}`.
     """
@@ -99,6 +104,7 @@ class Wording(Settings):
     item: str | None = None
     separator: str | None = None
     exchange: str | None = None
+    fragment: str | None = None
     pinned: str | None = None
     rewrite_prompt: str | None = None
 

@@ -87,9 +87,9 @@ def test_a_stored_restart_after_an_earlier_topic_keeps_its_turns():
 @pytest.mark.parametrize(
     "questions",
     [
-        ["Who hosts the fair?", "Is it on v2.1?", "And the concert?"],
+        ["Who hosts the fair?", "Is it on v2.1?", "And is the concert free?"],
         ["who hosts the fair", "where is it held", "Thanks. When does it end?"],
-        ["谁主办这次展会？", "门票贵吗", "那音乐会呢？"],
+        ["谁主办这次展会？", "门票贵吗", "那音乐会在哪里呢？"],
     ],
 )
 def test_answered_questions_are_not_asked_again_without_their_answers(questions):
