@@ -118,7 +118,7 @@ def namespace(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
     names = vars(module)
-    if util.find_spec("langchain_core"):
+    if util.find_spec("langchain_core") and util.find_spec("numpy"):  # LangChain's fake embeddings need it.
         names.update(langchain_names())
     if util.find_spec("llama_index"):
         from llama_index.core import Settings

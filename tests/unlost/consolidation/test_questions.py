@@ -60,12 +60,12 @@ def test_a_fragment_is_completed_once_and_beside_its_passages():
     assert consolidate(once) == once
 
 
-@pytest.mark.parametrize("cap", [1, 10, 70, 200])
+@pytest.mark.parametrize("cap", [1, 10, 120, 300])
 def test_a_long_question_is_cut_to_the_cap(cap):
     messages = chat(["My parcel is late. " * 200 + "Who can trace it?", "And my letter?"])
     sent, count = text(consolidate(messages, max_tokens=cap)[-1]), TokenCounter().text
     assert sent.endswith("And my letter?") and count(sent) - count("And my letter?") <= cap
-    assert ("Who can trace it?" in sent) == (cap >= 70)
+    assert ("Who can trace it?" in sent) == (cap >= 120)
 
 
 def test_a_completed_fragment_fits_every_budget():
