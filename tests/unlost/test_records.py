@@ -64,7 +64,7 @@ def test_each_record_has_the_line_that_it_starts_on(tmp_path, text, expected):
         ("question,answer\n", "line 1: not valid JSON.*JSON Lines or a JSON array"),
         (b'{}\n{"a": "caf\xe9"}', "line 2: this is not UTF-8"),
         ("{}\n".encode("utf-16") + b"\x00\xd8a\x00", "broken utf-16"),
-        (gzip.compress(b"{}\n" * 9)[:-9], "gzip data is damaged"),
+        (gzip.compress(b"{}\n" * 9, mtime=0)[:-9], "gzip data is damaged"),
         ("{}\n" + "[" * 200_000, "line 2: the record is nested more than"),
         ("{}\n" + "[" * (MAX_NESTING + 1) + "]" * (MAX_NESTING + 1), "line 2: the record is nested more than"),
         ("{}\n" + "9" * 5000, "line 2: a number has too many digits"),
