@@ -1,12 +1,31 @@
 """Lint, types, tests, the version matrix and the benchmarks. `nox -l` lists the sessions."""
 
+import os
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.sessions = ["lint", "types", "tests"]
 nox.options.error_on_missing_interpreters = True
 
-EVERYTHING = [".[all,rerank,examples,test]", "langchain", "langchain-classic", "langchain-community", "langchain-tests"]
+EVERYTHING = [
+    ".[all,rerank,examples,test]",
+    "langchain",
+    "langchain-anthropic",
+    "langchain-aws",
+    "langchain-classic",
+    "langchain-community",
+    "langchain-google-genai",
+    "langchain-mistralai",
+    "langchain-ollama",
+    "langchain-tests",
+    "langgraph-checkpoint-postgres",
+    "llama-index-llms-anthropic",
+    "llama-index-llms-bedrock-converse",
+    "llama-index-llms-google-genai",
+    "llama-index-llms-mistralai",
+    "llama-index-llms-ollama",
+]
 
 # Each set of framework versions, with its Python.
 SETS = {
@@ -54,16 +73,18 @@ def run_tests(session: nox.Session, packages: list[str]) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check style and formatting."""
-    session.install("ruff")
+    """Check style, formatting, and the direction of imports."""
+    session.install("ruff", "import-linter")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "integrations"})
 
 
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the source's types, strictly, against the newest frameworks."""
-    install(session, ".[all,rerank]", "langchain", "langchain-classic", "mypy")
+    stubs = ["types-greenlet", "types-python-dateutil"]
+    install(session, ".[all,rerank]", "langchain", "langchain-classic", "langgraph-checkpoint-postgres", "mypy", *stubs)
     session.run("mypy")
 
 
@@ -78,6 +99,17 @@ def tests(session: nox.Session) -> None:
 def matrix(session: nox.Session, packages: list[str]) -> None:
     """Run the tests on one set of versions."""
     run_tests(session, packages)
+
+
+@nox.session
+def live(session: nox.Session) -> None:
+    """Hold a short conversation with each hosted model that UNLOST_LIVE names. It is billed to your keys."""
+    if not os.environ.get("UNLOST_LIVE"):
+        session.error(
+            'Name the models, as in UNLOST_LIVE="anthropic:claude-opus-5-5,openai:gpt-5", and set their keys.'
+        )
+    install(session, *EVERYTHING)
+    session.run("pytest", "tests/providers/live.py", *session.posargs)
 
 
 @nox.session

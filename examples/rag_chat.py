@@ -1,4 +1,4 @@
-"""Chat about a folder of text, with all three plugins sharing one budget.
+"""Chat about a folder of text, with all the plugins sharing one budget.
 
     python examples/rag_chat.py [FOLDER] [--framework llama-index] [--base-url URL --model NAME]
 

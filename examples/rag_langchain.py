@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from operator import itemgetter
 
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnablePassthrough
@@ -10,7 +9,7 @@ from langchain_qdrant import QdrantVectorStore
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 
 import unlost
-from langchain_unlost import ConsolidationCallback, HeadTailReranker, with_callbacks, with_memory
+from langchain_unlost import ConsolidationCallback, HeadTailReranker, history_aware, with_callbacks, with_memory
 from support.collection import Collection
 from support.command import Answer
 from support.langchain_models import MiniLMEmbeddings, chat_model
@@ -35,14 +34,15 @@ def build(
     if is_empty:
         store.add_documents(chunks)
 
-    retriever = store.as_retriever(search_kwargs={"k": 10}) | HeadTailReranker(budget=budget)  # 1. Placement
-    model = with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget)  # 2. Consolidation
+    following = history_aware(store.as_retriever(search_kwargs={"k": 10}))  # 1. Retrieval
+    retriever = following | HeadTailReranker(budget=budget)  # 2. Placement
+    model = with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget)  # 3. Consolidation
     chain = (
-        RunnablePassthrough.assign(passages=itemgetter("input") | retriever)
+        RunnablePassthrough.assign(passages=retriever)
         .assign(context=lambda inputs: "\n\n".join(passage.page_content for passage in inputs["passages"]))
         .assign(answer=PROMPT | model)
     )
-    chat = with_memory(chain, memory)  # 3. Memory
+    chat = with_memory(chain, memory)  # 4. Memory
 
     def ask(question: str) -> Answer:
         result = chat.invoke({"input": question}, {"configurable": {"thread_id": options.conversation}})

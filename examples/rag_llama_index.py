@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 from llama_index.core import Document, Settings, VectorStoreIndex
 from llama_index.core.callbacks import CallbackManager, TokenCountingHandler
+from llama_index.core.chat_engine import ContextChatEngine
 from llama_index.core.node_parser import TokenTextSplitter
 from llama_index.vector_stores.qdrant import QdrantVectorStore
 
 import unlost
-from llama_index_unlost import ConsolidationCallback, HeadTailPostprocessor, TieredMemory, with_callbacks
+from llama_index_unlost import ConsolidationCallback, HeadTailPostprocessor, TieredMemory, history_aware, with_callbacks
 from support.collection import Collection
 from support.command import Answer
 from support.llama_index_models import MiniLMEmbedding, chat_model
@@ -29,13 +30,13 @@ def build(
     if is_empty:
         index.insert_nodes(nodes)
 
-    engine = index.as_chat_engine(
-        chat_mode="context",
-        similarity_top_k=10,
+    history = TieredMemory(memory.conversation(options.conversation))
+    engine = ContextChatEngine.from_defaults(
+        history_aware(index.as_retriever(similarity_top_k=10), history),  # 1. Retrieval
+        node_postprocessors=[HeadTailPostprocessor(budget=budget)],  # 2. Placement
+        llm=with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget),  # 3. Consolidation
+        memory=history,  # 4. Memory
         system_prompt="Answer the user's latest question briefly, from the context and the conversation.",
-        node_postprocessors=[HeadTailPostprocessor(budget=budget)],  # 1. Placement
-        llm=with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget),  # 2. Consolidation
-        memory=TieredMemory(memory.conversation(options.conversation)),  # 3. Memory
     )
 
     def ask(question: str) -> Answer:

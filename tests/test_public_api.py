@@ -22,6 +22,7 @@ PINNED = Path(__file__).with_name("public_api.txt")
 PACKAGES = {
     "unlost": [],
     "unlost.evaluation": [],
+    "unlost.replay": [],
     "langchain_unlost": ["langchain.agents.middleware", "langchain_classic"],
     "llama_index_unlost": ["llama_index.core"],
 }
@@ -64,6 +65,7 @@ def surface(package):
 # unlost returns or raises these. Their constructors are not public.
 RETURNED = {"Archive", "ArchiveHit", "Blocks", "BudgetError", "Context", "ContextPart", "Conversation", "DataReport"}
 RETURNED |= {"Hit", "Page", "Placement", "ProbeResult", "SimulationResult", "Tool"}
+RETURNED |= {"ConversationInfo", "Note", "Notes", "ReplayResult", "StoredMessage"}
 
 
 def flags():

@@ -4,6 +4,7 @@ For a new format version, run this file as a module: it writes that version's fi
 """
 
 import shutil
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, user
 from unlost.cli.main import main
-from unlost.storage.migrations import MIGRATIONS
+from unlost.storage.migrations import MIGRATIONS, open_database
+from unlost.storage.schema import SECOND_FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 VERSIONS = range(1, len(MIGRATIONS) + 1)
@@ -75,6 +77,27 @@ def test_a_database_of_each_format_opens_whole(opened, tmp_path, capsys, version
     check(opened(path, **SETTINGS))
     assert main(["inspect", path, "c1", "--prompt", "1"]) == 0
     assert "Be brief." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_commands_that_only_read_leave_each_format_as_it_is(opened, tmp_path, capsys, version):
+    path, export = Path(shutil.copy(FIXTURES / f"format-{version}.db", tmp_path)), tmp_path / "export.jsonl"
+    before = path.read_bytes()
+    assert main(["inspect", str(path), "c1"]) == main(["export", str(path), str(export)]) == 0
+    assert "Be brief." in capsys.readouterr().out and path.read_bytes() == before
+    memory = opened(**SETTINGS)
+    memory.import_(export)
+    check(memory)
+
+
+def test_the_first_format_is_read_and_migrated_on_every_database(opened, database, tmp_path):
+    opened(database, **SETTINGS).import_(FIXTURES / "format-1.jsonl")
+    undo = [f'ALTER TABLE {table.name} DROP "{new.name}"' for table, added in SECOND_FORMAT.items() for new in added]
+    undo += ["DROP INDEX unlost_tapes_by_base", "DELETE FROM unlost_migrations WHERE version > 1"]
+    with closing(open_database(database)) as stored:
+        stored.write(lambda sql: [sql.run(statement) for statement in undo])
+    assert main(["inspect", database, "c1"]) == main(["export", database, str(tmp_path / "export.jsonl")]) == 0
+    check(opened(database, **SETTINGS))
 
 
 @pytest.mark.parametrize("version", VERSIONS)

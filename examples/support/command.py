@@ -10,7 +10,6 @@ from typing import NamedTuple
 import openai
 
 import unlost
-from support import files
 from support.hub import fetch
 
 LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -63,7 +62,10 @@ def tokenizer(options: Namespace) -> str | Path:
 def questions() -> Iterator[str]:
     """Each line that is not blank, from a terminal or a pipe."""
     if not sys.stdin.isatty():
-        for line in filter(None, map(str.strip, files.read_lines(sys.stdin.buffer))):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
+        for line in filter(None, map(str.strip, sys.stdin)):
+            if "\ufffd" in line or "\0" in line:
+                raise SystemExit("The piped input is not UTF-8 text. Save it as UTF-8.")
             print(f"\n> {line}", flush=True)
             yield line
         return

@@ -10,6 +10,7 @@ with _needs("langchain_unlost", extra="langchain"):
     from langchain_unlost.chain_memory import with_memory
     from langchain_unlost.models import budget_from, embedder_from, summarizer_from
     from langchain_unlost.reranker import HeadTailReranker
+    from langchain_unlost.retriever import history_aware
     from langchain_unlost.tools import memory_tools
     from langchain_unlost.wrapper import with_callbacks
 
@@ -22,6 +23,7 @@ __all__ = [
     "TieredMemory",
     "budget_from",
     "embedder_from",
+    "history_aware",
     "memory_tools",
     "summarizer_from",
     "with_callbacks",

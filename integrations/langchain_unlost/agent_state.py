@@ -1,55 +1,64 @@
-"""Stores what is new in an agent's state."""
+"""Stores what is new in a graph's state. What is noted of earlier calls only saves work: the tape decides."""
 
+from collections import deque
 from collections.abc import Sequence
-from functools import lru_cache
 
 from langchain_core.messages import BaseMessage
 
-from langchain_unlost.convert import is_summary, to_core
+from langchain_unlost.convert import MESSAGES, is_summary
 from unlost import Conversation
 from unlost.memory import hosting
+from unlost.memory.tape.state import digest
 from unlost.messages import Message
 
-_REMEMBERED = 4096
+_RUNS = 256
 
 
-class Recorder:
-    """What it remembers of earlier calls only saves work, or tells runs apart. The tape decides what is new."""
-
-    def __init__(self) -> None:
-        self._notes = lru_cache(_REMEMBERED)(lambda *key: {})
-
-    def store_history(self, chat: Conversation, state: Sequence[BaseMessage]) -> None:
-        """For a checkpointed state, which is the history wherever it has travelled."""
-        notes = self._notes(chat.id)
-        marks = [(m.id, m.content if isinstance(m.content, str) else repr(m.content)) for m in state]
-        count, digest = notes.get("stored", (0, None))
-        if count and hash(tuple(marks[:count])) == digest and hosting.ends_with(chat, state[count - 1].id):
-            hosting.sync(chat, *_offered(state[count - 1 :]), branch=False)  # It only grew.
-        else:
-            hosting.sync(chat, *_offered(state))
-        notes["stored"] = (len(marks), hash(tuple(marks)))
-
-    def store_run(self, chat: Conversation, state: Sequence[BaseMessage]) -> list[str]:
-        """For a state that lasts one run. Returns the ids that tell this run's messages from other runs'."""
-        messages, keys = _offered(state)
-        asked = next((i for i in reversed(range(len(messages))) if messages[i].role == "user"), None)
-        notes = {} if asked is None else self._notes(chat.id, keys[asked])
-        if asked is not None and asked + 1 < len(messages) and notes.get("begun"):
-            # Runs may share a conversation, so after its first call a run only adds.
-            hosting.sync(chat, messages[asked + 1 :], keys[asked + 1 :], branch=False)
-        else:
-            hosting.sync(chat, messages, keys)
-            notes["begun"] = True
-        return [key for key in keys[asked:] if key]
+def store_history(chat: Conversation, state: Sequence[BaseMessage], checkpointer: str | None) -> None:
+    """For a graph's state, which is the history wherever it has travelled."""
+    notes, marks = hosting.notes_of(chat), [(one.type == "system" or one.id, one.content) for one in state]
+    count = len(stored := notes.get("state", ()))
+    # System messages are stored as a whole, each time in place of the earlier ones.
+    grew = count and marks[:count] == stored and all(one.type != "system" for one in state[count - 1 :])
+    if grew and _ends_among(chat, *(end := _keyed(state[count - 1 :]))):
+        hosting.sync(chat, *end, branch=False, source=checkpointer)
+    else:
+        # What another middleware has summarized away was not meant to be forgotten.
+        hosting.sync(chat, *_keyed(state), source=None if any(map(is_summary, state)) else checkpointer)
+    notes["state"] = marks
 
 
-def _offered(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:
+def store_run(chat: Conversation, state: Sequence[BaseMessage]) -> list[str]:
+    """For a state that lasts one run. Returns the ids that tell this run's messages from other runs'."""
+    asked = next((index for index in reversed(range(len(state))) if state[index].type == "human"), None)
+    runs: deque[list[str | None]] = hosting.notes_of(chat).setdefault("runs", deque(maxlen=_RUNS))
+    ids = [message.id for message in state[asked or 0 :]]
+    known = next((run for run in reversed(runs.copy()) if asked is not None and run[0] == ids[0]), None)
+    if known and len(ids) > 1:
+        # Runs may share a conversation, so after its first call a run only adds.
+        grown = ids[: len(known)] == known
+        hosting.sync(chat, *_keyed(state[(asked or 0) + (max(1, len(known) - 1) if grown else 1) :]), branch=False)
+        known[:] = ids
+    else:
+        hosting.sync(chat, *_keyed(state))
+        runs.extend([ids] if ids else [])
+    return [key for key in ids if key]
+
+
+def _ends_among(chat: Conversation, messages: Sequence[Message], keys: Sequence[str | None]) -> bool:
+    """Whether the tape ends with the first of these, or with a later one, such as a reply, that nobody has edited."""
+    place = next((index for index, key in enumerate(keys) if hosting.ends_with(chat, key)), None)
+    if not place:
+        return place == 0
+    return [digest(Message.parse(stored)) for stored in chat.recent(1)] == [digest(messages[place])]
+
+
+def _keyed(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:
     """The state less another middleware's summary, and less a question that was sent again after a failure."""
     messages: list[Message] = []
     keys: list[str | None] = []
     for original in state:
-        message = to_core(original)
+        message = MESSAGES.to_core(original)
         again = message.role == "user" and messages and messages[-1].to_dict() == message.to_dict()
         if not again and not is_summary(original):
             messages.append(message)

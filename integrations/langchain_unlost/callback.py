@@ -4,16 +4,16 @@ What PromptHook does is not a documented contract of LangChain's, so each model 
 """
 
 import logging
-from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import ChatPromptValue
 
+from langchain_unlost.convert import MESSAGES
 from langchain_unlost.prompt_hook import PromptHook, prepare_in_place
-from langchain_unlost.templates import TemplateRun, user_texts
-from unlost.consolidation.plugin import Consolidating
+from langchain_unlost.templates import TemplateRun
+from unlost.consolidation.plugin import Consolidating, policy_of
+from unlost.prompt.transit import last_reference
 
 logger = logging.getLogger("unlost")
 
@@ -25,60 +25,46 @@ _NO_TURNS = (
     "the history reaches the model as one string, which has no turns to restate. Use a chat model and a "
     "ChatPromptTemplate with a MessagesPlaceholder for the history"
 )
-_REMEMBERED = 4096
 
 
 class _CheckedHook(PromptHook):
     def __init__(self) -> None:
         super().__init__()
-        self._ledger = _Ledger()
+        self._warned: set[str] = set()
+        self._acted = False
 
 
 class ConsolidationCallback(Consolidating, _CheckedHook):
     """Restates the user's earlier turns in the prompt of a chain. The settings are those of `unlost.consolidate`.
 
     Pass it in a chain's config as `{"callbacks": [callback]}`. For a model that is called with no chat prompt
-    template, use `with_callbacks(model, callback)`.
+    template, use `with_callbacks(model, callback)`. Without memory, it knows the question by its variable: `input`,
+    `question`, `query` or the like, or else the only other one in that turn.
     """
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
-        if _NO_TEMPLATE not in self._ledger.warned and not all(map(self._ledger.has, messages)):
+        super().on_chat_model_start(serialized, messages, **kwargs)
+        # A step between the template and the model may have made the messages anew.
+        if kwargs.get("parent_run_id") not in self._chains and not all(map(_was_consolidated, messages)):
             self._cannot_act(_NO_TEMPLATE)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
-        if not self._ledger.prepared:
+        if not self._acted:
             self._cannot_act(_NO_TURNS)
 
     def _formatted(self, run: TemplateRun, value: Any) -> None:
         if run.flattens_history:
             self._cannot_act(_NO_TURNS)
         if isinstance(value, ChatPromptValue):
-            prepare_in_place(value, run, [self._policy])
-            self._ledger.add(value.messages)
+            prepare_in_place(value, run, [policy_of(self)])
+            self._acted = True
 
     def _cannot_act(self, reason: str) -> None:
-        if reason not in self._ledger.warned:
-            self._ledger.warned.add(reason)
+        if reason not in self._warned:
+            self._warned.add(reason)
             logger.warning("ConsolidationCallback cannot act here: %s.", reason)
 
 
-class _Ledger:
-    """The prompts lately prepared, and the warnings given."""
-
-    def __init__(self) -> None:
-        self.prepared: deque[tuple[int, bool]] = deque(maxlen=_REMEMBERED)
-        self.warned: set[str] = set()
-
-    def add(self, messages: Sequence[BaseMessage]) -> None:
-        self.prepared.appendleft(_mark(messages))
-
-    def has(self, messages: Sequence[BaseMessage]) -> bool:
-        """A step between the template and the model may have trimmed the earlier turns."""
-        question, follows = _mark(messages)
-        recent = self.prepared.copy()
-        return (question, follows) in recent or (question, True) in recent
-
-
-def _mark(messages: Sequence[BaseMessage]) -> tuple[int, bool]:
-    turns = user_texts(messages)
-    return hash(tuple(turns[-1:])), len(turns) > 1
+def _was_consolidated(messages: list[BaseMessage]) -> bool:
+    found = last_reference(messages, MESSAGES)
+    return found is not None and found[1].prompt.considered

@@ -1,18 +1,24 @@
 """Tiered memory around a chain."""
 
+import inspect
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 from langchain_core.runnables.utils import get_unique_config_specs
 
-from langchain_unlost.chain_turn import Host, Keys, Turn
+from langchain_unlost.chain_turn import Exchange, Host, Keys
+from langchain_unlost.providers import target_in
 from langchain_unlost.replies import joined
-from langchain_unlost.retrying import closed, shielded
-from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in
-from langchain_unlost.threads import checked
+from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, schemas
+from langchain_unlost.threads import Chooser, Threads
 from unlost import ConfigurationError, Memory
+from unlost.calls import shielded
+from unlost.retry import closed
 
+_BODY = inspect.signature(lambda given, run_manager, config: None)
+"""LangChain reads a body's signature twice a call, which is slow unless it is given."""
 _SPECS = [
     ConfigurableFieldSpec("thread_id", str, "Thread ID", "The conversation.", None, True),
     ConfigurableFieldSpec("user_id", str | None, "User ID", "The conversation's owner.", None, True),
@@ -26,10 +32,11 @@ def with_memory(
     input_key: str = "input",
     history_key: str = "history",
     output_key: str | None = None,
+    conversation: Chooser | None = None,
 ) -> AnyRunnable:
     """A chain that is given its history from `memory`, and whose questions and replies are stored there.
 
-    The conversation is the config's `thread_id`, and its optional owner the config's `user_id`.
+    The conversation is the `thread_id`, and its optional owner the `user_id`, of the run's config or else its context.
 
     Args:
         chain: a runnable that takes a dict. One that begins with a chat model is sent the whole prompt instead.
@@ -37,6 +44,8 @@ def with_memory(
         history_key: the key under which the chain is given the history, for its MessagesPlaceholder. If it is also
             the `input_key`, that one placeholder is given the history and the question.
         output_key: the reply's key, if the output is a dict. By default a usual one, such as "answer" or "output".
+            Structured output is stored as JSON.
+        conversation: a function from the run's config and context to its conversation, or to the id of it.
     """
     if not isinstance(chain, Runnable):
         raise ConfigurationError(
@@ -49,7 +58,9 @@ def with_memory(
         )
     keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key)
     tools = bound_schemas(chain) if models_in(chain) else None
-    return _ChainWithMemory(chain, Host(checked(memory, "with_memory"), keys, tools))
+    return _ChainWithMemory(
+        chain, Host(Threads.checked(memory, conversation, "with_memory"), keys, tools, target_in(chain))
+    )
 
 
 class _ChainWithMemory(Runnable[Any, Any]):
@@ -75,18 +86,36 @@ class _ChainWithMemory(Runnable[Any, Any]):
     def OutputType(self) -> Any:
         return self._chain.OutputType
 
+    def bind_tools(self, *args: Any, **kwargs: Any) -> AnyRunnable:
+        return self._rebound("bind_tools", *args, **kwargs)
+
+    def with_structured_output(self, *args: Any, **kwargs: Any) -> AnyRunnable:
+        return self._rebound("with_structured_output", *args, **kwargs)
+
+    def _rebound(self, method: str, *args: Any, **kwargs: Any) -> AnyRunnable:
+        if not hasattr(self._chain, method):
+            raise ConfigurationError(
+                f"with_memory is around a chain, which has no {method}. Call {method} on the model inside the chain."
+            )
+        bound = getattr(self._chain, method)(*args, **kwargs)
+        tools = bound_schemas(bound) or list(schemas(*args[:1]))
+        return _ChainWithMemory(
+            bound, replace(self._host, tools=tools, target=target_in(bound), structured=method != "bind_tools")
+        )
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
-            turn = Turn(self._host, given, config)
+            turn = Exchange(self._host, given, config)
             output = turn.attempts.call(lambda request: self._chain.invoke(*request, **kwargs))
             turn.finish(output)
             return output
 
+        vars(body)["__signature__"] = _BODY
         return self._call_with_config(body, input, config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         async def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
-            turn = Turn(self._host, given, config)
+            turn = Exchange(self._host, given, config)
             output = await turn.attempts.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
             await shielded(turn.finish, output)
             return output
@@ -104,7 +133,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         def body(given: Iterator[Any], run_manager: Any, config: RunnableConfig) -> Iterator[Any]:
-            turn, chunks, complete = Turn(self._host, joined(list(given)), config), [], False
+            turn, chunks, complete = Exchange(self._host, joined(list(given)), config), [], False
             try:
                 for chunk in turn.attempts.stream(lambda request: self._chain.stream(*request, **kwargs)):
                     chunks.append(chunk)
@@ -118,11 +147,13 @@ class _ChainWithMemory(Runnable[Any, Any]):
     def atransform(
         self, input: AsyncIterator[Any], config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
+        async def send(request: tuple[Any, RunnableConfig]) -> AsyncIterator[Any]:
+            return self._chain.astream(*request, **kwargs)
+
         async def body(given: AsyncIterator[Any], run_manager: Any, config: RunnableConfig) -> AsyncIterator[Any]:
-            turn, chunks, complete = Turn(self._host, joined([part async for part in given]), config), [], False
+            turn, chunks, complete = Exchange(self._host, joined([part async for part in given]), config), [], False
             try:
-                stream = turn.attempts.astream(lambda request: self._chain.astream(*request, **kwargs))
-                async with closed(stream):
+                async with closed(await turn.attempts.astream(send)) as stream:
                     async for chunk in stream:
                         chunks.append(chunk)
                         yield chunk

@@ -2,23 +2,32 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig, patch_config
+from langchain_core.runnables import RunnableConfig
 
-from langchain_unlost.convert import all_from_core, all_to_core, to_core
-from langchain_unlost.prompt_hook import FittingHook
+from langchain_unlost.agent_state import store_history
+from langchain_unlost.convert import MESSAGES, all_to_core, to_core
+from langchain_unlost.prompt_hook import FittingHook, ReplyReader
+from langchain_unlost.providers import read
 from langchain_unlost.replies import joined, partial_reply_in, question_in, reply_in
-from langchain_unlost.retrying import Attempts, Witness, with_handlers
-from langchain_unlost.stage import BUDGET, QUESTION
 from langchain_unlost.templates import TemplateRun
-from langchain_unlost.threads import conversation_of
-from langchain_unlost.tracing import report_context
-from unlost import ConfigurationError, Context, Conversation, Memory
+from langchain_unlost.threads import Threads, checkpointer_name, is_graph_state
+from langchain_unlost.tracing import report_context, reported
+from langchain_unlost.watching import OutputWatcher, with_handlers
+from unlost import ConfigurationError, Context, Conversation
 from unlost.memory import hosting
+from unlost.memory.window.assembly import Inputs
+from unlost.memory.window.context import prompt_of
 from unlost.messages import Message
+from unlost.prompt.receiving import as_written
+from unlost.prompt.transit import hand_over
+from unlost.providers.in_place import InPlace
+from unlost.providers.target import Target
+from unlost.request import Request
+from unlost.retry import Attempts
 from unlost.settings import Settings
 
 logger = logging.getLogger("unlost")
@@ -39,18 +48,22 @@ class Keys(Settings, title="with_memory"):
 class Host:
     """What all turns of one chain share."""
 
-    memory: Memory
+    threads: Threads
     keys: Keys
     tools: Sequence[Mapping[str, Any]] | None
     """The schemas bound to a chain that begins with a model, and so takes messages. None for one that takes a dict."""
+    target: Target
+    structured: bool = False
+    """Whether the output as a whole is the reply, even if it is a dict."""
     history_checked: bool = False
 
 
-class Turn:
+class Exchange:
     """Every method but the constructor may block."""
 
     _chat: Conversation
-    _request: hosting.Request
+    _assembly: Inputs
+    _source: str | None = None
     _context: Context
 
     def __init__(self, host: Host, given: Any, config: RunnableConfig) -> None:
@@ -63,11 +76,20 @@ class Turn:
         self._host, self._config = host, config
         self._inputs: Mapping[str, Any] = given if isinstance(given, Mapping) else {host.keys.input_key: given}
         self._question = question_in(self._inputs, host.keys.input_key)
+        self._listed = self._question if isinstance(self._question, list | tuple) else [self._question]
         self._as_query = isinstance(self._question, str) and host.tools is None and not host.keys.shared
         self._reader = _Reader(host.keys.history_key)
-        self.attempts = Attempts(self._build, self._reader)
+        self.attempts = Attempts(
+            self._build,
+            lambda: hosting.sent_tokens(self._context),
+            lambda: self._reader.acted,
+            lambda: hosting.receipt_of(self._context),
+            read,
+        )
 
     def finish(self, output: Any) -> None:
+        if self._host.structured and isinstance(output, Mapping):
+            output = {"output": output["raw"] if isinstance(output.get("raw"), BaseMessage) else output}
         self._store(reply_in(output, self._host.keys.output_key, {**self._inputs, self._host.keys.history_key: None}))
         if self._reader.found is not None and not self._host.history_checked:
             self._host.history_checked = True
@@ -87,51 +109,53 @@ class Turn:
 
     def _store(self, reply: Sequence[BaseMessage]) -> None:
         asked = [Message.of("user", str(self._question))] if self._as_query else []
-        hosting.add(self._chat, [*asked, *all_to_core(reply)], [*[None] * len(asked), *(one.id for one in reply)])
+        hosting.add(
+            self._chat, [*asked, *all_to_core(reply)], [*[None] * len(asked), *(one.id for one in reply)], self._source
+        )
 
-    def _build(self, overflow: Exception | None) -> tuple[Any, RunnableConfig]:
-        if overflow is None:
-            self._chat = conversation_of(self._host.memory, self._config)
-            self._request = self._begin()
-        else:
-            self._request = hosting.shrunk(self._request, self._context, overflow) or self._request
-        self._context = context = hosting.assemble(self._chat, self._request)
+    def _build(self, limit: int | None) -> tuple[Any, RunnableConfig]:
+        if not hasattr(self, "_assembly"):
+            self._chat = self._host.threads.of(self._config, self._listed)
+            self._assembly = self._begin()
+        self._context = context = hosting.assemble(self._chat, replace(self._assembly, max_tokens=limit))
         report_context(context, self._config)
-        prompt, keys = hosting.typed_messages(context), self._host.keys
+        prompt, keys = prompt_of(context), self._host.keys
+        history = hand_over(prompt, MESSAGES)
         if self._host.tools is not None:
-            return all_from_core(prompt), with_handlers(self._config, self._reader)
+            tools, target = self._host.tools, self._host.target
+            if isinstance(self._question, list | tuple):
+                history = InPlace(self._question, MESSAGES, target).restored(history)
+            prepared = Request(history, MESSAGES, tools=tools, passages_in_system=False, target=target).prepare()
+            return reported(prepared, self._config), with_handlers(self._config, self._reader, ReplyReader())
 
-        question: Any
-        if self._as_query:
-            history, question = prompt, context.query
-        elif keys.shared:
-            history, question = prompt, None
-        else:
-            asked = max((i for i, message in enumerate(prompt) if message.role == "user"), default=0)
-            history, current = prompt[:asked], all_from_core(prompt[asked:])
+        question: Any = context.query
+        if not self._as_query and not keys.shared:
+            asked = max((i for i, message in enumerate(history) if message.type == "human"), default=0)
+            history, current = history[:asked], history[asked:]
             question = current if isinstance(self._question, list | tuple) else current[-1]
         if history and not self._host.history_checked:
-            self._reader.sought = history[0].text
-        # A Budget is for the whole prompt, and only the template knows what it puts around the history.
-        budget = hosting.options_of(self._chat).budget
-        hooks = [FittingHook(budget, keys.history_key)] if budget else []
-        config = with_handlers(self._config, self._reader, *hooks)
-        config = patch_config(config, configurable={QUESTION: context.query, BUDGET: budget})
-        return {**self._inputs, keys.input_key: question, keys.history_key: all_from_core(history)}, config
+            self._reader.sought = to_core(history[0]).text
+        # Only the template knows what it puts around the history.
+        config = with_handlers(self._config, self._reader, FittingHook(prompt, keys.history_key, self._host.target))
+        return {**self._inputs, keys.input_key: question, keys.history_key: history}, config
 
-    def _begin(self) -> hosting.Request:
+    def _begin(self) -> Inputs:
         """A question in words waits for its reply. Messages are stored now, so that the core can cut and pair them."""
-        listed = self._question if isinstance(self._question, list | tuple) else [self._question]
-        messages = [to_core(message) for message in listed]
         if not self._host.keys.shared and (history := self._inputs.get(self._host.keys.history_key)):
-            hosting.sync(self._chat, all_to_core(history), whole=True)
+            hosting.sync(self._chat, as_written(history, MESSAGES), whole=True)
         if self._as_query:
-            return hosting.Request(query=str(self._question), inline_system=True)
-        hosting.sync(self._chat, messages, [getattr(message, "id", None) for message in listed])
-        return hosting.Request(tools=self._host.tools or (), inline_system=self._host.tools is None)
+            return Inputs(query=str(self._question), inline_system=True)
+        listed = self._listed
+        if is_graph_state(listed, self._config):
+            self._source = checkpointer_name(self._chat, listed, self._config)
+            store_history(self._chat, listed, self._source)
+        else:
+            hosting.sync(self._chat, all_to_core(listed), [getattr(message, "id", None) for message in listed])
+        tools = self._host.tools
+        return Inputs(tools=tools or (), inline_system=tools is None, whole=tools is not None)
 
 
-class _Reader(Witness):
+class _Reader(OutputWatcher):
     """Also notices whether any model is sent the history, and which key the prompt may have meant for it."""
 
     raise_error = True
@@ -159,7 +183,7 @@ class _Reader(Witness):
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         if self.sought:
-            self.on_llm_start(serialized, [message.text for message in all_to_core(messages[0])])
+            self.on_llm_start(serialized, [message.text for message in all_to_core(messages[0][:16])])
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
         if self.sought:

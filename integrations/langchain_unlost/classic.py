@@ -8,11 +8,10 @@ from pydantic import ConfigDict
 from langchain_unlost.convert import to_core
 from langchain_unlost.history import TieredChatMessageHistory, prompt_before
 from langchain_unlost.replies import question_in, reply_in
-from langchain_unlost.retrying import shielded
 from langchain_unlost.templates import QUESTION_KEYS
-from langchain_unlost.threads import checked_chat
 from unlost import Conversation
-from unlost.calls import offload
+from unlost.calls import offload, shielded
+from unlost.memory.hosting import checked_chat
 from unlost.settings import validating
 
 if TYPE_CHECKING:

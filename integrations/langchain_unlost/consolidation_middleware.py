@@ -1,12 +1,16 @@
 """Consolidation in an agent."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import cached_property
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 
-from langchain_unlost.agent_requests import stage_for, waiting, with_prompt, with_waiting
-from langchain_unlost.retrying import Attempts
-from unlost.consolidation.plugin import Consolidating
+from langchain_unlost.agent_requests import last_stage, sendable, waiting, with_waiting
+from langchain_unlost.providers import read
+from unlost.consolidation.plugin import Consolidating, policy_of
+from unlost.providers.learning import Lessons
+from unlost.retry import Attempts
 
 
 class ConsolidationMiddleware(Consolidating, AgentMiddleware):
@@ -28,8 +32,13 @@ class ConsolidationMiddleware(Consolidating, AgentMiddleware):
     def _deferred(self, request: ModelRequest) -> ModelRequest | None:
         """The request with this policy left for a MemoryMiddleware further in, if there is one."""
         earlier = waiting(request)
-        return None if earlier is None else with_waiting(request, (*earlier, self._policy))
+        return None if earlier is None else with_waiting(request, (*earlier, policy_of(self)))
 
     def _attempts(self, request: ModelRequest) -> Attempts[ModelRequest]:
-        stage = stage_for(request, [self._policy])
-        return Attempts(lambda overflow: with_prompt(request, stage.build(overflow)))
+        policies = [policy_of(self)]
+        stage = replace(last_stage(request, policies), lessons=self._lessons)
+        return stage.attempts(lambda prepared: sendable(request, prepared, policies), read)
+
+    @cached_property
+    def _lessons(self) -> Lessons:
+        return Lessons()

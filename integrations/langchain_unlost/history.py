@@ -6,14 +6,17 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import ensure_config
 
-from langchain_unlost.convert import all_from_core, all_to_core
-from langchain_unlost.retrying import shielded
-from langchain_unlost.threads import checked_chat
+from langchain_unlost.convert import MESSAGES, all_to_core
 from langchain_unlost.tracing import report_context
 from unlost import Conversation
-from unlost.budget.shares import QUESTION_SHARE
-from unlost.calls import offload
+from unlost.calls import offload, shielded
 from unlost.memory import hosting
+from unlost.memory.hosting import checked_chat
+from unlost.memory.window.assembly import Inputs
+from unlost.memory.window.context import prompt_of
+from unlost.prompt.transit import hand_over
+from unlost.providers.rules import for_any_model
+from unlost.tokens.budget import QUESTION_SHARE
 
 
 class TieredChatMessageHistory(BaseChatMessageHistory):
@@ -49,6 +52,6 @@ def prompt_before(chat: Conversation, question: str | None) -> list[BaseMessage]
     reserve = 0
     if question is None and hosting.unanswered(chat) is None:
         question, reserve = "", int(hosting.options_of(chat).max_tokens * QUESTION_SHARE)
-    context = hosting.assemble(chat, hosting.Request(query=question, reserve=reserve, inline_system=True))
+    context = hosting.assemble(chat, Inputs(query=question, reserve=reserve, inline_system=True))
     report_context(context, ensure_config())
-    return all_from_core(hosting.typed_messages(context))
+    return hand_over(prompt := prompt_of(context), MESSAGES, for_any_model(prompt))

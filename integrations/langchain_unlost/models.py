@@ -1,24 +1,29 @@
 """Turns LangChain's models into the plain functions and settings that the core takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence, RunnableWithFallbacks, ensure_config
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tracers import BaseTracer
 
 from langchain_unlost.convert import to_core
 from langchain_unlost.runnables import models_in, replace_models
 from langchain_unlost.wrapper import unwrapped
 from unlost import Budget, ConfigurationError
-from unlost.budget.shares import model_budget
-from unlost.calls import call
+from unlost.calls import call, callers_context
+from unlost.input_limits import input_limit
+from unlost.providers import ollama
+from unlost.search.embedding import AsymmetricEmbedder
+from unlost.tokens.budget import model_budget
 
 
 def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:
-    """Make a `summarizer=` or a `rewriter=` of a model. Its tokens never show in the user's stream."""
+    """Make a `summarizer=` or a `rewriter=` of a model. The app's usage callbacks see it, and its streams do not."""
     if not isinstance(model, Runnable):
         raise ConfigurationError(
             f"summarizer_from takes a LangChain model, not a {type(model).__name__}. A plain function from prompt to "
@@ -28,7 +33,7 @@ def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:
 
     def summarize(prompt: str) -> str:
         # `call` hides the running chain, whose callbacks feed its streams.
-        return to_core(call(quiet.invoke, prompt, {"run_name": "unlost.summarizer"})).text
+        return to_core(call(quiet.invoke, prompt, callers_context().run(_metered))).text
 
     return summarize
 
@@ -40,26 +45,45 @@ def embedder_from(embeddings: Embeddings, /) -> Callable[[list[str]], list[list[
             f"embedder_from takes LangChain Embeddings, not a {type(embeddings).__name__}. A plain function from texts "
             "to vectors needs no conversion: pass it as it is."
         )
-    return embeddings.embed_documents
+    if not hasattr(embeddings, "embed_query"):
+        return embeddings.embed_documents
+    return AsymmetricEmbedder(embeddings.embed_documents, embeddings.embed_query)
 
 
 def budget_from(model: Runnable[Any, Any], /, *, reply: int, **budget_settings: Any) -> Budget:
-    """A Budget whose window is read from the model's profile. With fallbacks, it is the smallest of their windows.
+    """A Budget whose window is the model's input limit, or Ollama's `num_ctx`. With fallbacks, it is the smallest.
 
     Args:
         model: a chat model, also one with tools bound.
         reply: the tokens kept free for the reply.
         budget_settings: any other setting of Budget. `tokenizer` defaults to the model's name.
     """
-    smallest = min(map(unwrapped, models_in(model)), key=_window, default=model)
-    names = (getattr(smallest, field, None) for field in ("model_name", "model", "model_id"))
-    name = next((name for name in names if isinstance(name, str) and name.strip()), type(smallest).__name__)
-    return model_budget(_window(smallest), name, reply, budget_settings)
+    windows = [(_window(one, options, reply), _name(one)) for one, options in _bound(model, {})]
+    return model_budget(*min(windows, key=itemgetter(0)), reply, budget_settings)
 
 
-def _window(model: object) -> int:
+def _bound(runnable: Runnable[Any, Any], options: Mapping[str, Any]) -> list[tuple[object, Mapping[str, Any]]]:
+    """Each model that may get the request, and the keyword arguments that are bound to it."""
+    if isinstance(runnable, RunnableBindingBase):
+        return _bound(runnable.bound, {**runnable.kwargs, **options})
+    if isinstance(runnable, RunnableWithFallbacks):
+        return [found for one in runnable.runnables for found in _bound(one, options)]
+    if isinstance(runnable, RunnableSequence):
+        return _bound(runnable.first, options)
+    return [(unwrapped(one), options) for one in models_in(runnable)] or [(runnable, options)]
+
+
+def _name(model: object) -> str:
+    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
+    return next((name for name in names if isinstance(name, str) and name.strip()), type(model).__name__)
+
+
+def _window(model: object, bound: Mapping[str, Any], reply: int) -> int:
+    if hasattr(model, "num_ctx"):
+        options = bound.get("options")  # They replace all of the model's own.
+        return ollama.window(_name(model), model.num_ctx if options is None else options.get("num_ctx"), reply)
     try:
-        return (getattr(model, "profile", None) or {}).get("max_input_tokens") or 0
+        return input_limit(_name(model), (getattr(model, "profile", None) or {}).get("max_input_tokens") or 0)
     except ImportError:  # langchain-core 1.0 keeps profiles in a package of their own.
         return 0
 
@@ -72,6 +96,19 @@ def _quiet(model: BaseChatModel) -> BaseChatModel:
     return model if len(kept) == len(handlers) else model.model_copy(update={"callbacks": kept})
 
 
+def _metered() -> RunnableConfig:
+    """A config with those handlers of the running chain, and of `with` blocks around it, that only await the reply."""
+    running = ensure_config()
+    handlers = CallbackManager.configure(running.get("callbacks")).handlers
+    meters = [h for h in handlers if _acts_on(h, "on_llm_end") and not _acts_on(h, "on_llm_new_token")]
+    return {"run_name": "unlost.summarizer", "callbacks": meters, "metadata": running.get("metadata", {})}
+
+
 def _passes_tokens_on(handler: BaseCallbackHandler) -> bool:
-    listens = type(handler).on_llm_new_token.__module__ != BaseCallbackHandler.__module__
-    return listens and not isinstance(handler, BaseTracer)
+    return _acts_on(handler, "on_llm_new_token") and not isinstance(handler, BaseTracer)
+
+
+def _acts_on(handler: BaseCallbackHandler, event: str) -> bool:
+    """Usage handlers such as `get_openai_callback`'s define `on_llm_new_token` too, with a body that names nothing."""
+    code = getattr(getattr(handler, event), "__code__", None)
+    return code is None or bool(code.co_names or code.co_freevars)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from langchain_unlost.convert import to_core
 from unlost import ConfigurationError
-from unlost.messages import as_json
+from unlost.content import as_json
 
 logger = logging.getLogger("unlost")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 from langchain_core.callbacks import (
     AsyncCallbackManagerForChainRun,
@@ -14,14 +14,22 @@ from langchain_core.callbacks import (
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.prompts import BasePromptTemplate, PromptTemplate
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
+from langchain_core.runnables import (
+    ConfigurableFieldSpec,
+    Runnable,
+    RunnableConfig,
+    RunnableSerializable,
+    ensure_config,
+    patch_config,
+)
 from pydantic import ConfigDict, Field, field_validator
 
+from langchain_unlost.following import Found, HistoryAware
 from unlost.calls import offload
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
-from unlost.placement.passages import RANK_KEY, Passage
+from unlost.placement.passages import RANK_KEY, Passage, place_of, source_of, title_of
 from unlost.placement.placer import arrange
 
 _HOW_TO_PASS_QUERY = "Write `reranker.wrap(retriever)` in place of `retriever | reranker`."
@@ -54,13 +62,19 @@ class HeadTailReranker(
             raise ValueError(f"document_prompt is {given!r:.60}; pass a template or a function of a Document")
         return given
 
-    def wrap(self, retriever: Runnable[str, list[Document]]) -> BaseRetriever:
+    @overload
+    def wrap(self, retriever: HistoryAware) -> Runnable[Any, list[Document]]: ...
+    @overload
+    def wrap(self, retriever: Runnable[str, list[Document]]) -> BaseRetriever: ...
+    def wrap(self, retriever: Runnable[Any, list[Document]]) -> Runnable[Any, list[Document]]:
         """A retriever like `retriever | self`, which also passes the query on, as a scorer needs."""
         if not isinstance(retriever, Runnable):
             raise ConfigurationError(
                 f"wrap() got a {type(retriever).__name__}. Pass a retriever, such as vector_store.as_retriever()."
             )
-        return _RerankedRetriever(retriever=retriever, reranker=self)
+        if _takes_history(retriever):
+            return retriever | self  # Chains give a BaseRetriever the question without its history.
+        return RerankedRetriever(retriever=retriever, reranker=self)
 
     def explain(self, documents: Sequence[Document], query: str | None = None) -> Placement:
         """What becomes of each of these documents, and why."""
@@ -86,27 +100,48 @@ class HeadTailReranker(
 
     # Event streams and handlers get the explanation as a custom event. Tracers record only runs, so it is one too.
     def _traced(
-        self, documents: Sequence[Document], run_manager: CallbackManagerForChainRun, **kwargs: Any
+        self,
+        documents: Sequence[Document],
+        run_manager: CallbackManagerForChainRun,
+        config: RunnableConfig,
+        **kwargs: Any,
     ) -> list[Document]:
         results, placement = self._run(documents, kwargs["query"])
         child = run_manager.get_child()
+        child.add_metadata(_whose(config))
         child.on_custom_event(EVENT, placement, run_id=run_manager.run_id)
-        child.on_chain_start(None, kwargs, name=EVENT).on_chain_end(placement.to_dict())
+        child.on_chain_start(None, {}, name=EVENT).on_chain_end(placement.to_dict())
         return results
 
     async def _atraced(
-        self, documents: Sequence[Document], run_manager: AsyncCallbackManagerForChainRun, **kwargs: Any
+        self,
+        documents: Sequence[Document],
+        run_manager: AsyncCallbackManagerForChainRun,
+        config: RunnableConfig,
+        **kwargs: Any,
     ) -> list[Document]:
         results, placement = await offload(self._run, documents, kwargs["query"])
         child = run_manager.get_child()
+        child.add_metadata(_whose(config))
         await child.on_custom_event(EVENT, placement, run_id=run_manager.run_id)
-        await (await child.on_chain_start(None, kwargs, name=EVENT)).on_chain_end(placement.to_dict())
+        await (await child.on_chain_start(None, {}, name=EVENT)).on_chain_end(placement.to_dict())
         return results
 
     def _run(self, given: Sequence[Document], query: str | None) -> tuple[list[Document], Placement]:
         documents = _checked(given)
+        searches: Sequence[int | None] = [None] * len(documents)
+        if isinstance(given, Found):
+            query, searches = given.question, [given.search_of(document) for document in documents]
         passages = [
-            Passage(document.page_content, document.metadata.get(self.score_key), partial(self._render, document, rank))
+            Passage(
+                document.page_content,
+                document.metadata.get(self.score_key),
+                partial(self._render, document, rank),
+                search=searches[rank - 1],
+                source=source_of({key: value for key, value in document.metadata.items() if key != self.score_key}),
+                place=place_of(document.metadata),
+                title=title_of(document.metadata),
+            )
             for rank, document in enumerate(documents, 1)
         ]
         placement = arrange(self, passages, query, how_to_pass_query=_HOW_TO_PASS_QUERY)
@@ -127,21 +162,37 @@ class HeadTailReranker(
         return str(prompt.format(**{name: values[name] for name in prompt.input_variables}))
 
 
-class _RerankedRetriever(BaseRetriever):
+class RerankedRetriever(BaseRetriever):
     retriever: Runnable[str, list[Document]]
     reranker: HeadTailReranker
+
+    @property
+    def config_specs(self) -> list[ConfigurableFieldSpec]:
+        return self.retriever.config_specs
+
+    # BaseRetriever hands its subclasses only the callbacks of a config, and a tenant's filter is in the rest.
+    def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
+        return super().invoke(input, config, calls_config=ensure_config(config), **kwargs)
+
+    async def ainvoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
+        return await super().ainvoke(input, config, calls_config=ensure_config(config), **kwargs)
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        documents = self.retriever.invoke(query, {"callbacks": run_manager.get_child()}, **kwargs)
-        return self.reranker.compress_documents(documents, query, run_manager.get_child())
+        config = patch_config(kwargs.pop("calls_config", None), callbacks=run_manager.get_child())
+        return self.reranker.invoke(self.retriever.invoke(query, config, **kwargs), config, query=query)
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        documents = await self.retriever.ainvoke(query, {"callbacks": run_manager.get_child()}, **kwargs)
-        return await self.reranker.acompress_documents(documents, query, run_manager.get_child())
+        config = patch_config(kwargs.pop("calls_config", None), callbacks=run_manager.get_child())
+        return await self.reranker.ainvoke(await self.retriever.ainvoke(query, config, **kwargs), config, query=query)
+
+
+def _takes_history(retriever: object) -> bool:
+    inner = getattr(retriever, "bound", None) or getattr(retriever, "first", None)
+    return isinstance(retriever, HistoryAware) or (isinstance(inner, Runnable) and _takes_history(inner))
 
 
 def _checked(given: Any) -> list[Document]:
@@ -157,3 +208,9 @@ def _checked(given: Any) -> list[Document]:
 
 def _copy(document: Document, rank: int, text: str) -> Document:
     return document.model_copy(update={"page_content": text, "metadata": {**document.metadata, RANK_KEY: rank}})
+
+
+def _whose(config: RunnableConfig) -> dict[str, str]:
+    """A placement holds passages, so an operator must be able to find a user's in the traces."""
+    named = config.get("configurable") or {}
+    return {key: str(named[key]) for key in ("thread_id", "session_id", "user_id") if named.get(key) is not None}

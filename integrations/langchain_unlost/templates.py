@@ -1,12 +1,13 @@
 """Reads from a prompt template's run which words are the user's, and which turns are the template's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from langchain_unlost.convert import all_to_core
+from langchain_unlost.convert import to_core
 
 QUESTION_KEYS = ("input", "question", "query", "human_input", "user_input", "message")
 _PASSAGE_WORDS = ("context", "doc", "passage", "source", "summar", "history")
@@ -39,12 +40,16 @@ class TemplateRun:
         names = [name for name in self._placeholders() if name != "agent_scratchpad"]
         return [name for name in names if not (name in self.inputs if self.requires(name) else self.inputs.get(name))]
 
+    @property
+    def has_empty_history(self) -> bool:
+        return any(self.inputs.get(name) == [] for name in self._placeholders() if name != "agent_scratchpad")
+
     def requires(self, name: str) -> bool:
         return name in self.template.get("input_variables", ())
 
     def question(self, messages: Sequence[BaseMessage]) -> str | None:
         """The variable in the last user turn that has a question's usual name, or is the only one without passages."""
-        turn = next(iter(user_texts(messages)[-1:]), "")
+        turn = next(_user_texts(reversed(messages)), "")
         texts = {name: value for name, value in self.inputs.items() if isinstance(value, str) and value.strip()}
         found = {name: text for name, text in texts.items() if text in turn}
         named = [found[name] for name in QUESTION_KEYS if name in found]
@@ -59,14 +64,17 @@ class TemplateRun:
         partial = self.template.get("partial_variables", {})
         if not names or any(partial.get(name) for name in names):
             return 0
-        history = {text for value in values for text in user_texts(value)}
-        turns = user_texts(messages)
-        return next((number for number, text in enumerate(turns) if text in history), len(turns))
+        openings = {text for value in values for text in islice(_user_texts(value), 1)}
+        return len(list(takewhile(lambda text: text not in openings, _user_texts(messages))))
 
     def _placeholders(self) -> list[str]:
         parts = [part for part in self.template.get("messages", ()) if isinstance(part, Mapping)]
         return [name for part in parts if (name := part.get("kwargs", {}).get("variable_name"))]
 
 
-def user_texts(messages: Sequence[object]) -> list[str]:
-    return [message.text for message in all_to_core(messages) if message.role == "user"]
+def _user_texts(messages: Iterable[object]) -> Iterator[str]:
+    for one in messages:
+        if type(one) is HumanMessage and isinstance(one.content, str):
+            yield one.content
+        elif type(one) not in (AIMessage, SystemMessage) and (message := to_core(one)).role == "user":
+            yield message.text

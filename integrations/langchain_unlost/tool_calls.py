@@ -11,7 +11,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from unlost.messages import Message, as_json, copied
+from unlost.content import as_json
+from unlost.messages import Message, copied
 
 _NOTES = "call_notes"
 _COPY_FIELDS = ("tool_calls", "function_call")

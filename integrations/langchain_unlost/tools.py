@@ -8,25 +8,28 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from langchain_unlost.threads import conversation_of
+from langchain_unlost.threads import Chooser, Threads
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.calls import offload
-from unlost.memory.tool_specs import SPECS, Arguments
-from unlost.memory.tools import schema_of
+from unlost.memory.tools.actions import schema_of
+from unlost.memory.tools.specs import SPECS, Arguments
 
 
-def memory_tools(chat: Conversation | Memory) -> list[BaseTool]:
+def memory_tools(chat: Conversation | Memory, *, conversation: Chooser | None = None) -> list[BaseTool]:
     """The tools by which a model edits its blocks, searches, reads and hands off.
 
     Args:
         chat: the one conversation that they reach. Given a Memory, they reach the conversation that each call's
             `thread_id` names. No argument of the model's can change that.
+        conversation: for a Memory, the function that the middleware or chain was given.
     """
     if not isinstance(chat, Conversation | Memory):
         raise ConfigurationError(
             f"memory_tools takes an unlost.Memory or one of its conversations, not a {type(chat).__name__}. Pass one."
         )
-    find = partial(conversation_of, chat) if isinstance(chat, Memory) else lambda config: chat
+    if isinstance(chat, Conversation):
+        return [_tool(spec, lambda config: chat) for spec in SPECS]
+    find = partial(Threads.checked(chat, conversation, "memory_tools").of, as_tool=True)
     return [_tool(spec, find) for spec in SPECS]
 
 

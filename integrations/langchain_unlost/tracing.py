@@ -3,22 +3,35 @@
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from unlost import Context
-from unlost.budget.events import MEMORY_EVENT
+from unlost.memory.explanation import Explanation
+from unlost.request import MEMORY_EVENT, REQUEST_EVENT, Prepared
 
 
-def report(name: str, as_data: Callable[[], dict[str, Any]], config: RunnableConfig, shown: object = None) -> None:
-    """Handlers and event streams get a custom event of `shown`, or else the data. Tracers get a child run of it."""
-    manager = get_callback_manager_for_config(config)
-    if all(type(handler).__module__.startswith("langchain_unlost.") for handler in manager.handlers):
+def report(
+    name: str, as_data: Callable[[], dict[str, Any]], config: RunnableConfig, shown: Context | None = None
+) -> None:
+    """Handlers and streams get a custom event of the data, or of `shown` without its text. Tracers get a child run."""
+    run = config.get("callbacks")  # A run's own manager holds the tracers too, and spares making another.
+    known = run if isinstance(run, BaseCallbackManager) and run.parent_run_id else None
+    handlers = (known or get_callback_manager_for_config(config)).handlers
+    if all(type(handler).__module__.startswith("langchain_unlost.") for handler in handlers):
         return
-    data = as_data()
+    manager, data = get_callback_manager_for_config(config), as_data()
     if manager.parent_run_id is not None:
-        manager.on_custom_event(name, data if shown is None else shown, run_id=manager.parent_run_id)
+        manager.on_custom_event(name, data if shown is None else Explanation(shown), run_id=manager.parent_run_id)
     manager.on_chain_start(None, {}, name=name).on_chain_end(data)
+
+
+def reported(prepared: Prepared[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
+    if prepared.traced:
+        report(REQUEST_EVENT, prepared.to_dict, config)
+    return prepared.messages
 
 
 def report_context(context: Context, config: RunnableConfig) -> None:

@@ -5,7 +5,7 @@ model's cache, rate limiter and callbacks work as before.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from langchain_core.callbacks import BaseCallbackHandler, Callbacks
@@ -14,13 +14,20 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs
+from pydantic import PrivateAttr
 
 from langchain_unlost.callback import ConsolidationCallback
-from langchain_unlost.retrying import Attempts, Witness, closed, with_handlers
+from langchain_unlost.convert import MESSAGES
+from langchain_unlost.providers import read, target_of
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
-from langchain_unlost.stage import Stage
+from langchain_unlost.tracing import reported
+from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import Budget, ConfigurationError
-from unlost.budget.shares import checked_budget
+from unlost.consolidation.plugin import policy_of
+from unlost.providers.learning import Lessons
+from unlost.request import Request
+from unlost.retry import Attempts, closed
+from unlost.tokens.budget import checked_budget
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]
@@ -28,6 +35,9 @@ Prompt = list[BaseMessage]
 
 def with_callbacks(model: Model, /, *callbacks: BaseCallbackHandler, budget: Budget | None = None) -> Model:
     """A model that applies the callbacks to every request, however it is called. `model` itself is not changed.
+
+    It passes langchain-tests' suites, and traces show the real model. It is no instance of the provider's class, which
+    other middleware may check, so in an agent use ConsolidationMiddleware.
 
     Args:
         model: a chat model, also one with tools, structured output, retries or fallbacks bound.
@@ -74,12 +84,13 @@ class PreparedChatModel(BaseChatModel):
     wrapped: BaseChatModel
     consolidations: tuple[ConsolidationCallback, ...] = ()
     budget: Budget | None = None
+    _lessons: Lessons = PrivateAttr(default_factory=Lessons)
 
     def generate(
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
         def one(prompt: Prompt) -> LLMResult:
-            attempts, handlers = self._witnessed(prompt, callbacks, kwargs)
+            attempts, handlers = self._watched(prompt, callbacks, kwargs)
             return attempts.call(lambda sent: self.wrapped.generate([sent], stop, handlers, **_one_run(kwargs)))
 
         return self._combined([one(prompt) for prompt in messages])
@@ -88,7 +99,7 @@ class PreparedChatModel(BaseChatModel):
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
         async def one(prompt: Prompt) -> LLMResult:
-            attempts, handlers = self._witnessed(prompt, callbacks, kwargs)
+            attempts, handlers = self._watched(prompt, callbacks, kwargs)
             return await attempts.acall(lambda sent: self.wrapped.agenerate([sent], stop, handlers, **_one_run(kwargs)))
 
         return self._combined(await asyncio.gather(*map(one, messages)))
@@ -105,7 +116,11 @@ class PreparedChatModel(BaseChatModel):
     ) -> AsyncIterator[AIMessageChunk]:
         config = ensure_config(config)
         attempts = self._attempts(self._convert_input(input).to_messages(), config, kwargs)
-        async with closed(attempts.astream(lambda sent: self.wrapped.astream(sent, _one_run(config), **kwargs))) as it:
+
+        async def send(sent: Prompt) -> AsyncIterator[AIMessageChunk]:
+            return self.wrapped.astream(sent, _one_run(config), **kwargs)
+
+        async with closed(await attempts.astream(send)) as it:
             async for chunk in it:
                 yield chunk
 
@@ -125,6 +140,13 @@ class PreparedChatModel(BaseChatModel):
 
     def get_num_tokens_from_messages(self, *args: Any, **kwargs: Any) -> int:
         return self.wrapped.get_num_tokens_from_messages(*args, **kwargs)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
+        """Settings that it lacks, such as `temperature`, go to a copy of the wrapped model."""
+        own = {name: value for name, value in (update or {}).items() if name in type(self).model_fields}
+        if inner := {name: value for name, value in (update or {}).items() if name not in own}:
+            own["wrapped"] = own.get("wrapped", self.wrapped).model_copy(update=inner, deep=deep)
+        return super().model_copy(update=own, deep=deep)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "wrapped" not in self.__dict__:
@@ -165,25 +187,20 @@ class PreparedChatModel(BaseChatModel):
         return ChatResult(generations=cast(list[ChatGeneration], result.generations[0]), llm_output=result.llm_output)
 
     def _attempts(
-        self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any], witness: Witness | None = None
+        self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any], acted: Callable[[], bool] = bool
     ) -> Attempts[Prompt]:
-        tools = schemas_among(options)
-        stage = Stage(prompt, [callback._policy for callback in self.consolidations], config, self.budget, tools)
+        policies, schemas = list(map(policy_of, self.consolidations)), schemas_among(options)
+        target = target_of(self.wrapped, options)
+        request = Request(prompt, MESSAGES, policies, self.budget, schemas, target=target, lessons=self._lessons)
+        return request.attempts(lambda prepared: reported(prepared, config), read, acted)
 
-        def build(overflow: Exception | None) -> Prompt:
-            sent = stage.build(overflow)
-            for callback in self.consolidations:  # It may be in the config as well, and would think itself idle.
-                callback._ledger.add(sent)
-            return sent
-
-        return Attempts(build, witness)
-
-    def _witnessed(
+    def _watched(
         self, prompt: Prompt, callbacks: Callbacks, options: Mapping[str, Any]
     ) -> tuple[Attempts[Prompt], Callbacks]:
-        witness = Witness()
-        config = ensure_config({"callbacks": callbacks or []})
-        return self._attempts(prompt, config, options, witness), with_handlers(config, witness)["callbacks"]
+        watcher, config = OutputWatcher(), ensure_config({"callbacks": callbacks or []})
+        return self._attempts(prompt, config, options, lambda: watcher.acted), with_handlers(config, watcher)[
+            "callbacks"
+        ]
 
     def _around(self, bound: AnyRunnable, given: Any) -> AnyRunnable:
         """Put this wrapper back around the model in what the wrapped model's own method returned."""

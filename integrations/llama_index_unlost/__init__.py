@@ -9,8 +9,9 @@ from llama_index_unlost.consolidation import ConsolidationCallback
 from llama_index_unlost.memory import TieredMemory
 from llama_index_unlost.models import budget_from, embedder_from, summarizer_from
 from llama_index_unlost.postprocessor import HeadTailPostprocessor
+from llama_index_unlost.retriever import history_aware
 from llama_index_unlost.tools import memory_tools
-from llama_index_unlost.wrapper import with_callbacks
+from llama_index_unlost.wrapping import with_callbacks
 
 __all__ = [
     "ConsolidationCallback",
@@ -18,6 +19,7 @@ __all__ = [
     "TieredMemory",
     "budget_from",
     "embedder_from",
+    "history_aware",
     "memory_tools",
     "summarizer_from",
     "with_callbacks",

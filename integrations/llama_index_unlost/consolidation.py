@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from unlost import ConfigurationError
-from unlost.consolidation.plugin import Consolidating
+from unlost.consolidation.plugin import Consolidating, policy_of
 from unlost.consolidation.policy import Consolidator
 
 logger = logging.getLogger("unlost")
@@ -54,4 +54,4 @@ def attach(callback: object) -> Consolidator:
             "argument of its own, a Budget as budget=, and other handlers through Settings.callback_manager."
         )
     callback._unattached.detach()
-    return callback._policy
+    return policy_of(callback)

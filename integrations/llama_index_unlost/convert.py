@@ -18,8 +18,11 @@ from typing import Any, TypeVar
 from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock
 
 from llama_index_unlost import blocks, tool_calls
+from llama_index_unlost.constructing import chat_message, text_message
+from unlost.content import Part, Reasoning, Text
 from unlost.errors import MessageError
-from unlost.messages import NATIVE, Message, Part, Reasoning, Text
+from unlost.messages import NATIVE, Message, copied
+from unlost.prompt.conversions import Conversions
 
 FRAMEWORK = "llama_index"
 
@@ -38,7 +41,6 @@ _TEXT = "text"
 
 T = TypeVar("T")
 _Fields = dict[str, Any]
-_new, _assign = object.__new__, object.__setattr__
 
 
 def to_core(message: ChatMessage) -> Message:
@@ -54,15 +56,33 @@ def to_core(message: ChatMessage) -> Message:
     return _rich_to_core(message)
 
 
+def recurring_to_core(message: ChatMessage) -> Message:
+    """`to_core` for a message that an agent sends at every step."""
+    plain = isinstance(message, ChatMessage) and type(message.additional_kwargs) is dict
+    return _converted(message) if plain else to_core(message)
+
+
+_converted = Conversions(to_core, lambda one: [one.role, one.additional_kwargs, *map(vars, one.blocks)])
+
+
 def from_core(message: Message | Mapping[str, Any]) -> ChatMessage:
     """A new ChatMessage, which the caller may change."""
     if not isinstance(message, Message):
         message = Message.parse(message)
     data = message.data
     if len(data) == 2 and type(text := data.get("content")) is str:
-        block = _instance(TextBlock, {"block_type": "text", "text": text})
-        return _instance(ChatMessage, {"role": _ROLES[data["role"]], "additional_kwargs": {}, "blocks": [block]})
-    return _rich_from_core(message)
+        return text_message(_ROLES[data["role"]], text)
+    if (model := message.derived.get(FRAMEWORK)) is None:  # An agent's steps are in every prompt.
+        model = message.derived[FRAMEWORK] = _rich_from_core(message)
+    held = [_block_copy(block) for block in model.blocks]
+    kwargs = copied(model.additional_kwargs)
+    return chat_message({"role": model.role, "additional_kwargs": kwargs, "blocks": held})
+
+
+def with_fields(message: ChatMessage, additional_kwargs: _Fields) -> ChatMessage:
+    """A shallow copy."""
+    update = {"additional_kwargs": additional_kwargs}
+    return chat_message(vars(message) | update) if type(message) is ChatMessage else message.model_copy(update=update)
 
 
 def all_to_core(messages: Iterable[ChatMessage]) -> list[Message]:
@@ -71,13 +91,9 @@ def all_to_core(messages: Iterable[ChatMessage]) -> list[Message]:
     return [to_core(message) for message in messages]
 
 
-def _instance(cls: type[T], fields: _Fields) -> T:
-    """What `model_construct` gives, several times sooner. Validating would also add legacy images a second time."""
-    made = _new(cls)
-    _assign(made, "__dict__", fields)
-    _assign(made, "__pydantic_fields_set__", set(fields))
-    _assign(made, "__pydantic_extra__", None)
-    _assign(made, "__pydantic_private__", None)
+def _block_copy(block: T) -> T:
+    made = copy.copy(block)
+    object.__setattr__(made, "__dict__", copied(vars(block)))
     return made
 
 
@@ -141,7 +157,7 @@ def _rich_from_core(message: Message) -> ChatMessage:
     held = [fields for _, fields in implied] if layout is None else _arranged(implied, layout)
     role = native["role"] if "role" in native and message.role == "assistant" else data["role"]
     built = [blocks.build(fields) for fields in held if fields["block_type"] in blocks.CLASSES]
-    return _instance(ChatMessage, {"role": _ROLES[role], "additional_kwargs": kwargs, "blocks": built})
+    return chat_message({"role": _ROLES[role], "additional_kwargs": kwargs, "blocks": built})
 
 
 def _function_call(message: Message, original: Any) -> Any:

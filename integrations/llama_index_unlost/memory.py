@@ -1,5 +1,6 @@
 """A conversation as a LlamaIndex memory."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,12 +9,15 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory.types import BaseMemory
 from llama_index.core.tools import BaseTool, FunctionTool
 
-from llama_index_unlost.convert import all_to_core, from_core
+from llama_index_unlost.convert import all_to_core, from_core, to_core
+from llama_index_unlost.messages import MESSAGES
+from llama_index_unlost.sending import last_asked
 from llama_index_unlost.session import Session
-from llama_index_unlost.tools import checked, schema_of
+from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
 from unlost.calls import offload
 from unlost.memory import hosting
+from unlost.prompt.receiving import as_written
 
 
 class TieredMemory(BaseMemory):
@@ -30,7 +34,7 @@ class TieredMemory(BaseMemory):
     _session: Session | None = PrivateAttr(default=None)
 
     def __init__(self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = ()) -> None:
-        reference = hosting.reference(checked(chat, "TieredMemory"))
+        reference = hosting.reference(hosting.checked_chat(chat, "TieredMemory"))
         if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
             raise ConfigurationError(
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
@@ -71,13 +75,22 @@ class TieredMemory(BaseMemory):
     def __deepcopy__(self, memo: object = None) -> "TieredMemory":
         return self  # Workflows copy their state, and a copy is the same conversation.
 
+    @property
+    def chat(self) -> Conversation:
+        """The conversation that this memory reads and writes."""
+        return self._live.chat
+
     def tokenizer_fn(self, text: str) -> Sequence[int]:
         """SimpleChatEngine measures its system prompt with this, and passes the length to `get`."""
         counter = hosting.options_of(self._live.chat).counter
         return range(counter.message({"role": "system", "content": text}) if text else 0)
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
-        """The prompt. It holds no system message, since engines and agents add their own."""
+        """The prompt. It holds no system message, since engines and agents add their own.
+
+        A literal `{context_str}` in it stays as it was written.
+        """
+        last_asked.set(weakref.ref(self._live))
         return self._live.get(None if input is None else str(input), initial_token_count)
 
     def get_all(self) -> list[ChatMessage]:
@@ -85,7 +98,7 @@ class TieredMemory(BaseMemory):
         return [from_core(message) for message in hosting.since_reset(self._live.chat)]
 
     def put(self, message: ChatMessage) -> None:
-        self.put_messages([message])
+        self._live.put([to_core(message)])
 
     def put_messages(self, messages: list[ChatMessage]) -> None:
         """Store all of the messages or none."""
@@ -93,13 +106,15 @@ class TieredMemory(BaseMemory):
 
     def set(self, messages: list[ChatMessage]) -> None:
         """Make these the history. What is new is added, and an edit starts a branch."""
-        self._live.set(all_to_core(messages))
+        all_to_core(messages)  # Refuses what is not a list of messages.
+        self._live.set(as_written(list(messages), MESSAGES))
 
     def reset(self) -> None:
         """Start the prompt afresh. Nothing is deleted."""
         self._live.reset()
 
     async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
+        last_asked.set(weakref.ref(self._live))
         return await offload(self.get, input, **kwargs)
 
     async def aget_all(self) -> list[ChatMessage]:
@@ -120,7 +135,8 @@ class TieredMemory(BaseMemory):
 
     @property
     def _live(self) -> Session:
-        if (session := self._session) is None:
+        session: Session | None = (self.__pydantic_private__ or {})["_session"]  # Much sooner than the attribute.
+        if session is None:
             raise ConfigurationError(
                 "This TieredMemory was restored from a serialized context, and its unlost.Memory is not open in this "
                 "process. Open the database, and reconnect before the run: "

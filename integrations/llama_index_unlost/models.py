@@ -4,21 +4,42 @@ from collections.abc import Callable
 from typing import Any
 
 from llama_index.core.base.embeddings.base import BaseEmbedding
+from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
+from llama_index.core.instrumentation.dispatcher import (  # type: ignore[attr-defined]
+    active_instrument_tags,
+    instrument_tags,
+)
 from llama_index.core.llms import LLM, ChatMessage
 
+from llama_index_unlost.providers import untracked
 from llama_index_unlost.wrapper import WrappedLLM
 from unlost import Budget, ConfigurationError
-from unlost.budget.shares import model_budget
+from unlost.calls import callers_context
+from unlost.input_limits import input_limit
+from unlost.search.embedding import AsymmetricEmbedder
+from unlost.tokens.budget import model_budget
 
 
 def summarizer_from(llm: LLM, /) -> Callable[[str], str]:
-    """Make a `summarizer=` or a `rewriter=` of an LLM. Its tokens never show in the user's stream."""
+    """Make a `summarizer=` or a `rewriter=` of an LLM. The app's usage callbacks see it, and its streams do not."""
     model = _bare(llm, "summarizer_from")
 
     def summarize(prompt: str) -> str:
-        if model.metadata.is_chat_model:
-            return model.chat([ChatMessage(prompt)]).message.content or ""
-        return model.complete(prompt).text
+        is_chat, messages = model.metadata.is_chat_model, [ChatMessage(prompt)]
+        asked: dict[str, Any] = {EventPayload.MESSAGES: messages} if is_chat else {EventPayload.PROMPT: prompt}
+        with (
+            instrument_tags(callers_context().get(active_instrument_tags) or {}),
+            _unheard(model).event(
+                CBEventType.LLM, {**asked, EventPayload.SERIALIZED: {"model": model.metadata.model_name}}
+            ) as event,
+        ):
+            if is_chat:
+                reply = model.chat(messages, **untracked(model))
+                event.on_end({**asked, EventPayload.RESPONSE: reply})
+                return reply.message.content or ""
+            completion = model.complete(prompt)
+            event.on_end({**asked, EventPayload.COMPLETION: completion})
+            return completion.text
 
     return summarize
 
@@ -30,19 +51,36 @@ def embedder_from(embed_model: BaseEmbedding, /) -> Callable[[list[str]], list[l
             f"embedder_from takes a LlamaIndex embedding model, not a {type(embed_model).__name__}. A plain function "
             "from texts to vectors needs no conversion: pass it as it is."
         )
-    return embed_model.get_text_embedding_batch
+    return AsymmetricEmbedder(embed_model.get_text_embedding_batch, embed_model.get_query_embedding)
 
 
 def budget_from(llm: LLM, /, *, reply: int, **budget_settings: Any) -> Budget:
-    """A Budget whose window is read from the LLM's metadata.
+    """A Budget whose window is the LLM's input limit, or Ollama's `num_ctx`.
 
     Args:
         llm: an LLM whose `context_window` is right. LlamaIndex reports 3,900 for one that was never told.
         reply: the tokens kept free for the reply.
         budget_settings: any other setting of Budget. `tokenizer` defaults to the model's name.
     """
-    metadata = _bare(llm, "budget_from").metadata
-    return model_budget(metadata.context_window, metadata.model_name.strip() or "unknown", reply, budget_settings)
+    model = _bare(llm, "budget_from")
+    name = model.metadata.model_name.strip() or "unknown"
+    return model_budget(input_limit(name, _window(model)), name, reply, budget_settings)
+
+
+def _unheard(model: LLM) -> CallbackManager:
+    """The handlers in Settings that the model lacks, as it does if it was made before they were set."""
+    manager = CallbackManager([])  # Given none, it takes those.
+    manager.handlers = [handler for handler in manager.handlers if handler not in model.callback_manager.handlers]
+    return manager
+
+
+def _window(model: LLM) -> int:
+    if num_ctx := (getattr(model, "additional_kwargs", None) or {}).get("num_ctx"):
+        return int(num_ctx)
+    metadata = model.metadata
+    if model.class_name() == "GenAI" and getattr(model, "context_window", None) is None:
+        return metadata.context_window - metadata.num_output  # It adds Gemini's output limit to the input limit.
+    return metadata.context_window
 
 
 def _bare(llm: LLM, function: str) -> LLM:

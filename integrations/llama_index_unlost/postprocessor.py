@@ -11,11 +11,12 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node, NodeWithScore, QueryBundle
 from pydantic import ConfigDict, InstanceOf, model_validator
 
+from llama_index_unlost.retriever import FoundNode
 from unlost.calls import offload
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
-from unlost.placement.passages import RANK_KEY, Passage
+from unlost.placement.passages import RANK_KEY, Passage, Place, place_of, source_of, title_of
 from unlost.placement.placer import arrange
 
 _dispatcher = get_dispatcher(__name__)
@@ -61,9 +62,19 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
                 "Pass what a retriever returns, or wrap each node as NodeWithScore(node=node)."
             )
         passages = [
-            Passage(_text(found.node), found.score, partial(_render, found.node), _has_image(found.node))
+            Passage(
+                _text(found.node),
+                found.score,
+                partial(_render, found.node),
+                _has_image(found.node),
+                search=found.search if isinstance(found, FoundNode) else None,
+                source=source_of(found.node.metadata, found.node.ref_doc_id),
+                place=_place(found.node),
+                title=title_of(found.node.metadata),
+            )
             for found in nodes
         ]
+        query = next((found.question for found in nodes if isinstance(found, FoundNode)), query)
         return arrange(self, passages, query, how_to_pass_query="Pass query_str= or query_bundle= with the nodes.")
 
     def _postprocess_nodes(
@@ -96,6 +107,13 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
 
 def _text(node: BaseNode) -> str:
     return node.get_content(MetadataMode.NONE)
+
+
+def _place(node: BaseNode) -> Place:
+    previous, following = (one.node_id if one else None for one in (node.prev_node, node.next_node))
+    noted = place_of(node.metadata)
+    start = getattr(node, "start_char_idx", None)
+    return Place(noted.start if start is None else start, noted.number, node.node_id, previous, following)
 
 
 def _has_image(node: BaseNode) -> bool:

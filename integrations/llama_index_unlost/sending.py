@@ -1,114 +1,105 @@
-"""One request on its way to an LLM: prepared by the core, and sent again, smaller, if it is refused as too long."""
+"""One call of an LLM's method, through the core's last stage."""
 
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from llama_index.core.llms import ChatMessage
+from llama_index.core.llms import LLM, ChatMessage
 
-from llama_index_unlost.convert import all_to_core, from_core
+from llama_index_unlost.convert import all_to_core
 from llama_index_unlost.events import RequestEvent, report
+from llama_index_unlost.messages import MESSAGES
+from llama_index_unlost.providers import read, untracked
+from llama_index_unlost.relay import relayed
 from llama_index_unlost.scratchpad import reassembled
-from llama_index_unlost.steps import as_sent, as_tool_steps
+from llama_index_unlost.session import Session
+from llama_index_unlost.steps import as_tool_steps
 from unlost import Budget
-from unlost.budget.overflow import is_overflow, smaller_limit
-from unlost.budget.pipeline import Prepared, prepare
-from unlost.calls import offload
 from unlost.consolidation.policy import Consolidator
+from unlost.prompt.prompt import Prompt
+from unlost.prompt.transit import last_reference
+from unlost.providers.learning import Lessons
+from unlost.providers.target import Target
+from unlost.request import Prepared, Request
+from unlost.retry import Attempts
 
 T = TypeVar("T")
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+last_asked: "ContextVar[weakref.ref[Session] | None]" = ContextVar("unlost_last_asked", default=None)
+"""The memory that this thread or task last got a prompt from. An empty history has no message to say so."""
 
 
 @dataclass
-class Request:
+class Call:
     """`arguments` turns the prepared messages, or None if nothing changed, into the LLM method's first arguments."""
 
     messages: Sequence[ChatMessage]
-    arguments: Callable[[list[ChatMessage] | None], tuple[tuple[Any, ...], dict[str, Any]]]
+    arguments: Callable[[list[ChatMessage] | None], Arguments]
     policies: Sequence[Consolidator]
     budget: Budget | None
+    target: Target
+    lessons: Lessons
     schemas: Sequence[Mapping[str, Any]] = ()
     question: str | None = None
     passages_in_system: bool = False
     calls_tools: bool = False
-    _prepared: Prepared | None = field(default=None, init=False)
-    _retried: bool = field(default=False, init=False)
+    _tried: list[Prepared[Any]] = field(default_factory=list, init=False)
 
-    def send(self, method: Callable[..., T], refusal: Exception | None = None) -> T:
-        args, kwargs = self._prepare(refusal)
-        try:
-            return method(*args, **kwargs)
-        except Exception as error:
-            if not self._may_retry(error):
-                raise
-            return self.send(method, error)
+    def predictor(self, llm: LLM, method: str) -> Callable[..., Any]:
+        """The LLM's `predict` or the like, made to tell this call of the model's reply."""
 
-    async def asend(self, method: Callable[..., Awaitable[T]], refusal: Exception | None = None) -> T:
-        args, kwargs = await offload(self._prepare, refusal)
-        try:
-            return await method(*args, **kwargs)
-        except Exception as error:
-            if not self._may_retry(error):
-                raise
-            return await self.asend(method, error)
+        def heard(reply: T) -> T:
+            read(reply, self._tried[-1].receipt)
+            return reply
+
+        return relayed(llm, method, stateless(llm, self.messages, {}), heard)
+
+    def send(self, method: Callable[..., T]) -> T:
+        return self._attempts().call(lambda sent: method(*sent[0], **sent[1]))
+
+    async def asend(self, method: Callable[..., Awaitable[T]]) -> T:
+        return await self._attempts().acall(lambda sent: method(*sent[0], **sent[1]))
 
     def stream(self, method: Callable[..., Generator[T, None, None]]) -> Generator[T, None, None]:
-        """The request is prepared now. Most clients send it, and so meet a refusal, at the first chunk."""
-
-        def chunks(source: Generator[T, None, None]) -> Generator[T, None, None]:
-            try:
-                yield next(source)
-            except StopIteration:
-                return
-            except Exception as error:
-                if not self._may_retry(error):
-                    raise
-                source = self.send(method, error)
-            yield from source
-
-        return chunks(self.send(method))
+        return self._attempts().stream(lambda sent: method(*sent[0], **sent[1]))
 
     async def astream(self, method: Callable[..., Awaitable[AsyncGenerator[T, None]]]) -> AsyncGenerator[T, None]:
-        async def chunks(source: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
-            try:
-                try:
-                    yield await anext(source)
-                except StopAsyncIteration:
-                    return
-                except Exception as error:
-                    if not self._may_retry(error):
-                        raise
-                    source = await self.asend(method, error)
-                async for chunk in source:
-                    yield chunk
-            finally:
-                if hasattr(source, "aclose"):
-                    await source.aclose()
+        return await self._attempts().astream(lambda sent: method(*sent[0], **sent[1]))
 
-        return chunks(await self.asend(method))
+    def _attempts(self) -> Attempts[Arguments]:
+        tried = self._tried
 
-    def _may_retry(self, error: Exception) -> bool:
-        return not self._retried and is_overflow(error)
+        def build(limit: int | None) -> Arguments:
+            messages = reassembled(self.messages, self.schemas) if self.calls_tools else self.messages
+            shown = as_tool_steps(messages)
+            settings = self.policies, self.budget, self.schemas, self.question, 0, self.passages_in_system
+            request = Request(shown, MESSAGES, *settings, self._opening(), self.target, self.lessons)
+            tried.append(prepared := request.prepare(limit, tried[-1].receipt.learned if tried else None))
+            if prepared.traced:
+                report(RequestEvent, prepared.to_dict)
+            changed = prepared.changed or messages is not self.messages
+            return self.arguments(list(map(MESSAGES.sendable, prepared.messages)) if changed else None)
 
-    def _prepare(self, refusal: Exception | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        limit = None
-        if refusal is not None and self._prepared is not None:
-            self._retried = True
-            limit = smaller_limit(refusal, self._prepared.tokens)
-        given = all_to_core(self.messages)
-        current = reassembled(self.messages, given, self.schemas) if self.calls_tools else given
-        self._prepared = prepared = prepare(
-            as_tool_steps(current),
-            self.policies,
-            budget=self.budget,
-            tools=self.schemas,
-            question=self.question,
-            limit=limit,
-            passages_in_system=self.passages_in_system,
-        )
-        if prepared.traced:
-            report(RequestEvent, prepared.to_dict)
-        if current is given and not prepared.changed:
-            return self.arguments(None)
-        originals = {id(core): message for core, message in zip(given, self.messages, strict=True)}
-        return self.arguments([originals.get(id(core)) or from_core(as_sent(core)) for core in prepared.messages])
+        return Attempts(build, lambda: tried[-1].tokens, bool, lambda: tried[-1].receipt, read)
+
+    def _opening(self) -> Prompt | None:
+        """The prompt of a conversation's first turn, if this is the request for it."""
+        prompt = _unanswered()
+        if prompt is None or prompt.shown or prompt.leading or prompt.trailing or not prompt.turns[-1].user:
+            return None
+        asked = self.question or "".join(message.text for message in all_to_core(self.messages[-1:]))
+        return prompt if asked == prompt.turns[-1].user.whole.message.text else None
+
+
+def stateless(llm: LLM, messages: Sequence[ChatMessage], options: Mapping[str, Any]) -> dict[str, Any]:
+    """With the server's own history off, if this request is part of a turn whose history memory gives."""
+    off = untracked(llm)
+    return {**off, **options} if off and (_unanswered() or last_reference(messages, MESSAGES)) else dict(options)
+
+
+def _unanswered() -> Prompt | None:
+    session = (reference := last_asked.get()) and reference()
+    return session.unanswered if session else None

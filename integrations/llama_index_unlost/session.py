@@ -5,25 +5,26 @@ An agent keeps its calls and their results in a scratchpad, which it stores only
 LLM sees the scratchpad in each request, and stores it then, so that the core can cut, evict and warn mid-run.
 """
 
-import logging
-import uuid
-import weakref
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from llama_index.core.llms import ChatMessage
 
-from llama_index_unlost.convert import from_core
 from llama_index_unlost.events import MemoryEvent, report
+from llama_index_unlost.messages import MESSAGES
 from llama_index_unlost.templates import literal
-from unlost import Context, Conversation
+from unlost import Conversation
 from unlost.memory import hosting
-from unlost.memory.state import digest
-from unlost.memory.tool_specs import NAMES
+from unlost.memory.tape.state import digest
+from unlost.memory.tools.specs import NAMES
+from unlost.memory.window.assembly import Inputs
+from unlost.memory.window.context import prompt_of
 from unlost.messages import Message
-
-logger = logging.getLogger("unlost")
+from unlost.prompt.prompt import Prompt
+from unlost.prompt.transit import hand_over
+from unlost.providers.rules import for_any_model
 
 _AFTER_GET = "asked"
 """The key of a question that was stored after its prompt was made. Asking for it again is a retry, not a next step."""
@@ -45,18 +46,12 @@ class _Run:
     """How many of those the caller has since put, one by one."""
 
 
-@dataclass(frozen=True)
-class Handout:
+class Lender(NamedTuple):
+    """The `host` of a prompt that an agent holds."""
+
     session: "Session"
-    prompt: Sequence[Message]
     writes: int
-    last: "weakref.ref[ChatMessage]"
-
-
-handouts: dict[int, Handout] = {}
-"""The prompts that agents hold, by the id of their last message, for as long as that lives."""
-accounted_for: set[int] = set()
-"""The `max_tokens` of each Budget that an LLM was wrapped with, or that a warning was given about."""
+    """How many the session had made by then."""
 
 
 class Session:
@@ -68,12 +63,16 @@ class Session:
         self.writes = 0
         self._spare = 0
         self._watched = False
+        self._awaited = False
+        """Whether the reply to the last `step` has yet to be stored, with the record of that request."""
+        self.unanswered: Prompt | None = None
+        """The prompt that an engine was last given, until the engine stores the reply."""
 
     def get(self, question: str | None, reserve: int) -> list[ChatMessage]:
         run = self._current(adopt=question is None)
         asking = question is not None and (run is None or run.question != question)
         self._incoming = question if asking else None
-        request = hosting.Request(
+        inputs = Inputs(
             query=self._incoming,
             # Agents also call once they have answered. No model sees that prompt, so it must not use up the warning.
             tools=self._schemas if asking or run else (),
@@ -81,18 +80,12 @@ class Session:
             inline_system=True,
             run=tuple(run.keys) if run and question == run.question else (),
         )
-        context = self._assemble(request)
-        self._spare = context.max_tokens - context.tokens
-        prompt = hosting.typed_messages(context)
-        if asking:
-            self._check_unfitted()
-            return [literal(from_core(message)) for message in prompt]
-        messages = [from_core(message) for message in prompt]
-        if run and messages:
-            mark = id(messages[-1])
-            last = weakref.ref(messages[-1], lambda _: handouts.pop(mark, None))
-            handouts[mark] = Handout(self, prompt, self.writes, last)
-        return messages
+        prompt = self._assemble(inputs, recorded=asking or not self._awaited)
+        self._spare, self.unanswered = -prompt.excess, prompt if asking else None
+        if run and prompt.origin and not asking:
+            prompt.origin.host = Lender(self, self.writes)
+        messages = hand_over(prompt, MESSAGES, for_any_model(prompt))
+        return list(map(literal, messages)) if asking else messages
 
     def put(self, messages: Sequence[Message]) -> None:
         if not messages:
@@ -100,12 +93,15 @@ class Session:
         key: str | None
         last = messages[-1]
         self.writes += 1
+        self._awaited = False
+        if last.role != "user":  # An engine that streams stores the question before it makes the request.
+            self._check_unfitted()
         if len(messages) > 1 and messages[0].role == "assistant" and (run := self._current()):
             self._store_steps(run, messages)
             run.scratchpads, run.early, run.confirmed = run.scratchpads + 1, [], 0
             self._check_unwatched(messages)
         elif last.role == "user":
-            key = _AFTER_GET if last.text == self._incoming else uuid.uuid4().hex
+            key = _AFTER_GET if last.text == self._incoming else os.urandom(16).hex()
             hosting.add(self.chat, messages, [*[None] * (len(messages) - 1), key])
             self._incoming, self._run = None, None if key == _AFTER_GET else _Run(last.text, key, {key})
         elif (run := self._run) and run.confirmed < len(run.early) and run.early[run.confirmed] == digest(last):
@@ -128,21 +124,21 @@ class Session:
 
     def step(
         self, system: Message | None, steps: Sequence[Message], schemas: Sequence[Mapping[str, Any]], reserve: int
-    ) -> Sequence[Message] | None:
+    ) -> Prompt | None:
         """Store an agent's steps so far, and make its whole request."""
         if (run := self._current()) is None:
             return None
         self._watched = True
         self._store_steps(run, steps)
-        run.early = [digest(step) for step in steps]
-        request = hosting.Request(system=system, tools=schemas, reserve=reserve, run=tuple(run.keys))
-        return hosting.typed_messages(self._assemble(request))
+        run.early, self._awaited = list(map(_digest, steps)), True
+        inputs = Inputs(system=system, tools=schemas, reserve=reserve, run=tuple(run.keys), whole=True)
+        return self._assemble(inputs)
 
     def _current(self, *, adopt: bool = False) -> _Run | None:
         """The run that this object began, or else one that was begun by `set` or before a workflow was restored."""
         if self._run is not None and self._run.keys:
             return self._run
-        stored = hosting.open_question(self.chat)
+        stored = hosting.unanswered(self.chat)
         if stored is None:
             self._run = None
             return None
@@ -152,25 +148,25 @@ class Session:
         return self._run
 
     def _store_steps(self, run: _Run, steps: Sequence[Message]) -> None:
-        keys = [f"{run.key}/{run.scratchpads}/{index}/{digest(step)}" for index, step in enumerate(steps)]
+        keys = [f"{run.key}/{run.scratchpads}/{index}/{_digest(step)}" for index, step in enumerate(steps)]
         if keys:
             hosting.add_missing(self.chat, steps, keys)
         if run.keys:
             run.keys.update(keys)
 
-    def _assemble(self, request: hosting.Request) -> Context:
-        context = hosting.assemble(self.chat, request)
+    def _assemble(self, inputs: Inputs, *, recorded: bool = True) -> Prompt:
+        context = hosting.assemble(self.chat, inputs, recorded=recorded)
         report(MemoryEvent, context.to_dict)
-        return context
+        return prompt_of(context)
 
     def _check_unfitted(self) -> None:
         """A Budget is for the whole prompt, and memory cannot see what an engine puts around the history."""
-        budget = hosting.options_of(self.chat).budget
-        if budget and budget.max_tokens not in accounted_for:
-            accounted_for.add(budget.max_tokens)
-            logger.warning(
+        origin, self.unanswered = self.unanswered and self.unanswered.origin, None
+        if origin and origin.budget and origin.sent is None:
+            hosting.warn_once(
+                self.chat,
                 "TieredMemory cannot see this engine's system prompt and passages, so they come on top of the budget, "
-                "and a long chat will overflow it. Pass llm=with_callbacks(llm, budget=budget)."
+                "and a long chat will overflow it. Pass llm=with_callbacks(llm, budget=budget).",
             )
 
     def _check_unwatched(self, steps: Sequence[Message]) -> None:
@@ -184,4 +180,11 @@ class Session:
         else:
             return
         self._watched = True
-        logger.warning("TieredMemory cannot see this agent's requests, so %s. Pass llm=with_callbacks(llm).", fault)
+        hosting.warn_once(
+            self.chat, f"TieredMemory cannot see this agent's requests, so {fault}. Pass llm=with_callbacks(llm)."
+        )
+
+
+def _digest(step: Message) -> str:
+    known: str = step.derived.get(digest) or step.derived.setdefault(digest, digest(step))
+    return known

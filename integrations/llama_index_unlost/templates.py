@@ -49,7 +49,7 @@ class _Unsubstituted(_LiteralMessage):
 
 def literal(message: ChatMessage) -> ChatMessage:
     """The message, safe from the context engines, which format the history as part of their template."""
-    for block in message.blocks:
-        if type(block) is not TextBlock or _VARIABLE.search(block.text):
-            return _LiteralMessage.model_construct(**vars(message))
-    return message
+    plain = all(type(block) is TextBlock and not _VARIABLE.search(block.text) for block in message.blocks)
+    if plain and type(message.additional_kwargs) is dict:  # Formatting would make a plain dict of a Carrier.
+        return message
+    return _LiteralMessage.model_construct(**vars(message))

@@ -3,11 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from llama_index.core.bridge.pydantic import BaseModel
 from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 
-from unlost import ConfigurationError, Conversation, Tool
-from unlost.memory.tool_specs import SPECS
+from unlost import Conversation, Tool
+from unlost.memory.hosting import checked_chat
+from unlost.memory.tools.specs import SPECS
 from unlost.messages import copied
+from unlost.providers.openai import strict_ready
+
+_DECLARED: dict[str, type[BaseModel]] = {}
 
 
 @dataclass
@@ -19,22 +24,28 @@ class _Metadata(ToolMetadata):
     def get_parameters_dict(self) -> dict[str, Any]:
         return dict(copied(self.parameters))
 
+    def to_openai_tool(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """OpenAI's LLMs turn strict mode on without adapting the schema."""
+        tool = super().to_openai_tool(*args, **kwargs)
+        return {**tool, "function": {**tool["function"], "parameters": strict_ready(self.get_parameters_dict())}}
+
 
 def memory_tools(chat: Conversation) -> list[BaseTool]:
     """The tools by which an agent edits its blocks, searches, reads and hands off, in this conversation only."""
-    return [_converted(tool) for tool in checked(chat, "memory_tools").tools()]
-
-
-def checked(chat: object, subject: str) -> Conversation:
-    if not isinstance(chat, Conversation):
-        raise ConfigurationError(
-            f"{subject} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(id)."
-        )
-    return chat
+    return [_converted(tool) for tool in checked_chat(chat, "memory_tools").tools()]
 
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:
     return tool.metadata.to_openai_tool(skip_length_check=True)
+
+
+def _declaring(name: str, parameters: dict[str, Any]) -> type[BaseModel]:
+    """Gives the core's schema to the LLMs that ask the class for it, as Gemini's does."""
+    if name not in _DECLARED:
+        spec = next(spec for spec in SPECS if spec.tool == name)
+        schema = classmethod(lambda cls, *args, **kwargs: copied(parameters))
+        _DECLARED[name] = type(spec.__name__, (spec,), {"model_json_schema": schema, "__module__": __name__})
+    return _DECLARED[name]
 
 
 def _converted(tool: Tool) -> BaseTool:
@@ -48,7 +59,7 @@ def _converted(tool: Tool) -> BaseTool:
     metadata = _Metadata(
         name=tool.name,
         description=function["description"],
-        fn_schema=next(spec for spec in SPECS if spec.tool == tool.name),
+        fn_schema=_declaring(tool.name, function["parameters"]),
         parameters=function["parameters"],
     )
     return FunctionTool(fn=run, async_fn=arun, metadata=metadata)

@@ -1,5 +1,6 @@
 """An LLM that consolidates and fits each request, and hands everything else to the LLM inside it."""
 
+import copy
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,53 +8,26 @@ from typing import Any
 from llama_index.core.bridge.pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny
 from llama_index.core.llms import LLM, ChatMessage, LLMMetadata, MessageRole
 from llama_index.core.llms.function_calling import FunctionCallingLLM
-from llama_index.core.llms.structured_llm import StructuredLLM
 from llama_index.core.prompts import BasePromptTemplate, ChatPromptTemplate, PromptTemplate, SelectorPromptTemplate
 from llama_index.core.tools import BaseTool
 
-from llama_index_unlost.consolidation import ConsolidationCallback, attach
-from llama_index_unlost.sending import Request
-from llama_index_unlost.session import accounted_for
+from llama_index_unlost.providers import target_of
+from llama_index_unlost.sending import Arguments, Call, stateless
 from llama_index_unlost.templates import FinishedPrompt
 from llama_index_unlost.tools import schema_of
-from unlost import Budget, ConfigurationError
-from unlost.budget.shares import checked_budget
+from llama_index_unlost.windows import reported_window
+from unlost import Budget
+from unlost.consolidation.policy import Consolidator
+from unlost.providers.learning import Lessons
+from unlost.providers.target import Target
 
 logger = logging.getLogger("unlost")
 
-_UNSPLIT_WINDOW = 10_000_000
 _SHARED_FIELDS = frozenset(LLM.model_fields)
 _SCHEMA_ARGUMENTS = ("tools", "functions", "response_format")
 
-_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-
-def with_callbacks(llm: LLM, /, *callbacks: ConsolidationCallback, budget: Budget | None = None) -> LLM:
-    """Wrap an LLM so that each request is consolidated, fitted, and retried once if it is refused as too long.
-
-    The result goes wherever an LLM does: a chat engine, an agent or `Settings.llm`.
-
-    Args:
-        llm: any LlamaIndex LLM.
-        callbacks: of several, the first that fires acts. With none, requests are only fitted and retried.
-        budget: the limit on each whole request, with its tool schemas. Response synthesizers then make one
-            request where they would have split the passages over several.
-    """
-    if not isinstance(llm, LLM):
-        raise ConfigurationError(
-            f"with_callbacks wraps a LlamaIndex LLM, not a {type(llm).__name__}. Wrap the LLM, and give the result "
-            "to the chat engine or agent as llm=."
-        )
-    budget = checked_budget(budget)
-    if isinstance(llm, StructuredLLM):  # Synthesizers look for this class, so it stays outermost.
-        return llm.model_copy(update={"llm": with_callbacks(llm.llm, *callbacks, budget=budget)})
-    policies = tuple(map(attach, callbacks))
-    if isinstance(llm, WrappedLLM):
-        policies, budget = (*policies, *llm.policies), budget or llm.budget
-        llm = llm.llm
-    budget = budget or next((policy.budget for policy in policies if policy.budget), None)
-    if budget:
-        accounted_for.add(budget.max_tokens)
+def wrapped(llm: LLM, policies: Sequence[Consolidator], budget: Budget | None) -> LLM:
     wrapper = _WrappedFunctionCallingLLM if isinstance(llm, FunctionCallingLLM) else WrappedLLM
     shared = {name: getattr(llm, name) for name in _SHARED_FIELDS}
     return wrapper(llm=llm, policies=policies, budget=budget, **shared)
@@ -65,6 +39,7 @@ class WrappedLLM(LLM):
     llm: SerializeAsAny[LLM]
     policies: Any = Field(default=(), exclude=True)
     budget: Any = Field(default=None, exclude=True)
+    _lessons: Lessons = PrivateAttr(default_factory=Lessons)
     _warned: bool = PrivateAttr(default=False)
 
     @classmethod
@@ -73,9 +48,32 @@ class WrappedLLM(LLM):
 
     @property
     def metadata(self) -> LLMMetadata:
-        # Synthesizers split passages by this window, with their own tokenizer and padding, and so undo their order.
         metadata = self.llm.metadata
-        return metadata.model_copy(update={"context_window": _UNSPLIT_WINDOW}) if self.budget else metadata
+        if self.budget is None:
+            return metadata
+        return metadata.model_copy(update={"context_window": reported_window(self.budget, metadata.num_output)})
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
+        changes, fields = dict(update or {}), type(self).model_fields
+        inner = {name: value for name, value in changes.items() if name not in fields or name in _SHARED_FIELDS}
+        own = {name: value for name, value in changes.items() if name in fields}
+        return super().model_copy(update={**own, "llm": own.get("llm", self.llm).model_copy(update=inner, deep=deep)})
+
+    def __copy__(self) -> Any:
+        made = super().__copy__()
+        made.llm = copy.copy(self.llm)  # Assignments reach it, and must not reach the original's.
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        """LlamaIndex deletes what cannot be pickled from the object itself, so it is given a copy."""
+        state = LLM.__getstate__(copy.copy(self))
+        if lost := [name for name in ("policies", "budget") if name not in state["__dict__"]]:
+            logger.warning(
+                "This LLM is pickled without its %s, as a function among the settings cannot be. Define that function "
+                "at the top level of a module, or wrap the LLM again with with_callbacks after loading it.",
+                " and ".join(lost).replace("policies", "callbacks"),
+            )
+        return state
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "llm":
@@ -113,17 +111,21 @@ class WrappedLLM(LLM):
     async def astream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
         return await self._of_text(prompt, formatted, kwargs).astream(self.llm.astream_complete)
 
-    def predict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> str:
-        return self._of_template(prompt, prompt_args).send(self.llm.predict)
+    def predict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
+        call = self._of_template(prompt, prompt_args)
+        return call.send(call.predictor(self.llm, "predict"))
 
-    async def apredict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> str:
-        return await self._of_template(prompt, prompt_args).asend(self.llm.apredict)
+    async def apredict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
+        call = self._of_template(prompt, prompt_args)
+        return await call.asend(call.predictor(self.llm, "apredict"))
 
     def stream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
-        return self._of_template(prompt, prompt_args).stream(self.llm.stream)
+        call = self._of_template(prompt, prompt_args)
+        return call.stream(call.predictor(self.llm, "stream"))
 
     async def astream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
-        return await self._of_template(prompt, prompt_args).astream(self.llm.astream)
+        call = self._of_template(prompt, prompt_args)
+        return await call.astream(call.predictor(self.llm, "astream"))
 
     def structured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **prompt_args: Any) -> Any:
         return self._of_template(prompt, prompt_args, output_cls, llm_kwargs).send(self.llm.structured_predict)
@@ -140,17 +142,19 @@ class WrappedLLM(LLM):
         request = self._of_template(prompt, args, output_cls, llm_kwargs)
         return await request.astream(self.llm.astream_structured_predict)
 
-    def _of_messages(self, messages: Sequence[ChatMessage], kwargs: dict[str, Any]) -> Request:
+    def _of_messages(self, messages: Sequence[ChatMessage], kwargs: dict[str, Any]) -> Call:
         schemas = [{name: kwargs[name]} for name in _SCHEMA_ARGUMENTS if kwargs.get(name)]
-        return Request(messages, lambda sent: ((sent or messages,), kwargs), self.policies, self.budget, schemas)
+        kwargs = stateless(self.llm, messages, kwargs)
+        return Call(messages, lambda sent: ((sent or messages,), kwargs), self.policies, *self._known(kwargs), schemas)
 
-    def _of_text(self, prompt: str, formatted: bool, kwargs: dict[str, Any]) -> Request:
+    def _of_text(self, prompt: str, formatted: bool, kwargs: dict[str, Any]) -> Call:
         """A bare text has no turns to restate, so it is only fitted."""
+        kwargs = stateless(self.llm, (), kwargs)
 
-        def arguments(sent: list[ChatMessage] | None) -> _Arguments:
+        def arguments(sent: list[ChatMessage] | None) -> Arguments:
             return (sent[0].content if sent else prompt,), {"formatted": formatted, **kwargs}
 
-        return Request([ChatMessage(prompt)], arguments, (), self.budget)
+        return Call([ChatMessage(prompt)], arguments, (), *self._known(kwargs))
 
     def _of_template(
         self,
@@ -158,7 +162,7 @@ class WrappedLLM(LLM):
         values: dict[str, Any],
         output_cls: type[BaseModel] | None = None,
         llm_kwargs: dict[str, Any] | None = None,
-    ) -> Request:
+    ) -> Call:
         """The messages are prepared before the LLM sees the template, so one with no chat API is served too."""
         chosen = prompt.select(self.llm) if isinstance(prompt, SelectorPromptTemplate) else prompt
         is_chat = isinstance(chosen, ChatPromptTemplate)
@@ -173,7 +177,7 @@ class WrappedLLM(LLM):
         if renamed:
             messages[0] = messages[0].model_copy(update={"role": MessageRole.SYSTEM})
 
-        def arguments(sent: list[ChatMessage] | None) -> _Arguments:
+        def arguments(sent: list[ChatMessage] | None) -> Arguments:
             template, rest = prompt, values
             if sent and renamed:
                 sent[0] = sent[0].model_copy(update={"role": system_role})
@@ -184,14 +188,17 @@ class WrappedLLM(LLM):
                 rest = {}
             if output_cls is None:
                 return (template,), rest
-            return (output_cls, template), {"llm_kwargs": dict(llm_kwargs or {}), **rest}
+            return (output_cls, template), {"llm_kwargs": stateless(self.llm, messages, llm_kwargs or {}), **rest}
 
         added: list[Mapping[str, Any]] = [{"system": self.llm.system_prompt}] if self.llm.system_prompt else []
         if output_cls is not None:
             added.append(output_cls.model_json_schema())
         question = known.get("query_str", known.get("question"))
         question = question if isinstance(question, str) else None
-        return Request(messages, arguments, self.policies, self.budget, added, question, has_passages)
+        return Call(messages, arguments, self.policies, *self._known(llm_kwargs or {}), added, question, has_passages)
+
+    def _known(self, kwargs: Mapping[str, Any]) -> tuple[Budget | None, Target, Lessons]:
+        return self.budget, target_of(self.llm, kwargs), self._lessons
 
     def _warn_of_flat_history(self) -> None:
         if self.policies and not self._warned:
@@ -230,15 +237,15 @@ class _WrappedFunctionCallingLLM(WrappedLLM, FunctionCallingLLM):
         chat_history: Sequence[ChatMessage] | None = None,
         *args: Any,
         **kwargs: Any,
-    ) -> Request:
+    ) -> Call:
         messages = list(chat_history or ())
         if user_msg:
             messages.append(ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg)
-        schemas = [schema_of(tool) for tool in tools]
+        schemas, kwargs = [schema_of(tool) for tool in tools], stateless(self.llm, messages, kwargs)
 
-        def arguments(sent: list[ChatMessage] | None) -> _Arguments:
+        def arguments(sent: list[ChatMessage] | None) -> Arguments:
             if args:
                 return (tools, None, list(sent or messages), *args), kwargs
             return (tools,), {"chat_history": list(sent or messages), **kwargs}
 
-        return Request(messages, arguments, self.policies, self.budget, schemas, calls_tools=True)
+        return Call(messages, arguments, self.policies, *self._known(kwargs), schemas, calls_tools=True)

@@ -1,8 +1,8 @@
 """Stop a model losing what sits mid-prompt, what has scrolled away, and what was said over several turns."""
 
-from unlost.budget.shares import Budget
-from unlost.consolidation.function import consolidate
 from unlost.consolidation.wording import Wording
+from unlost.conversations import Memory
+from unlost.data.browsing import ConversationInfo
 from unlost.data.report import DataReport
 from unlost.errors import (
     BlockError,
@@ -13,19 +13,23 @@ from unlost.errors import (
     StorageError,
     UnlostError,
 )
-from unlost.memory.archive import Archive, ArchiveHit
-from unlost.memory.blocks import Blocks
-from unlost.memory.context import Context, ContextPart
 from unlost.memory.conversation import Conversation
-from unlost.memory.memory import Memory
-from unlost.memory.pages import Page
-from unlost.memory.searching import Hit
-from unlost.memory.tools import Tool
+from unlost.memory.tape.transcript import StoredMessage
+from unlost.memory.tools.actions import Tool
+from unlost.memory.tools.archive import Archive, ArchiveHit
+from unlost.memory.tools.pages import Page
+from unlost.memory.tools.searching import Hit
+from unlost.memory.window.context import Context, ContextPart
+from unlost.memory.wording import MemoryWording
+from unlost.memory.working.blocks import Blocks
+from unlost.memory.working.notes import Note, Notes
 from unlost.placement.cross_encoder import CrossEncoderScorer
-from unlost.placement.cutting import cut_middle
 from unlost.placement.explanation import Placement
 from unlost.placement.profile import PositionProfile
+from unlost.standalone import consolidate
 from unlost.tokens import TokenCounter
+from unlost.tokens.budget import Budget
+from unlost.tokens.cutting import cut_middle
 
 __all__ = [
     "Archive",
@@ -38,16 +42,21 @@ __all__ = [
     "Context",
     "ContextPart",
     "Conversation",
+    "ConversationInfo",
     "CrossEncoderScorer",
     "DataReport",
     "Hit",
     "Memory",
+    "MemoryWording",
     "MessageError",
     "MissingExtraError",
+    "Note",
+    "Notes",
     "Page",
     "Placement",
     "PositionProfile",
     "StorageError",
+    "StoredMessage",
     "TokenCounter",
     "Tool",
     "UnlostError",

@@ -1,15 +1,16 @@
 """The one reader of users' files: JSON Lines or a JSON array, however it was saved."""
 
-import codecs
 import gzip
 import io
 import json
+import marshal
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 from unlost.errors import MessageError
 
@@ -17,126 +18,133 @@ MAX_NESTING = 200
 """Well above real use, and well below what recursive code can take."""
 
 _DECODER = json.JSONDecoder()
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_END_OF_FILE = "\x1a"  # Windows' copy command appends it.
+_SPACE = re.compile(r"[ \t\r\n\ufeff\x1a]*")  # Joining files on Windows leaves the last two.
+_CHUNK = 2**16
+_LONGEST_TOKEN = 16
+"""A fault this near the end of what has been read may only be a token that is cut in two."""
 
 
-def read_records(path: str | os.PathLike[str]) -> Iterator[tuple[int, Any]]:
-    """Yield each record of a file with the number of the line that it starts on.
+def read_records(path: str | os.PathLike[str], file: IO[bytes] | None = None) -> Iterator[tuple[int, Any]]:
+    """Yield each record of a file with the number of the line that it starts on, holding one at a time.
 
-    JSON Lines are streamed. A file that holds one array yields its items, and one whose values span lines is read
-    whole. The file may be gzipped, and in UTF-8, UTF-16 or UTF-32 with any line endings. A fault is a MessageError
-    that names the line; records before it may have been yielded already.
+    A file that holds one array yields its items. The file may be gzipped, and in UTF-8, UTF-16 or UTF-32 with any
+    line endings. A fault is a MessageError that names the line; records before it may have been yielded already.
     """
-    name = os.fspath(path)
-    lines = _lines(name)
-    opening = next(((number, line) for number, line in lines if not _SPACE.fullmatch(line)), None)
-    if opening is None:
-        return
-    number, line = opening
-    try:
-        values = list(_values(name, number, line))
-    except MessageError:
-        values = []
-    if not values or isinstance(values[0][1], list):
-        # An array alone in its file holds the records. Followed by others, it is the first record of JSON Lines.
-        held = [line]
-        for _, following in lines:
-            held.append(following)
-            if values and not _SPACE.fullmatch(following):
-                break
-        else:
-            yield from _document(name, number, "".join(held))
-            return
-        values += _values(name, number + len(held) - 1, held[-1])
-    yield from values
-    for number, line in lines:
-        yield from _values(name, number, line)
-
-
-def _lines(name: str) -> Iterator[tuple[int, str]]:
     with ExitStack() as stack:
-        raw: Any = stack.enter_context(open(name, "rb"))
-        number = 0
+        raw: Any = file or stack.enter_context(open(path, "rb"))
         try:
             if raw.peek(2)[:2] == b"\x1f\x8b":
                 raw = stack.enter_context(gzip.GzipFile(fileobj=raw))
-            encoding = _encoding(raw.peek(4)[:4])
-            # Escaping UTF-8's bad bytes puts off the error until their line is known.
-            errors = "surrogateescape" if encoding == "utf-8" else "strict"
-            for number, line in enumerate(stack.enter_context(io.TextIOWrapper(raw, encoding, errors)), 1):
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise MessageError(f"{name}, line {number}: this is not UTF-8 text. Save the file as UTF-8.")
-                yield number, line.removesuffix(_END_OF_FILE)
-        except UnicodeError:
-            raise MessageError(f"{name}, line {number + 1} or later: broken {encoding}. Save it as UTF-8.") from None
+            text = stack.enter_context(io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])))
+            scanner = _Scanner(os.fspath(path), text)
+            if scanner.peek() == "[":
+                yield from _first_array(scanner)
+            while scanner.peek():
+                yield scanner.value()
+        except UnicodeError as error:
+            line = scanner.lines_read + getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+            raise MessageError(
+                f"{path}, line {line}: this is not {text.encoding.upper().removesuffix('-SIG')} text. Give JSON or "
+                "JSON Lines, saved as UTF-8."
+            ) from None
         except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise MessageError(f"{name}, line {number + 1}: the gzip data is damaged or cut. Copy it again.") from None
+            raise MessageError(f"{path}: the gzip data is damaged or cut. Copy it again.") from None
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _BOMS:
-        if start.startswith(mark):
-            return encoding
-    # JSON starts with an ASCII character, so with no mark the zero bytes tell.
-    if start[:1] == b"\0":
-        return "utf-32-be" if start[1:2] == b"\0" else "utf-16-be"
-    if start[1:2] == b"\0":
-        return "utf-32-le" if start[2:4] == b"\0\0" else "utf-16-le"
-    return "utf-8"
+def _first_array(scanner: "_Scanner") -> Iterator[tuple[int, Any]]:
+    """An array alone in its file holds the records. Followed by others, it is the first record of JSON Lines."""
+    line, count = scanner.line, 0
+    with SpooledTemporaryFile(2**22) as held:
+        scanner.expect("[")
+        while scanner.peek() != "]":
+            if count:
+                scanner.expect(",")
+            data = marshal.dumps(scanner.value())
+            held.write(len(data).to_bytes(8, "big") + data)
+            count += 1
+        scanner.expect("]")
+        held.seek(0)
+        items = (marshal.loads(held.read(int.from_bytes(held.read(8), "big"))) for _ in range(count))
+        yield from [(line, [item for _, item in items])] if scanner.peek() else items
 
 
-def _document(name: str, number: int, text: str) -> Iterator[tuple[int, Any]]:
-    values = list(_values(name, number, text))
-    if len(values) != 1 or not isinstance(values[0][1], list):
-        yield from values
-        return
-    counted, at = 0, text.index("[")
-    for item in values.pop()[1]:
-        start = _skip(text, at + 1)
-        number += text.count("\n", counted, start)
-        yield number, item
-        counted, at = start, _skip(text, _DECODER.raw_decode(text, start)[1])
+class _Scanner:
+    """Takes JSON values from a stream of text."""
 
+    def __init__(self, name: str, file: IO[str]) -> None:
+        self._name, self._file = name, file
+        self._text, self._at, self._column = "", 0, 0
+        self.line = 1
 
-def _values(name: str, first: int, text: str) -> Iterator[tuple[int, Any]]:
-    """The JSON values in a text that starts on line `first`."""
-    number, counted, start = first, 0, _skip(text, 0)
-    while start < len(text):
-        number += text.count("\n", counted, start)
+    @property
+    def lines_read(self) -> int:
+        return self.line + self._text.count("\n", self._at)
+
+    def peek(self) -> str:
+        """The next character that is not a space, or nothing at the end."""
+        while True:
+            self._advance(space.end() if (space := _SPACE.match(self._text, self._at)) else self._at)
+            if self._at < len(self._text) or not self._more():
+                return self._text[self._at : self._at + 1]
+
+    def expect(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self._invalid(self._at, "Expecting ',' or ']'")
+        self._advance(self._at + 1)
+
+    def value(self) -> tuple[int, Any]:
+        self.peek()
         try:
-            value, end = _DECODER.raw_decode(text, start)
-            if text.count("[", start, end) + text.count("{", start, end) > MAX_NESTING and _too_deep(value):
+            value, end = self._decode()
+            brackets = self._text.count("[", self._at, end) + self._text.count("{", self._at, end)
+            if brackets > MAX_NESTING and _too_deep(value):
                 raise RecursionError
         except RecursionError:
-            raise MessageError(
-                f"{name}, line {number}: the record is nested more than {MAX_NESTING} levels deep. Flatten it."
-            ) from None
+            raise self._fault(f"the record is nested more than {MAX_NESTING} levels deep. Flatten it.") from None
         except json.JSONDecodeError as error:
-            at = min(error.pos, len(text.rstrip()))
-            if text.startswith("{", start) and text.startswith("\n{", at - 1) and text.count("\n", start, at) == 1:
-                at -= 1  # A line of JSON Lines that lacks its end shows only when the next record starts.
-            line, column = first + text.count("\n", 0, at), at - text.rfind("\n", 0, at)
-            raise MessageError(
-                f"{name}, line {line}: not valid JSON at column {column} ({error.msg.removesuffix(' at')}). "
-                "Mend the line; the file must be JSON Lines or a JSON array."
-            ) from None
+            raise self._invalid(error.pos, error.msg.removesuffix(" at")) from None
+        except UnicodeError:
+            raise
         except ValueError:
-            raise MessageError(f"{name}, line {number}: a number has too many digits. Write it as a string.") from None
-        yield number, value
-        counted, start = start, _skip(text, end)
+            raise self._fault("a number has too many digits. Write it as a string.") from None
+        line = self.line
+        self._advance(end)
+        return line, value
 
+    def _decode(self) -> tuple[Any, int]:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+                if len(self._text) - end > _LONGEST_TOKEN or not self._more():
+                    return value, end
+            except json.JSONDecodeError as error:
+                cut = error.msg.startswith("Unterminated") or len(self._text) - error.pos <= _LONGEST_TOKEN
+                if not (cut and self._more()):
+                    raise
 
-def _skip(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    return space.end() if space else at
+    def _more(self) -> bool:
+        if more := self._file.read(max(_CHUNK, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _advance(self, to: int) -> None:
+        lines = self._text.count("\n", self._at, to)
+        self._column = to - self._text.rfind("\n", self._at, to) - 1 if lines else self._column + to - self._at
+        self.line, self._at = self.line + lines, to
+
+    def _invalid(self, at: int, cause: str) -> MessageError:
+        text, start = self._text, self._at
+        at = max(start, min(at, len(text.rstrip())))
+        if text.startswith("{", start) and text.startswith("\n{", at - 1) and text.count("\n", start, at) == 1:
+            at -= 1  # A line of JSON Lines that lacks its end shows only when the next record starts.
+        self._advance(at)
+        return self._fault(
+            f"not valid JSON at column {self._column + 1} ({cause}). "
+            "Mend the line; the file must be JSON Lines or a JSON array."
+        )
+
+    def _fault(self, what: str) -> MessageError:
+        return MessageError(f"{self._name}, line {self.line}: {what}")
 
 
 def _too_deep(value: Any) -> bool:

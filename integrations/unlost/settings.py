@@ -45,3 +45,7 @@ class Settings(BaseModel):
     def __init__(self, **values: Any) -> None:
         with validating(self.model_config.get("title") or type(self).__name__):
             super().__init__(**values)
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Without what cached properties hold, which may be a lock or other conversations' text."""
+        return {**super().__getstate__(), "__dict__": {name: vars(self)[name] for name in type(self).model_fields}}

@@ -1,10 +1,11 @@
-"""Answer accuracy and prompt tokens under five ways of arranging the same retrieved passages.
+"""Answer accuracy and prompt tokens under several ways of arranging the same retrieved passages.
 
 python -m tests.benchmarks.answers nq-open-oracle.jsonl.gz --model NAME --base-url URL
 """
 
 import argparse
 import random
+from functools import partial
 from statistics import fmean
 
 from langchain_community.document_transformers import LongContextReorder
@@ -15,6 +16,7 @@ from tests.benchmarks.retrieval import (
     CACHE,
     DOCUMENT_PROMPT,
     MAX_GAP,
+    PRUNE,
     CachedScorer,
     among,
     holds_answer,
@@ -26,20 +28,31 @@ from unlost.evaluation.output import table
 from unlost.evaluation.runner import Session
 from unlost.evaluation.statistics import paired_share_interval, share_interval
 
-BASELINE = "LongContextReorder"
 REPLY_TOKENS = 32
 
 
 def arrangements(scorer):
     """Those that tend to begin with the same passage are neighbours, so that a server can reuse the prefix."""
     by_order = HeadTailReranker(deduplicate=False)
-    selecting = HeadTailReranker(scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT)
+    selecting = partial(
+        HeadTailReranker, scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT
+    )
     return {
         "retriever order": lambda documents, query: documents,
         "unlost, order alone": by_order.compress_documents,
-        "unlost, with selection": selecting.compress_documents,
+        "unlost, with selection": selecting().compress_documents,
         "shuffled": lambda documents, query: random.Random(query).sample(documents, len(documents)),
-        BASELINE: lambda documents, query: LongContextReorder().transform_documents(documents),
+        "LongContextReorder": lambda documents, query: LongContextReorder().transform_documents(documents),
+    }
+
+
+def prunings(scorer):
+    selecting = partial(
+        HeadTailReranker, scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT
+    )
+    return {
+        f"with prune={PRUNE}": selecting(prune=PRUNE).compress_documents,
+        "selection": selecting().compress_documents,
     }
 
 
@@ -58,12 +71,13 @@ def main():
     parser.add_argument("--base-url", required=True)
     parser.add_argument("--questions", type=int, default=110)
     parser.add_argument("--candidates", type=int, default=4)
+    parser.add_argument("--pruning", action="store_true", help="compare selection with and without pruning")
     parser.add_argument("--cache", default=CACHE / "answers.jsonl", help="the replies so far; a run resumes from them")
     parser.add_argument("--cached-only", action="store_true", help="ask nothing, and report the finished questions")
     arguments = parser.parse_args()
 
     _, questions, corpus = natural_questions(arguments.data)
-    retriever, ways = BM25(corpus), arrangements(CachedScorer())
+    retriever, ways = BM25(corpus), (prunings if arguments.pruning else arrangements)(CachedScorer())
     endpoint = Endpoint(arguments.model, base_url=arguments.base_url, timeout=1800)
     session = Session(Runner(endpoint, cache=arguments.cache, cached_only=arguments.cached_only))
 
@@ -72,7 +86,11 @@ def main():
         for name, arrange in ways.items():
             documents = arrange(candidates, question.text)
             reply = session.ask(prompt(documents, question.text), max_tokens=REPLY_TOKENS)
-            present = among(question.gold.page_content, (document.page_content for document in documents))
+            sent = (
+                candidates[document.metadata["original_rank"] - 1] if arguments.pruning else document
+                for document in documents
+            )
+            present = among(question.gold.page_content, (document.page_content for document in sent))
             outcome[name] = holds_answer(reply.text, question.answers), reply.prompt_tokens, present
         return outcome
 
@@ -83,12 +101,13 @@ def main():
 
 
 def report(outcomes):
-    baseline, rows = [outcome[BASELINE][0] for outcome in outcomes], []
+    *_, last = outcomes[0]
+    baseline, rows = [outcome[last][0] for outcome in outcomes], []
     for name in outcomes[0]:
         right, tokens, present = zip(*(outcome[name] for outcome in outcomes), strict=True)
-        gain = "" if name == BASELINE else paired_share_interval(right, baseline).show(signed=True)
+        gain = "" if name == last else paired_share_interval(right, baseline).show(signed=True)
         rows.append([name, share_interval(right).show(), gain, f"{fmean(tokens):.0f}", f"{100 * fmean(present):.1f}"])
-    return table(["Passages", "Correct, %", f"Against {BASELINE}", "Prompt tokens", "Right passage sent, %"], rows)
+    return table(["Passages", "Correct, %", f"Against {last}", "Prompt tokens", "Right passage sent, %"], rows)
 
 
 if __name__ == "__main__":

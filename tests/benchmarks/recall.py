@@ -1,37 +1,57 @@
-"""How much of the evidence for a question about the distant past reaches a 2,000-token prompt.
+"""How much of the evidence for a question about the distant past reaches the prompt.
 
-python -m tests.benchmarks.recall LOCOMO_FOLDER [--embed] [--database URL] [--cmrc FILE]
+python -m tests.benchmarks.recall [--locomo FOLDER] [--chats FILE] [--cmrc FILE] [--embed] [--database URL]
 
-LoCoMo is from snap-research/locomo, and CMRC 2018 from ymcui/cmrc2018 (its trial or dev set).
+docs/measurements/recall.md says where the data comes from, and the form of the file of chats.
 """
 
 import argparse
 import hashlib
 import json
+import re
 import sqlite3
+import sys
 import uuid
 from array import array
 from collections.abc import Callable
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import count
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
+from langchain_core.documents import Document
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import VectorMemory
 
 import unlost
-from tests.benchmarks.chats import BUDGET, Summarizer, tokens
-from tests.benchmarks.retrieval import CACHE, MiniLM
+from tests.benchmarks.chats import Summarizer, tokens
+from tests.benchmarks.retrieval import BM25, CACHE, MiniLM
 from unlost.evaluation.output import table
 
 CATEGORIES = {4: "Single-hop", 1: "Multi-hop", 2: "Temporal", 3: "Open-domain"}
 """As LoCoMo's evaluation code numbers them, which is not the paper's order. Category 5 has no answers."""
-CANDIDATES = 120
-"""More than the budget can hold."""
+BUDGETS = {"LoCoMo": 2000, "REALTALK": 4000, "BEAM": 16000}
+CANDIDATES = 400
+"""More than a budget can hold."""
+LONG = 60
+"""A message of this many words counts as shown when half of it is, since it is recalled in passages."""
+
+
+class Question(NamedTuple):
+    text: str
+    kind: str
+    evidence: list
+    """Indexes of messages."""
+
+
+class Chat(NamedTuple):
+    turns: list
+    """(message, time)"""
+    questions: list
 
 
 class Embedder:
@@ -74,13 +94,23 @@ class LlamaIndexEmbedding(BaseEmbedding):
 
 
 def locomo(folder):
-    """Yield ({turn id: (message, time)}, questions). A file holds one conversation, or a list as locomo10.json does."""
+    """A file holds one conversation, or a list as locomo10.json does."""
     for file in sorted(folder.glob("*.json")):
         loaded = json.loads(file.read_bytes())
         for sample in loaded if isinstance(loaded, list) else [loaded]:
             turns = dict(_turns(sample.get("conversation", sample)))
-            asked = [question for question in sample["qa"] if question["category"] in CATEGORIES]
-            yield turns, asked
+            places = {id: place for place, id in enumerate(turns)}
+            asked = [
+                Question(one["question"], CATEGORIES[one["category"]], [places[id] for id in one["evidence"]])
+                for one in sample["qa"]
+                if one["category"] in CATEGORIES and places.keys() >= set(one["evidence"]) > set()
+            ]
+            yield Chat(list(turns.values()), asked)
+
+
+def long_chat(chat):
+    turns = [({"role": m["role"], "content": m["content"]}, datetime.fromisoformat(m["at"])) for m in chat["messages"]]
+    return Chat(turns, [Question(q["question"], q["kind"].replace("_", " "), q["evidence"]) for q in chat["questions"]])
 
 
 def _turns(conversation):
@@ -97,9 +127,9 @@ def _turns(conversation):
 
 
 @contextmanager
-def conversation(database, **settings):
+def conversation(database, budget, **settings):
     """A new conversation, which is erased afterwards so that it weighs on no other's word statistics."""
-    with unlost.Memory(database, max_tokens=BUDGET, summarizer=Summarizer(), timeout=None, **settings) as memory:
+    with unlost.Memory(database, max_tokens=budget, summarizer=Summarizer(), timeout=None, **settings) as memory:
         chat = memory.conversation(f"benchmark {uuid.uuid4().hex}")
         try:
             yield chat
@@ -107,87 +137,107 @@ def conversation(database, **settings):
             memory.forget(conversation=chat.id)
 
 
-def ours(turns, questions, database, **settings):
-    with conversation(database, **settings) as chat:
+def ours(turns, questions, budget, database, live=False, **settings):
+    with conversation(database, budget, **settings) as chat:
         for message, when in turns:
             chat.add(message, at=when)
+            if live and message["role"] == "user":
+                chat.context()
         return [chat.context(question).messages for question in questions]
 
 
-def _asked(question):
-    return {"role": "user", "content": question}
+@cache
+def _size(text):
+    return tokens({"content": text})
 
 
-def _filled(messages, question):
-    """The first messages that fit beside the question."""
-    room, kept = BUDGET - tokens(_asked(question)), []
-    for message in messages:
-        if (room := room - tokens(message)) < 0:
+def _filled(texts, question, budget):
+    """The first texts that fit beside the question."""
+    room, kept = budget - _size(question), []
+    for text in texts:
+        if (room := room - _size(text)) < 0:
             break
-        kept.append(message)
+        kept.append({"content": text})
     return kept
 
 
-def fifo(turns, questions):
-    return [_filled((message for message, _ in reversed(turns)), question) for question in questions]
+def fifo(turns, questions, budget):
+    return [_filled((message["content"] for message, _ in reversed(turns)), question, budget) for question in questions]
 
 
-def vector_memory(turns, questions, embedder, by_exchange):
+def bm25(turns, questions, budget):
+    index = BM25([Document(message["content"], metadata={"title": ""}) for message, _ in turns])
+    return [_filled((found.page_content for found in index.search(q, CANDIDATES)), q, budget) for q in questions]
+
+
+def vector_memory(turns, questions, budget, embedder, by_exchange):
     memory = VectorMemory.from_defaults(
-        embed_model=LlamaIndexEmbedding(vector=embedder.vector), retriever_kwargs={"similarity_top_k": CANDIDATES}
+        embed_model=LlamaIndexEmbedding(vector=embedder.vector), retriever_kwargs={"similarity_top_k": budget // 16}
     )
     memory.batch_by_user_message = by_exchange
     for message, _ in turns:
         memory.put(ChatMessage(**message))
-    return [_filled(({"content": found.content} for found in memory.get(question)), question) for question in questions]
+    return [_filled((found.content for found in memory.get(question)), question, budget) for question in questions]
 
 
 def contestants(database, embedder):
     """{name for --only: (label, function)}."""
     words = partial(ours, database=database)
     listed = {
-        "words-0.9": ("unlost, recall=0.9, words", partial(words, recall=0.9)),
-        "words-0.25": ("unlost, recall=0.25, words", partial(words, recall=0.25)),
-        "fifo": ("FIFO window", fifo),
+        "default": ("unlost", words),
+        "live": ("unlost, with a prompt built at every turn", partial(words, live=True)),
+        "0.9": ("unlost, recall=0.9", partial(words, recall=0.9)),
+        "bm25": ("BM25", bm25),
+        "fifo": ("The newest messages", fifo),
     }
     if not embedder:
         return listed
-    both, peer = partial(words, embedder=embedder), partial(vector_memory, embedder=embedder)
+    peer = partial(vector_memory, embedder=embedder)
     return listed | {
-        "embed-0.9": ("unlost, recall=0.9, words and vectors", partial(both, recall=0.9)),
-        "embed-0.25": ("unlost, recall=0.25, words and vectors", partial(both, recall=0.25)),
-        "vector": ("LlamaIndex VectorMemory, by exchange (its default)", partial(peer, by_exchange=True)),
+        "embed": ("unlost with vectors", partial(words, embedder=embedder)),
+        "vector": ("LlamaIndex VectorMemory", partial(peer, by_exchange=True)),
         "vector-single": ("LlamaIndex VectorMemory, by message", partial(peer, by_exchange=False)),
     }
 
 
-def scores(contestant, conversations):
-    """Yield each question's category, the share of its evidence that is in the prompt whole, and the prompt's size."""
-    for turns, questions in conversations:
-        prompts = contestant(list(turns.values()), [question["question"] for question in questions])
+@lru_cache(maxsize=16)
+def _runs(text):
+    words = re.findall(r"\w+", text.lower())
+    return set(zip(*(words[start:] for start in range(6)), strict=False))
+
+
+def _present(message, prompt):
+    if len(message.split()) < LONG:
+        return " ".join(message.split()) in prompt
+    return 2 * len((wanted := _runs(message)) & _runs(prompt)) >= len(wanted)
+
+
+def scores(contestant, chats, budget):
+    """Yield the share of each question's evidence that is in its prompt, and the prompt's size."""
+    for turns, questions in chats:
+        prompts = contestant(turns, [question.text for question in questions], budget)
         for question, prompt in zip(questions, prompts, strict=True):
-            size = sum(map(tokens, [*prompt, _asked(question["question"])]))
+            size = _size(question.text) + sum(_size(message["content"]) for message in prompt)
             shown = " ".join(word for message in prompt for word in message["content"].split())
-            present = [" ".join(turns[id][0]["content"].split()) in shown for id in question["evidence"]]
-            yield question["category"], fmean(present) if size <= BUDGET else 0, size
+            share = fmean(_present(turns[place][0]["content"], shown) for place in question.evidence)
+            yield share if size <= budget else 0, size
 
 
-def evidence_table(chosen, conversations):
-    def percent(shares):
-        return f"{100 * fmean(shares):.1f}" if shares else ""
-
-    rows, asked = [], [question["category"] for _, questions in conversations for question in questions]
+def evidence_table(name, chosen, chats):
+    asked = [question.kind for chat in chats for question in chat.questions]
+    kinds, rows = sorted(set(asked)), []
     for label, contestant in chosen:
-        categories, shares, sizes = zip(*scores(contestant, conversations), strict=True)
-        groups = [[s for c, s in zip(categories, shares, strict=True) if c == wanted] for wanted in CATEGORIES]
-        complete = [share == 1 for share in shares]
-        rows.append([label, *map(percent, [*groups, shares, complete]), f"{fmean(sizes):.0f}"])
-    header = [f"{name} ({asked.count(category)})" for category, name in CATEGORIES.items()]
-    return table(["Evidence recall, %", *header, f"All ({len(asked)})", "All evidence there", "Mean tokens"], rows)
+        shares, sizes = zip(*scores(contestant, chats, BUDGETS[name]), strict=True)
+        groups = [[share for kind, share in zip(asked, shares, strict=True) if kind == wanted] for wanted in kinds]
+        percents = [f"{100 * fmean(shares):.1f}", *(f"{100 * fmean(group):.0f}" for group in groups)]
+        rows.append([label, *percents, f"{fmean(sizes):.0f}"])
+        print(name, rows[-1], file=sys.stderr, flush=True)
+    header = [f"{kind.capitalize()} ({asked.count(kind)})" for kind in kinds]
+    return table([f"{name}, {BUDGETS[name]:,} tokens", f"All ({len(asked)})", *header, "Mean tokens"], rows)
 
 
 def chinese_table(passages, database):
-    with conversation(database) as chat:
+    with conversation(database, 2000) as chat:
         for number, passage in enumerate(passages):
             chat.add({"role": "assistant" if number % 2 else "user", "content": passage["context_text"]})
         found = [
@@ -202,12 +252,14 @@ def chinese_table(passages, database):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("locomo", type=Path, help="a folder of LoCoMo's JSON files")
+    parser.add_argument("--locomo", type=Path, help="a folder of LoCoMo's JSON files")
+    parser.add_argument("--chats", type=Path, help="a JSON file of REALTALK's and BEAM's chats")
+    parser.add_argument("--sets", nargs="+", choices=BUDGETS, default=list(BUDGETS), help="only these data sets")
+    parser.add_argument("--pick", nargs="+", type=int, metavar="N", help="only these chats of each, counted from 0")
     parser.add_argument("--embed", action="store_true", help="add the contestants that need all-MiniLM-L6-v2")
     parser.add_argument("--database", help="a path or URL for unlost; by default SQLite in memory")
     parser.add_argument("--cmrc", type=Path, help="a CMRC 2018 JSON file")
     parser.add_argument("--only", nargs="+", action="extend", metavar="CONTESTANT", help="a wrong name lists them")
-    parser.add_argument("--quick", action="store_true", help="the start of one conversation, to try the code")
     arguments = parser.parse_args()
 
     known = contestants(arguments.database, Embedder() if arguments.embed else None)
@@ -215,23 +267,20 @@ def main():
         more = "" if arguments.embed else ", or add --embed for more"
         parser.error(f"No contestant is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}{more}.")
     try:
-        conversations = list(locomo(arguments.locomo))
+        sets = {"LoCoMo": list(locomo(arguments.locomo))} if arguments.locomo else {}
+        given = json.loads(arguments.chats.read_bytes()) if arguments.chats else {}
+        sets |= {name: list(map(long_chat, chats)) for name, chats in given.items()}
+        sets = {name: [chats[n] for n in arguments.pick or range(len(chats))] for name, chats in sets.items()}
         passages = json.loads(arguments.cmrc.read_bytes()) if arguments.cmrc else []
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         parser.error(f"Cannot read the data ({error!r}). Give the files as they are published.")
-    if arguments.quick:
-        conversations = [(dict(list(turns.items())[:80]), questions) for turns, questions in conversations[:1]]
-        passages = passages[:10]
-    conversations = [
-        (turns, [question for question in questions if turns.keys() >= set(question["evidence"]) > set()])
-        for turns, questions in conversations
-    ]
-    if not any(questions for _, questions in conversations):
-        parser.error(f"{arguments.locomo} holds no LoCoMo questions. Give the folder that has the JSON files.")
+    if not (sets or passages) or not all(any(chat.questions for chat in chats) for chats in sets.values()):
+        parser.error("There are no questions. Give --locomo the folder that has the JSON files, or --chats or --cmrc.")
 
-    print(evidence_table([known[name] for name in arguments.only or known], conversations), flush=True)
+    for name in filter(sets.__contains__, arguments.sets):
+        print(evidence_table(name, [known[one] for one in arguments.only or known], sets[name]), end="\n\n", flush=True)
     if passages:
-        print(f"\n{chinese_table(passages, arguments.database)}")
+        print(chinese_table(passages, arguments.database))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ TUNING_QUESTIONS = 150
 """So many questions are set aside for choosing settings, and are never reported."""
 MAX_GAP = 7
 """The smallest whole gap that lost no right passage on the tuning questions, among ten BM25 candidates."""
+PRUNE = 2
+"""The whole gap that left about half of the right passages' tokens, on questions that are in no table."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ def natural_questions(path):
 
 
 def rendered(document):
+    if "title" not in document.metadata:
+        return document.page_content
     return DOCUMENT_PROMPT.format(title=document.metadata["title"], page_content=document.page_content)
 
 

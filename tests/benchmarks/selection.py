@@ -97,19 +97,6 @@ def selection_rows(name, cases, scorer):
         yield [name, policy, share_interval(kept).show(), *(f"{100 * share:.1f}" for share in shares)]
 
 
-def trimming_table(questions):
-    """Whether the answer is still there when its passage gets half of the tokens that it needs."""
-    rows = []
-    for name, knows_query in (("opening sentences (no query)", False), ("sentences chosen by the query", True)):
-        kept = []
-        for question in questions:
-            half = HeadTailReranker().explain([question.gold]).tokens // 2
-            placement = HeadTailReranker(max_tokens=half).explain([question.gold], question.text * knows_query)
-            kept.append(any(holds_answer(passage.text, question.answers) for passage in placement.kept))
-        rows.append([name, share_interval(kept).show()])
-    return table([f"Trimmed to half ({len(questions)} passages)", "Answer kept, %"], rows)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="nq-open-oracle.jsonl.gz, from nelson-liu/lost-in-the-middle")
@@ -129,7 +116,7 @@ def main():
         sets["Chunks of one conversation"] = random.Random(0).sample(cases, min(count // 2, len(cases)))
     rows = [row for name, cases in sets.items() for row in selection_rows(name, cases, scorer)]
     header = ["Candidates", "Selection", "Kept when a candidate, %", "Kept overall, %", "Tokens, %"]
-    print("", table(header, rows), trimming_table(questions[:count]), sep="\n\n")
+    print("", table(header, rows), sep="\n\n")
 
 
 if __name__ == "__main__":

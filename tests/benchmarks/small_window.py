@@ -61,7 +61,7 @@ def langchain_app(url, search, options, memory, budget):
     retriever = RunnableLambda(search)
     if memory:
         retriever |= langchain_unlost.HeadTailReranker(budget=budget)
-        model = langchain_unlost.with_callbacks(model, langchain_unlost.ConsolidationCallback("recap"), budget=budget)
+        model = langchain_unlost.with_callbacks(model, langchain_unlost.ConsolidationCallback(), budget=budget)
     context = itemgetter("input") | retriever | (lambda found: "\n\n".join(one.page_content for one in found))
     chain = RunnablePassthrough.assign(context=context) | prompt | model
     if memory:
@@ -81,7 +81,7 @@ def llama_index_app(url, search, options, memory, budget, told=False):
     sizes = {"max_tokens": options.reply, **({"context_window": options.window} if told else {})}
     parts = {"llm": OpenAILike(model=options.model, api_base=url, is_chat_model=True, **sizes, **CLIENT)}
     if memory:
-        callback = llama_index_unlost.ConsolidationCallback("recap")
+        callback = llama_index_unlost.ConsolidationCallback()
         parts = {
             "llm": llama_index_unlost.with_callbacks(parts["llm"], callback, budget=budget),
             "node_postprocessors": [llama_index_unlost.HeadTailPostprocessor(budget=budget)],

@@ -1,6 +1,8 @@
 """Measures unlost beside its peers on generated chat, and writes the page of results. Needs a system with fork.
 
 python -m tests.benchmarks.speed [--only SECTION] [--out FILE] [--quick]
+
+The page is saved after each section, so --only with the others resumes a run that was stopped.
 """
 
 import argparse
@@ -11,58 +13,33 @@ import textwrap
 import time
 from pathlib import Path
 
-from tests.benchmarks.chats import BUDGET, ENCODING, FRAMING, english
-from tests.benchmarks.timing import databases, machine, passages, turns, waiting, windows
+from tests.benchmarks.chats import BUDGET, ENCODING, english
+from tests.benchmarks.timing import apps, databases, machine, passages, turns, vectors, waiting, windows
 from tests.benchmarks.timing.cells import Run
-from tests.benchmarks.timing.contestants import CONTESTANTS, SUMMARY_ROOM
-from tests.benchmarks.timing.reporting import NOISE
 from unlost import TokenCounter
 
 PAGE = Path(__file__).parents[2] / "docs" / "measurements" / "speed.md"
 SECTIONS = {
     "turns": ("Cost of a turn", turns.section),
-    "reuse": ("Prefix reuse and summarizer calls", windows.reuse_section),
-    "scenarios": ("Hard conversations", windows.scenario_section),
-    "conversations": ("Many conversations", databases.conversations_section),
+    "apps": ("Large windows and long tool loops", apps.section),
+    "prompts": ("Prompts", windows.section),
+    "vectors": ("Vector search", vectors.section),
     "passages": ("Post-processors", passages.section),
-    "odd-text": ("Odd text", databases.odd_text_section),
-    "background": ("Background summaries", waiting.background_section),
-    "stalls": ("Event-loop stalls", waiting.stall_section),
-    "workers": ("Many workers", databases.workers_section),
-}
-SETUPS = {
-    "unlost, file, recall off": "`TieredMemory`'s async calls, with `recall=0`",
-    "unlost, file, recall on": "the same with the default `recall=0.25`, searching by words",
-    "unlost, in memory, recall off": "no database path",
-    "unlost, in memory, recall on": "no database path",
-    "LlamaIndex Memory": "async calls, SQLite, no memory blocks; the queue has the whole budget and flushes half",
-    "ChatSummaryMemoryBuffer": f"its limit is {SUMMARY_ROOM} under the budget, since the summary comes on top",
-    "SummarizationMiddleware": "its `before_model` hook, with no graph around it; triggers at the budget, keeps half",
-    "trim_messages": "keeps the last messages, starting on the user's and ending on the user's or a tool's",
-    "langmem": f"`summarize_messages` with a running summary, triggered {SUMMARY_ROOM} under the budget",
+    "waiting": ("Waiting", waiting.section),
+    "load": ("Under load", databases.section),
 }
 
 
 def introduction(run):
     yield "# Speed"
-    yield "unlost beside the frameworks' own classes. This command, with the `bench` extra, writes the whole page:"
-    yield f"```sh\npython -m tests.benchmarks.speed{' --quick' * run.quick}\n```"
-    yield machine.describe(run.folder)
-    yield "## Method"
+    yield f"`nox -s bench{' -- --quick' * run.quick}` writes this page. {machine.describe(run.folder)}"
     yield (
-        "The chat is generated from fixed seeds: messages of 10 to 50 words, drawn with Zipf's frequencies from about "
-        f"8,000. The budget is {BUDGET:,} tokens of `{ENCODING}`, with {FRAMING} a message for framing. Every peer is "
-        "given that tokenizer. The LangChain peers also get each message's count cached, so they are exact without "
-        "paying for it on each turn. The summarizer is a stand-in that returns 130 words at once, so no figure has "
-        "a model's time. Each cell is one run in a process of its own, and says so if it ran out of time or raised. "
-        "Timed cells run one after another, so small differences between them mean little. A comparison ends with "
-        f"the cells that a peer wins, leaving out leads of under {NOISE:.0%} in cost."
+        f"Chats are generated, with messages of 10 to 50 words. The budget is {BUDGET:,} tokens of `{ENCODING}`, and "
+        "unlost has default settings and a SQLite file, unless stated. The "
+        "[peers](../../tests/benchmarks/timing/contestants.py) get the same budget and tokenizer, and LangChain's get "
+        "cached counts. Models are stand-ins that answer at once. Each figure is one run in a process of its own, so "
+        "small differences mean little."
     )
-    yield "\n".join(
-        ["| Contestant | Set-up | What it stores |", "| --- | --- | --- |"]
-        + [f"| {name} | {SETUPS[name]} | {kind.stores} |" for name, kind in CONTESTANTS.items()]
-    )
-    yield "Only unlost and LlamaIndex Memory on a file do the same job. The others write nothing to disk."
 
 
 def markdown(blocks):

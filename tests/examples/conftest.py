@@ -63,6 +63,6 @@ def framework(request):
 def folder(tmp_path):
     (folder := tmp_path / "texts").mkdir()
     (folder / "refunds.md").write_text("Refunds are paid within 14 days of a return.")
-    (folder / "shipping.txt").write_text("Parcels to Norway travel by sea.", encoding="utf-16")
+    (folder / "shipping.txt").write_text("Parcels to Norway travel by sea.", encoding="utf-8-sig")
     (folder / "history.txt").write_text("\n\n".join(f"In {1900 + n} shop {n} opened. " * 12 for n in range(12)))
     return folder

@@ -1,15 +1,10 @@
 import importlib
 import io
-import unicodedata
+import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-WESTERN = "The café’s refund is 14 €.\n\nAsk Zoë – she knows."
-CHINESE = "退款在收到退货后十四天内支付。\n\n寄往挪威的包裹走海运，通常需要三个星期才能到达。"
-RUSSIAN = "Возврат денег производится в течение двух недель.\n\nПосылки идут морем, обычно три недели."
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+TEXT = "The café’s refund is 14 €.\n\nAsk Zoë – she knows."
 
 
 @pytest.fixture
@@ -17,36 +12,33 @@ def files():
     return importlib.import_module("support.files")
 
 
-def piped(files, data):
-    return list(files.read_lines(io.BufferedReader(io.BytesIO(data))))
+@pytest.fixture
+def piped(monkeypatch):
+    pytest.importorskip("openai")
+
+    def read(data):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return list(importlib.import_module("support.command").questions())
+
+    return read
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
-def test_reads_a_file_or_a_pipe_however_it_was_saved(files, tmp_path, encoding, ending):
-    data = (WESTERN + "\n").replace("\n", ending).encode(encoding)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_reads_utf_8_with_any_line_ending(files, piped, tmp_path, encoding, ending):
+    data = (TEXT + "\n").replace("\n", ending).encode(encoding)
     (tmp_path / "A.TXT").write_bytes(data)
-    assert files.read_folder(tmp_path) == {"A.TXT": WESTERN}
-    assert piped(files, data) == WESTERN.split("\n")
+    assert files.read_folder(tmp_path) == {"A.TXT": TEXT}
+    assert piped(data) == TEXT.split("\n\n")
 
 
-@pytest.mark.parametrize(("text", "encoding"), [(CHINESE, "gb18030"), (RUSSIAN, "cp1251"), (WESTERN, "cp1252")])
-def test_a_guessed_encoding_is_reported(files, tmp_path, capsys, text, encoding):
-    (path := tmp_path / "a.txt").write_bytes(text.encode(encoding))
-    assert files.read_file(path) == text
-    assert f"a.txt is read as {encoding}" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("text", [WESTERN, RUSSIAN])
-def test_zero_bytes_tell_utf_16_from_padding(files, tmp_path, text):
-    for data in (text.encode("utf-16-le"), text.encode("utf-16-be"), text.replace(".", ".\0", 1).encode()):
-        (path := tmp_path / "a.txt").write_bytes(data)
-        assert files.read_file(path) == text
-
-
-@given(st.text(st.characters(categories=["L", "N"]), min_size=1), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
-def test_any_unicode_line_comes_through(files, text, encoding):
-    assert piped(files, text.encode(encoding)) == [unicodedata.normalize("NFC", text)]
+@pytest.mark.parametrize("data", [TEXT.encode("utf-16"), "Plain.".encode("utf-16-le"), TEXT.encode("cp1252")])
+def test_another_encoding_is_refused_and_never_misread(files, piped, tmp_path, data):
+    (path := tmp_path / "a.txt").write_bytes(data)
+    with pytest.raises(SystemExit, match=r"a\.txt .* Save it as UTF-8"):
+        files.read_file(path)
+    with pytest.raises(SystemExit, match="not UTF-8"):
+        piped(data)
 
 
 def test_what_is_not_text_is_reported_and_left_out(files, tmp_path, capsys):
@@ -55,7 +47,7 @@ def test_what_is_not_text_is_reported_and_left_out(files, tmp_path, capsys):
         (tmp_path / name).write_bytes(data)
     assert files.read_folder(tmp_path) == {"good.md": "Fine."}
     complaints = capsys.readouterr().err
-    assert "empty.txt is empty" in complaints and "scan.txt is not plain text" in complaints
+    assert "empty.txt is empty" in complaints and "scan.txt is not UTF-8 text" in complaints
 
 
 @pytest.mark.parametrize(("name", "complaint"), [("missing", "does not exist"), (".", "holds no text")])

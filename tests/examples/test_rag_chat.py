@@ -33,12 +33,20 @@ def test_resumes_after_a_restart_in_either_framework(run, folder):
     assert "Ada" not in shown(server.requests[2])
 
 
-def test_a_refinement_is_merged_with_its_question_and_a_new_question_is_not(run, framework, folder):
-    lines = ["How do parcels go?", "when do I get a refund", "Only for Norway."]
-    with OpenAIServer() as server:
+def test_a_task_is_restated_when_a_turn_adds_to_it_and_no_answer_is_left_out(run, framework, folder):
+    lines = ["How do parcels go?", "Write a note about refunds.", "It must mention Norway."]
+    with OpenAIServer(["By sea.", "Dear customer."]) as server:
         run("rag_chat", server, lines, folder, "--framework", framework)
     last_turns = [request["messages"][-1]["content"] for request in server.requests[1:]]
     assert [[line in turn for line in lines] for turn in last_turns] == [[False, True, False], [False, True, True]]
+    assert "By sea." in shown(server.requests[-1]) and "Dear customer." in shown(server.requests[-1])
+
+
+def test_an_edit_keeps_the_subjects_passages_and_a_new_question_leaves_them(run, framework, folder):
+    lines = ["When are refunds paid?", "Make that shorter.", "How do parcels travel to Norway?"]
+    with OpenAIServer(["Refunds take 14 days."]) as server:
+        printed = run("rag_chat", server, lines, folder, "--framework", framework)
+    assert re.findall(r"passages from ([\w.]+)", printed.out) == ["refunds.md", "refunds.md", "shipping.txt"]
 
 
 def test_indexes_again_only_when_the_text_has_changed(run, framework, folder):

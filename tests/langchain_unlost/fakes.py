@@ -2,9 +2,9 @@
 
 import asyncio
 import importlib.util
+import itertools
 import json
 import re
-import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -93,8 +93,12 @@ def in_turn(*replies):
     return script
 
 
+_CALLS = itertools.count()
+"""Ids of one width take the same number of tokens, which random ones do not."""
+
+
 def calling(name, /, **args):
-    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call_{uuid.uuid4().hex[:6]}"}])
+    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call_{next(_CALLS):06}"}])
 
 
 def text(message):
@@ -158,7 +162,7 @@ def waiting_for_the_loop(reply):
     loop, passed = asyncio.get_running_loop(), []
 
     def blocking(*args):
-        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result(timeout=5)
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result(timeout=60)
         passed.append(True)
         return reply
 

@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 import unlost
 from langchain_unlost import ConsolidationMiddleware, MemoryMiddleware
 from tests.langchain_unlost.fakes import RecordingModel, calling, chatter, in_turn, sync_and_async, text, thread
-from unlost.quoting import split
+from tests.sections import split
 
 KEYS = ["k7f3a", "k91bc", "k20de", "k55aa", "v0042"]
 
@@ -52,7 +52,7 @@ def asker(run, model, memory, *others, saved=True):
 def test_it_edits_blocks_is_warned_and_finds_what_was_evicted(run, saved):
     model, memory = (
         RecordingModel(script=script),
-        unlost.Memory(max_tokens=2000, recall=0, summarizer=lambda _: "Talk."),
+        unlost.Memory(max_tokens=2000, recall=0, notes=False, summarizer=lambda _: "Talk."),
     )
     ask, chat = asker(run, model, memory, saved=saved), memory.conversation("t", "ada")
     for question in ("I am Ada.", "Call me Addie, not Ada.", "My locker code is 4711."):

@@ -23,7 +23,7 @@ from pydantic import BaseModel
 
 import unlost
 from langchain_unlost import ConsolidationMiddleware, MemoryMiddleware, summarizer_from
-from langchain_unlost.convert import all_from_core
+from langchain_unlost.convert import from_core
 from tests.langchain_unlost.fakes import (
     REPLY,
     SHARDS,
@@ -74,7 +74,7 @@ def test_the_state_stays_clean_and_the_whole_request_fits(memory, chat):
     for number in range(15):
         output = agent.invoke(ask(chatter(number)), thread())
     assert max(model.sizes) <= 600 and "earlier_summary" in model.shown and "peanuts" in model.shown
-    assert output == agent.get_state(thread()).values == {"messages": all_from_core(chat.history())}
+    assert output == agent.get_state(thread()).values == {"messages": list(map(from_core, chat.history()))}
     assert said(chat)[::2] == [chatter(number) for number in range(15)]
 
 
@@ -130,7 +130,7 @@ def test_an_interrupt_and_an_edited_call(memory, chat):
     assert "__interrupt__" in agent.invoke(ask("Fare?"), thread())
     edit = {"type": "edit", "edited_action": {"name": "fare", "args": {"city": "Bergen"}}}
     state = agent.invoke(Command(resume={"decisions": [edit]}), thread())
-    assert all_from_core(chat.history(branches=True)) == state["messages"]
+    assert list(map(from_core, chat.history(branches=True))) == state["messages"]
     assert "Bergen" in str(model.sent[-1]) and [message.type for message in model.sent[-1]] == ["human", "ai", "tool"]
 
 
@@ -177,11 +177,11 @@ def test_a_run_that_ends_on_a_tool_message_is_stored_whole(saved, memory, chat):
     model = RecordingModel(script=in_turn(calling("Trip", country="Norway")))
     fill(chat, 20)
     state = agent_for(model, memory, saved=saved, response_format=ToolStrategy(Trip)).invoke(ask("Go"), thread())
-    assert all_from_core(chat.history()[40:]) == state["messages"] and model.sizes[0] <= 600
+    assert list(map(from_core, chat.history()[40:])) == state["messages"] and model.sizes[0] <= 600
 
 
 def test_runs_that_share_a_conversation_do_not_undo_each_other(memory, chat):
-    both = threading.Barrier(2, timeout=10)
+    both = threading.Barrier(2, timeout=60)
 
     @tool
     def wait(name: str):
@@ -218,7 +218,7 @@ async def test_a_cancelled_run_keeps_its_question_and_the_next_prompt_is_valid(s
         await task
     await agent.ainvoke(ask("Two"), thread())
     assert list(filter(None, said(chat))) == ["One", "Two", REPLY]
-    assert [message.type for message in model.sent[-1]] in (["human"], ["human", "ai", "tool", "human"])
+    assert [message.type for message in model.sent[-1]] in (["human"], ["human", "ai", "tool", "ai", "human"])
 
 
 @either
@@ -273,15 +273,27 @@ async def test_a_summarizer_does_not_block_the_loop():
     assert passed and "They counted stones." in model.shown
 
 
-def test_edits_that_memory_would_undo_are_reported(memory, caplog):
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("how", ["appended", "edited", "replaced"])
+def test_what_another_middleware_adds_is_sent_and_not_stored(order, how, memory, chat):
     @wrap_model_call
     def inject(request, handler):
-        return handler(request.override(messages=[*request.messages, HumanMessage("Passages")]))
+        *earlier, last = request.messages
+        longer = f"PASSAGES\n\n{last.text}"
+        changed = {
+            "appended": [last, HumanMessage("PASSAGES")],
+            "edited": [last.model_copy(update={"content": longer})],
+            "replaced": [HumanMessage(longer)],
+        }
+        return handler(request.override(messages=[*earlier, *changed[how]]))
 
-    for order, warnings in ((1, 0), (-1, 1)):
-        agent = create_agent(RecordingModel(), middleware=[MemoryMiddleware(memory), inject][::order])
-        agent.invoke(ask("One"), thread())
-        assert caplog.text.count("Put MemoryMiddleware first") == warnings
+    chat.blocks["human"] = "Ada"
+    model = RecordingModel()
+    agent = create_agent(model, middleware=[MemoryMiddleware(memory), inject][::order], checkpointer=InMemorySaver())
+    for question in ("One", "Two"):
+        agent.invoke(ask(question), thread())
+        assert [model.shown.count(said) for said in ("PASSAGES", "Ada", question)] == [1, 1, 1]
+    assert said(chat) == ["One", REPLY, "Two", REPLY]
 
 
 @sync_and_async

@@ -271,3 +271,27 @@ def test_bad_arguments_name_the_fix(memory, chat):
     for arguments, fix in (((memory, PROMPT), r"with_memory\(chain, memory\)"), ((PROMPT, chat), "thread_id")):
         with pytest.raises(unlost.ConfigurationError, match=fix):
             with_memory(*arguments)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda message: setattr(message, "content", "Changed."),
+        lambda message: message.additional_kwargs.update(reasoning_content="Changed."),
+    ],
+)
+def test_what_a_chain_does_to_an_old_message_counts_for_that_turn_alone(change):
+    def meddle(inputs):
+        if inputs["input"] == "Two":
+            change(inputs["history"][41])
+        return inputs
+
+    model, memory = RecordingModel(), unlost.Memory(max_tokens=4000)
+    chat = memory.conversation("c")
+    chat.add(*({"role": ("user", "assistant")[n % 2], "content": f"Line {n}."} for n in range(80)))
+    chain = with_memory(RunnableLambda(meddle) | PROMPT | model, memory, conversation=lambda *_: "c")
+    for question in ("One", "Two", "Three"):
+        chain.invoke({"input": question})
+    assert model.sent[1][42].content == "Changed." or model.sent[1][42].additional_kwargs
+    assert (model.sent[2][42].content, model.sent[2][42].additional_kwargs) == ("Line 41.", {})
+    assert list(map(text, model.sent[2][1:81])) == said(chat)[:80]

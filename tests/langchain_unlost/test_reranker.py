@@ -122,6 +122,21 @@ async def test_the_explanation_reaches_handlers_tracers_and_event_streams():
     assert heard == [("unlost.placement", expected)] * 3
     traced = [run.child_runs[1].child_runs[0] for run in tracer.traced_runs]
     assert [(run.name, run.outputs) for run in traced] == [("unlost.placement", expected.to_dict())] * 2
+    reranker.invoke(Retriever().invoke("q"), {"callbacks": [tracer]}, query="My card is 4111.")
+    assert "4111" not in str(tracer.traced_runs[-1].child_runs[0].inputs)
+
+
+async def test_a_placement_is_traced_with_its_conversation_and_user():
+    chain, tracer, whose = (
+        Retriever() | HeadTailReranker(),
+        RunCollectorCallbackHandler(),
+        {"thread_id": "t", "user_id": "ada"},
+    )
+    chain.invoke("q", {"callbacks": [tracer], "configurable": whose})
+    events = chain.astream_events("q", {"configurable": whose}, version="v2")
+    [sent] = [event["metadata"] async for event in events if event["event"] == "on_custom_event"]
+    for metadata in (sent, tracer.traced_runs[0].child_runs[1].child_runs[0].metadata):
+        assert whose.items() <= metadata.items()
 
 
 def test_options_can_be_configured_for_each_call():
@@ -133,7 +148,7 @@ def test_one_reranker_serves_threads_at_once():
     together = threading.Barrier(4)
 
     def meets_the_others(query, passages):
-        together.wait(5)
+        together.wait(60)
         return mentions(query, passages)
 
     results = HeadTailReranker(scorer=meets_the_others, max_gap=0).wrap(Retriever()).batch(TOPICS)
@@ -173,3 +188,35 @@ if importlib.util.find_spec("langchain_tests"):
         @property
         def retriever_query_example(self):
             return "q"
+
+
+async def test_wrap_hands_the_whole_config_to_the_retriever():
+    inner = Retriever().configurable_fields(k=ConfigurableField(id="k"))
+    wrapped, config = HeadTailReranker().wrap(inner), {"configurable": {"k": 1}}
+    results = [
+        wrapped.invoke("q", config),
+        await wrapped.ainvoke("q", config),
+        wrapped.with_config(config).invoke("q"),
+        (RunnableLambda(str) | wrapped).invoke("q", config),
+        HeadTailReranker().wrap(wrapped).invoke("q", config),
+        *wrapped.stream("q", config),
+    ]
+    assert [len(found) for found in results] == [1] * 6
+    each_its_own = [config, {"configurable": {"k": 3}}]
+    assert [len(found) for found in wrapped.batch(["q", "q"], each_its_own)] == [1, 3]
+    assert [len(found) for found in await wrapped.abatch(["q", "q"], each_its_own)] == [1, 3]
+    assert wrapped.config_specs == inner.config_specs
+
+
+def test_sources_and_offsets_come_from_the_metadata():
+    def chunk(text, source, start):
+        return Document(text, metadata={"source": source, "start_index": start, "closeness": 1 - start / 100})
+
+    documents = [
+        chunk("then bake", "a", 10),
+        chunk("then bake", "b", 10),
+        chunk("then bake", "a", 50),
+        chunk("first mix", "a", 0),
+    ]
+    placed = HeadTailReranker(score_key="closeness", scores="ignore").invoke(documents)
+    assert [document.metadata["original_rank"] for document in placed] == [4, 1, 2]

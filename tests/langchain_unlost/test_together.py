@@ -13,7 +13,7 @@ import langchain_unlost
 import unlost
 from langchain_unlost import ConsolidationCallback, HeadTailReranker, with_callbacks, with_memory
 from tests.langchain_unlost.fakes import RecordingModel, calling, chatter, said, text, thread
-from unlost.quoting import split
+from tests.sections import split
 
 BUDGET = unlost.Budget(1100, reply=100)
 QUESTIONS = [chatter(number) for number in range(20)]
@@ -62,6 +62,7 @@ def test_a_rag_chain(place, attach, strategy, memory, chat):
         words = split(text(model.sent[-1][-1]))[1]
         assert question in words and model.shown.count("PASSAGE0 ") == 1 and "SUMMARY" not in words
         assert number == 0 or (words.count("Note ") > 1) == (attach != "nowhere")
+        assert not any("SUMMARY" in text(message) for message in model.sent[-1][2:])
     check(model, chat)
 
 

@@ -178,3 +178,10 @@ async def test_a_rewriter_does_not_block_the_loop():
 def test_bad_arguments_name_the_fix(arguments, settings, fix):
     with pytest.raises(ConfigurationError, match=fix):
         with_callbacks(*arguments, **settings)
+
+
+def test_a_model_that_names_no_type_is_called():
+    class Nameless(RecordingModel):
+        _llm_type = "mine"  # pydantic takes this for a private attribute, and it reads as None.
+
+    assert with_callbacks(Nameless(), ConsolidationCallback()).invoke("Hello").content == REPLY

@@ -58,7 +58,7 @@ async def test_an_agent_manages_its_own_memory(wrapped, open_chat):
     assert "Ada lives in Bergen." in llm.last
     assert "You manage your own memory" in llm.last
 
-    await turn("My locker code is 4417.")
+    await turn("The locker code is 4417.")
     start = len(llm.sent)
     for remark in chatter(40):
         await turn(remark)

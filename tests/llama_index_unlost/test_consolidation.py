@@ -82,7 +82,7 @@ async def test_an_llm_with_no_chat_api_is_served(mode):
     for shard in SHARDS:
         await ask(engine, mode, shard)
     assert restated_once(llm.completed[-1])
-    assert "A completion." not in llm.completed[-1]
+    assert llm.completed[-1].count("A completion.") == 1
     assert "Fjords" in llm.completed[-1]
 
 

@@ -14,7 +14,8 @@ from llama_index.core.tools import ToolSelection
 from llama_index_unlost.blocks import CLASSES
 from llama_index_unlost.convert import from_core, to_core
 from unlost import MessageError, TokenCounter
-from unlost.messages import NATIVE, Message, ToolCall
+from unlost.content import ToolCall
+from unlost.messages import NATIVE, Message
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 40
 DATA_URL = "data:image/png;base64," + base64.b64encode(PNG).decode()
@@ -101,6 +102,16 @@ def test_any_message_round_trips_and_shares_nothing(message):
     assert from_core(core) == message == before
 
 
+def test_changing_one_message_leaves_the_others_alone():
+    one, other = (from_core({"role": "user", "content": "x"}) for _ in range(2))
+    before = other.model_dump(exclude_unset=True)
+    one.blocks[0].text, one.role, one.additional_kwargs["name"] = "y", MessageRole.SYSTEM, "Ana"
+    one.model_copy(update={"blocks": [], "unknown": 1})
+    one.content = "z"
+    assert other.model_dump(exclude_unset=True) == before == ChatMessage("x").model_dump()
+    assert other.model_fields_set == set(ChatMessage.model_fields)
+
+
 def test_an_image_is_stored_once_and_priced_as_an_image():
     core = to_core(ChatMessage(blocks=[TextBlock(text="see"), ImageBlock(image=PNG)]))
     assert core.data["content"][1] == {"type": "image_url", "image_url": {"url": DATA_URL}}
@@ -145,9 +156,9 @@ def test_edits_to_the_text_show_and_keep_the_other_blocks():
     others = [block for block in BLOCKS if block.block_type != "text"]
     core = to_core(ChatMessage(role="assistant", blocks=[*others, TextBlock(text="long")]))
     assert from_core(core.with_text("cut")).blocks == [*others, TextBlock(text="cut")]
-    prefixed = from_core(core.prefixed("first"))
-    assert prefixed.content == "first\nlong"
-    assert all(block in prefixed.blocks for block in others)
+    suffixed = from_core(core.suffixed("last"))
+    assert suffixed.content == "long\nlast"
+    assert all(block in suffixed.blocks for block in others)
     emptied = from_core(core.replace(content="only", tool_calls=None, thinking_blocks=None))
     assert {block.block_type for block in emptied.blocks} == {"text", "cache", "citation"}
 

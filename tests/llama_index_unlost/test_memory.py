@@ -23,7 +23,6 @@ from llama_index_unlost import (
     summarizer_from,
     with_callbacks,
 )
-from llama_index_unlost.session import accounted_for
 from tests.llama_index_unlost.fakes import MODES, ListRetriever, ScriptedLLM, ask, assert_valid, chatter, said
 from tests.llama_index_unlost.test_convert import BLOCKS, KWARGS
 
@@ -156,7 +155,7 @@ async def test_the_loop_runs_while_the_summarizer_works(open_chat):
     def summarizer(prompt):
         ticked = threading.Event()
         loop.call_soon_threadsafe(ticked.set)
-        ticks.append(ticked.wait(5))
+        ticks.append(ticked.wait(60))
         return "A summary."
 
     memory = TieredMemory(open_chat(max_tokens=300, summarizer=summarizer))
@@ -175,10 +174,9 @@ def test_copies_share_the_conversation(open_chat):
 
 
 @pytest.mark.parametrize("wrapped", [True, False])
-def test_a_budget_that_no_llm_was_given_is_reported_once(wrapped, open_chat, caplog):
-    accounted_for.clear()
+def test_a_budget_that_no_wrapped_llm_keeps_is_reported_once(wrapped, open_chat, caplog):
     budget = unlost.Budget(2000, reply=200)
-    llm, chat = with_callbacks(ScriptedLLM(), budget=budget if wrapped else None), open_chat(budget=budget)
+    llm, chat = with_callbacks(ScriptedLLM()) if wrapped else ScriptedLLM(), open_chat(budget=budget)
     for question in ("One.", "Two."):
         ENGINES["context"](llm=llm, memory=TieredMemory(chat)).chat(question)
     assert caplog.text.count("with_callbacks(llm, budget=budget)") == (not wrapped)

@@ -135,3 +135,16 @@ def test_bad_input():
         HeadTailPostprocessor(top_n=1)
     with pytest.raises(ConfigurationError, match="got a TextNode"):
         HeadTailPostprocessor().postprocess_nodes([TextNode(text="a")])
+
+
+def test_a_hit_outranks_its_neighbours_and_another_documents_copy_stays():
+    from llama_index.core.node_parser import TokenTextSplitter
+    from llama_index.core.schema import Document
+
+    splitter = TokenTextSplitter(chunk_size=60, chunk_overlap=0, tokenizer=str.split)
+    text = " ".join(f"Step {number} is here." for number in range(60))
+    ours, theirs = (splitter.get_nodes_from_documents([Document(id_=name, text=text)]) for name in "ab")
+    found = [NodeWithScore(node=node, score=0.9 if node is ours[2] else None) for node in ours]
+    found.insert(0, NodeWithScore(node=theirs[2], score=0.5))
+    placed = HeadTailPostprocessor(max_tokens=180, tokenizer=str.split).postprocess_nodes(found)
+    assert [one.node_id for one in placed] == [node.node_id for node in (ours[1], ours[2], theirs[2])]

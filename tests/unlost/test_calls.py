@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from unlost import workers
 from unlost.calls import call, in_background, offload
 
 VARIABLE = contextvars.ContextVar("variable", default="unset")
@@ -66,11 +67,13 @@ def test_a_function_that_hangs_times_out():
     released.set()
 
 
-def test_a_coroutine_that_hangs_is_cancelled():
-    ended = threading.Event()
+def test_a_coroutine_that_hangs_is_cancelled(monkeypatch):
+    began, ended = threading.Event(), threading.Event()
+    monkeypatch.setattr(workers, "wait", lambda *futures, timeout: began.wait(60))  # The time is up once it hangs.
 
     async def hang():
         try:
+            began.set()
             await asyncio.Event().wait()
         finally:
             ended.set()

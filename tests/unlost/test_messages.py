@@ -3,7 +3,8 @@ import copy
 import pytest
 
 from unlost import MessageError
-from unlost.messages import NATIVE, Media, Message, Opaque, Reasoning, Text, ToolCall, parse_all
+from unlost.content import Media, Opaque, Reasoning, Text, ToolCall
+from unlost.messages import NATIVE, Message, parse_all
 
 IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
@@ -77,13 +78,13 @@ def test_edits_keep_other_blocks_and_fields_and_leave_the_original():
     message, before = user(content, name="ada"), copy.deepcopy(content)
     assert (message.text, message.attachments) == ("a\nb", [IMAGE, IMAGE])
     assert message.with_text("c") == user([IMAGE, block("c", cache_control={}), IMAGE], name="ada")
-    assert message.prefixed("c").suffixed("d") == user([block("c"), *content, block("d")], name="ada")
+    assert message.suffixed("d") == user([*content, block("d")], name="ada")
     assert user("c", name="ada").merged(message) == user([block("c"), *content], name="ada")
     assert content == before
 
 
 def test_plain_text_stays_a_string():
-    assert user("b").prefixed("a").suffixed("c").merged(user(None)) == Message.of("user", "a\n\nb\n\nc")
+    assert user("a").suffixed("b").suffixed("c").merged(user(None)) == Message.of("user", "a\n\nb\n\nc")
 
 
 @pytest.mark.parametrize(

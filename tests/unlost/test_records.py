@@ -1,5 +1,6 @@
 import gzip
 import json
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -63,7 +64,7 @@ def test_each_record_has_the_line_that_it_starts_on(tmp_path, text, expected):
         ("[\n{},\n{oops}\n]", "line 3: not valid JSON"),
         ("question,answer\n", "line 1: not valid JSON.*JSON Lines or a JSON array"),
         (b'{}\n{"a": "caf\xe9"}', "line 2: this is not UTF-8"),
-        ("{}\n".encode("utf-16") + b"\x00\xd8a\x00", "broken utf-16"),
+        ("{}\n".encode("utf-16") + b"\x00\xd8a\x00", "not UTF-16"),
         (gzip.compress(b"{}\n" * 9, mtime=0)[:-9], "gzip data is damaged"),
         ("{}\n" + "[" * 200_000, "line 2: the record is nested more than"),
         ("{}\n" + "[" * (MAX_NESTING + 1) + "]" * (MAX_NESTING + 1), "line 2: the record is nested more than"),
@@ -82,5 +83,12 @@ def test_many_brackets_are_not_nesting(tmp_path):
 
 
 def test_json_lines_are_streamed(tmp_path):
-    (tmp_path / "records").write_bytes(b"{}\n\xff")
+    (tmp_path / "records").write_bytes(b"{}\n" * 2**16 + b"\xff")
     assert next(read_records(tmp_path / "records")) == (1, {})
+
+
+@given(st.lists(JSON | st.floats(allow_nan=False), min_size=2, max_size=4), st.integers(1, 9))
+def test_a_value_may_be_cut_anywhere_between_reads(tmp_path_factory, values, size):
+    with mock.patch("unlost.records._CHUNK", size):
+        for text in (json.dumps(values, indent=1), "\n".join(map(json.dumps, values))):
+            assert [record for _, record in read(tmp_path_factory.mktemp("records"), text)] == values

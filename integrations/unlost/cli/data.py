@@ -1,17 +1,17 @@
-"""`unlost export`, `import`, `forget` and `reindex`."""
+"""`unlost export`, `forget` and `reindex`."""
 
 import argparse
-import errno
 import importlib
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from functools import reduce
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unlost.errors import ConfigurationError
+from unlost.plurals import counted
 
 if TYPE_CHECKING:
     from unlost.data.report import DataReport
@@ -33,16 +33,14 @@ def register(subparsers: Any) -> None:
     add("--user", metavar="ID", help="only this user's conversations, shared blocks and archive")
 
     again = "It is safe to run the command again."
-    add = command("import", "read an export, or OpenAI-style, LangChain or LlamaIndex messages", _import, again)
-    add("file", metavar="FILE", help="JSON Lines or JSON, which may be gzipped")
-    add(
-        "--conversation", metavar="ID", help="for messages: their conversation (default: as the file says, or its name)"
-    )
-    add("--user", metavar="ID", help="for messages: the user that they belong to")
-
-    add = command("forget", "erase a conversation or a user for good", _forget, again)
+    add = command("forget", "erase a user, a conversation, a part of one, or what is old, for good", _forget, again)
     add("--conversation", metavar="ID", help="this conversation, its forks, and what it saved for its user")
     add("--user", metavar="ID", help="all of this user's data; with --conversation, only a check of whose it is")
+    add("--message", metavar="HANDLE", type=int, action="append", help="only this message; may be repeated")
+    add("--document", metavar="NAME", help="only this archived document")
+    add("--block", metavar="LABEL", help="only this block, with its history")
+    add("--keep-current", action="store_true", help="with --block: erase only its earlier versions")
+    add("--before", metavar="DATE", type=_date, help="only what is older than this, such as 2025-01-31 (UTC)")
     add("--qdrant", metavar="PLACE", help=_QDRANT)
     add("--yes", action="store_true", help="do not ask for confirmation")
 
@@ -56,55 +54,77 @@ def _export(arguments: argparse.Namespace) -> None:
     from unlost.storage.migrations import open_database
 
     with closing(open_database(arguments.database, read_only=True)) as database:
-        _show("Exported", export(database, arguments.file, arguments.conversation, arguments.user))
-
-
-def _import(arguments: argparse.Namespace) -> None:
-    from unlost.data.files import path_of
-    from unlost.memory.memory import Memory
-
-    if not (path := path_of(arguments.file)).exists():  # Before a database is made for it.
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    with Memory(arguments.database) as memory:
-        _show("Imported", memory.import_(path, conversation=arguments.conversation, user=arguments.user))
+        show("Exported", export(database, arguments.file, arguments.conversation, arguments.user))
 
 
 def _forget(arguments: argparse.Namespace) -> int:
-    from unlost.data.forgetting import foresee, forget
+    from unlost.data.forgetting import forget
     from unlost.data.indexes import default_folder
 
+    parts = {name: getattr(arguments, name) for name in ("message", "document", "block", "keep_current", "before")}
     with _existing(arguments) as services:
-        if not arguments.yes:
-            doomed = foresee(services.database, arguments.conversation, arguments.user)
-            whom = f"the user {arguments.user!r}" if arguments.conversation is None else repr(arguments.conversation)
-            if not _confirmed(f"Erase {whom} ({_amount(doomed)}) from {services.database.name} for good?"):
-                print("unlost: nothing was erased. Answer yes, or pass --yes.", file=sys.stderr)
-                return 1
-        _show("Erased", forget(services, arguments.conversation, arguments.user))
+        if not arguments.yes and not _confirmed(_question(services, arguments, parts)):
+            print("unlost: nothing was erased. Answer yes, or pass --yes.", file=sys.stderr)
+            return 1
+        report = forget(services, arguments.conversation, arguments.user, **parts)
+        if arguments.document is None and arguments.block is None:
+            show("Erased", report)
+        else:
+            print(f"Erased {_part(arguments)}.", *report.notes, sep="\n")
         if not services.vectors and not ((folder := default_folder(services.database)) and folder.is_dir()):
             print("If the app keeps vectors elsewhere (see --qdrant), it removes them when it next searches.")
     return 0
+
+
+def _question(services: "Services", arguments: argparse.Namespace, parts: dict[str, Any]) -> str:
+    from unlost.data.forgetting import Target, foresee
+
+    target = Target(arguments.conversation, arguments.user, **parts)
+    whom = f"the user {target.user!r}" if target.conversation is None else repr(target.conversation)
+    amount = _amount(foresee(services.database, target))
+    if target.before:
+        what = f"{_part(arguments)} of {whom if target.user or target.conversation else 'all users'} ({amount})"
+    else:
+        what = f"{_part(arguments)} of {whom}" if target.parts else f"{whom} ({amount})"
+    return f"Erase {what} from {services.database.name} for good?"
+
+
+def _part(arguments: argparse.Namespace) -> str:
+    if arguments.before:
+        return f"everything before {arguments.before}"
+    if arguments.message:
+        return f"message {', '.join(map(str, arguments.message))}"
+    if arguments.document is not None:
+        return f"the document {arguments.document!r}"
+    return f"{'the earlier versions of ' * arguments.keep_current}the block {arguments.block!r}"
+
+
+def _date(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2025-01-31 or 2025-01-31T18:00Z") from None
 
 
 def _reindex(arguments: argparse.Namespace) -> None:
     from unlost.data.indexes import reindex
 
     with _existing(arguments, arguments.embedder) as services:
-        _show("Indexed", reindex(services))
+        show("Indexed", reindex(services))
 
 
 @contextmanager
 def _existing(arguments: argparse.Namespace, embedder: str | None = None) -> Iterator["Services"]:
     """Opens what is there. A slip of the hand must not make a database or an index and then report success on it."""
-    from unlost.memory.memory import Memory
+    from unlost.conversations import Memory
+    from unlost.search.qdrant import lacks_index
     from unlost.storage.migrations import open_database
 
     with closing(open_database(arguments.database, read_only=True)) as database:
         if embedder and database.postgres and arguments.qdrant is None:
             raise ConfigurationError("With PostgreSQL the vectors have no default place. Pass --qdrant.")
     place = arguments.qdrant
-    is_folder = place is not None and "://" not in place
-    if is_folder and not embedder and not (Path(place).expanduser() / "meta.json").is_file():
+    if place is not None and not embedder and lacks_index(place):
         raise ConfigurationError(f"There is no Qdrant index in the folder {place}. Check --qdrant.")
     with Memory(arguments.database, embedder=_function(embedder) if embedder else None, qdrant=place) as memory:
         yield memory._services
@@ -134,11 +154,10 @@ def _confirmed(question: str) -> bool:
 
 
 def _amount(report: "DataReport") -> str:
-    counts = ((report.messages, "message"), (len(report.conversations), "conversation"))
-    return " in ".join(f"{count:,} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    return f"{counted(report.messages, 'message')} in {counted(len(report.conversations), 'conversation')}"
 
 
-def _show(verb: str, report: "DataReport") -> None:
+def show(verb: str, report: "DataReport") -> None:
     named = f" ({', '.join(map(repr, report.conversations))})" if 0 < len(report.conversations) <= 3 else ""
     skipped = f" Skipped {report.skipped:,} already stored." if report.skipped else ""
     print(f"{verb} {_amount(report)}{named}.{skipped}", *report.notes, sep="\n")

@@ -1,17 +1,22 @@
-"""The options that `probe` and `simulate` share."""
+"""What `probe`, `simulate` and `replay` share."""
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unlost.errors import MissingExtraError
+
 if TYPE_CHECKING:
+    from unlost.evaluation.position.experiment import Experiment as Probe
     from unlost.evaluation.runner import Runner
+    from unlost.evaluation.simulation.experiment import Experiment as Simulation
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     group = parser.add_argument_group("the model and the run")
-    group.add_argument("--model", required=True, help="the model's name at the endpoint")
+    group.add_argument("--model", required=required, help="the model's name at the endpoint")
     group.add_argument("--base-url", help="an OpenAI-compatible endpoint, often ending in /v1 (or set OPENAI_BASE_URL)")
     group.add_argument("--api-key-env", metavar="NAME", help="the variable that holds the key (default OPENAI_API_KEY)")
     group.add_argument("--timeout", type=float, default=1800, metavar="SECONDS", help="for one reply (default 1800)")
@@ -40,3 +45,16 @@ def runner_from(arguments: argparse.Namespace) -> "Runner":
         workers=arguments.workers,
         progress=not arguments.quiet,
     )
+
+
+def conduct(experiment: "Probe | Simulation", arguments: argparse.Namespace, advice: str = "") -> None:
+    if arguments.estimate:
+        print(experiment.estimate())
+        return
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    result = experiment.run()
+    try:
+        result.save(arguments.out)
+    except MissingExtraError as error:
+        print(f"unlost: everything but the plot is saved. {error}", file=sys.stderr)
+    print(f"{result}\n\nSaved in {arguments.out}.{advice}")

@@ -59,7 +59,7 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.inspection.dry_run import dry_run
     from unlost.inspection.page import page
     from unlost.inspection.past import Past
-    from unlost.memory.display import counted
+    from unlost.memory.window.display import counted
 
     if arguments.html:
         _check_target(arguments.html, database.path)

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from unlost.errors import UnlostError
 
 # Modules of this package. Each has `register(subparsers)`, sets `run` as a default, and imports what is heavy in `run`.
-COMMANDS: tuple[str, ...] = ("probe", "simulate", "inspect", "data")
+COMMANDS: tuple[str, ...] = ("probe", "simulate", "replay", "inspect", "importing", "data")
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141

@@ -1,12 +1,10 @@
 """`unlost probe`: measure a model's position curve."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
-from unlost.cli.experiments import add_model_options, runner_from
-from unlost.errors import MissingExtraError
+from unlost.cli.experiments import add_model_options, conduct, runner_from
 
 
 def register(subparsers: Any) -> None:
@@ -33,15 +31,5 @@ def run(arguments: argparse.Namespace) -> None:
     from unlost.evaluation.position.experiment import Design, Experiment
 
     design = Design(**{name: getattr(arguments, name) for name in Design.model_fields})
-    experiment = Experiment(runner_from(arguments), arguments.data, design)
-    if arguments.estimate:
-        print(experiment.estimate())
-        return
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    result = experiment.run()
-    try:
-        result.save(arguments.out)
-    except MissingExtraError as error:
-        print(f"unlost: everything but the plot is saved. {error}", file=sys.stderr)
-    print(result)
-    print(f"\nSaved in {arguments.out}. Give a post-processor profile={str(arguments.out / 'profile.json')!r}.")
+    advice = f" Give a post-processor profile={str(arguments.out / 'profile.json')!r}."
+    conduct(Experiment(runner_from(arguments), arguments.data, design), arguments, advice)

@@ -2,12 +2,11 @@
 
 import argparse
 import runpy
-import sys
 from pathlib import Path
 from typing import Any
 
-from unlost.cli.experiments import add_model_options, runner_from
-from unlost.errors import ConfigurationError, MissingExtraError
+from unlost.cli.experiments import add_model_options, conduct, runner_from
+from unlost.errors import ConfigurationError
 
 
 def register(subparsers: Any) -> None:
@@ -24,11 +23,11 @@ def register(subparsers: Any) -> None:
     add("--runs", type=int, default=1, metavar="N", help="of each task; aptitude needs 2 or more (default %(default)s)")
     add(
         "--conditions",
-        default="full,concat,sharded,recap,snowball,restart,rewrite",
+        default="full,concat,sharded,auto,recap,snowball,restart,rewrite",
         metavar="A,B",
         help="sharded is always played (default %(default)s)",
     )
-    add("--every-turn", action="store_true", help="fire recap, restart and rewrite on every turn, not just the last")
+    add("--every-turn", action="store_true", help="fire every strategy on every turn, not just the last")
     add("--max-tokens", type=int, metavar="N", help="the limit of a reply (default 100, or 1000 with --data)")
     add("--temperature", type=float, metavar="T", help="for sampling replies (default 0, or 1 with several runs)")
     add("--seed", type=int, default=0, metavar="N", help="fixes the tasks and the sampling (default %(default)s)")
@@ -43,18 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     settings = {name: getattr(arguments, name) for name in Design.model_fields}
     settings["conditions"] = arguments.conditions.replace(",", " ").split()
     settings["scorer"] = None if arguments.scorer is None else _scorer(arguments.scorer)
-    experiment = Experiment(runner_from(arguments), arguments.data, Design(**settings))
-    if arguments.estimate:
-        print(experiment.estimate())
-        return
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    result = experiment.run()
-    try:
-        result.save(arguments.out)
-    except MissingExtraError as error:
-        print(f"unlost: everything but the plot is saved. {error}", file=sys.stderr)
-    print(result)
-    print(f"\nSaved in {arguments.out}.")
+    conduct(Experiment(runner_from(arguments), arguments.data, Design(**settings)), arguments)
 
 
 def _scorer(reference: str) -> object:

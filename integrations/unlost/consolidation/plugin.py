@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from unlost.budget.shares import Budget
 from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
 from unlost.consolidation.rewriting import Rewriter
 from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
 from unlost.tokens import Tokenizer
+from unlost.tokens.budget import Budget
 
 
 class Consolidating:
@@ -44,3 +44,7 @@ class Consolidating:
     def once(self) -> AbstractContextManager[None]:
         """Fire for the calls made in this `with` block, whatever `when` says."""
         return self._policy.once()
+
+
+def policy_of(plugin: Consolidating) -> Consolidator:
+    return plugin._policy

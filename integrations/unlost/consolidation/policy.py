@@ -1,8 +1,9 @@
 """The consolidation policy: its settings, when it fires, and what it then does to a conversation."""
 
 import logging
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,18 +11,29 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from unlost.budget.layout import Span, Turn
-from unlost.budget.shares import Budget, counter_of
 from unlost.calls import call
 from unlost.consolidation import strategies
-from unlost.consolidation.rewriting import Rewriter, merged_request
-from unlost.consolidation.statements import Statement, listed, phrases_of, statements_of, with_answers
+from unlost.consolidation.auto import restatement
+from unlost.consolidation.rewriting import Asker, Replies, Rewriter, numbered
+from unlost.consolidation.statements import (
+    Statement,
+    is_restated,
+    listed,
+    phrases_of,
+    said_in,
+    statements_of,
+    with_answers,
+)
 from unlost.consolidation.strategies import Material
+from unlost.consolidation.task import LOOK_BACK, Point, Said, candidates, may_add, open_task
 from unlost.consolidation.topics import topic_starts
 from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
-from unlost.messages import Message
+from unlost.prompt.parts import Turn
+from unlost.prompt.prompt import Prompt
+from unlost.prompt.rendering import render
 from unlost.settings import Settings, plain_function
 from unlost.tokens import TokenCounter, Tokenizer
+from unlost.tokens.budget import Budget, counter_of
 
 logger = logging.getLogger("unlost")
 
@@ -29,12 +41,13 @@ Predicate = Callable[[list[dict[str, Any]]], bool | Awaitable[bool]]
 When = Literal["always", "on_request"] | int | Predicate
 
 DEFAULT_TIMEOUT = 30.0
+_RUNNING_TURNS = 1024
 
 _requested: ContextVar[tuple["Consolidator", ...]] = ContextVar("unlost_requested", default=())
 
 
 class Consolidator(Settings, title="Consolidation"):
-    """The settings of `unlost.consolidate`, which describes them. `unlost.budget.pipeline.prepare` applies it."""
+    """The settings of `unlost.consolidate`, which describes them. `unlost.request.Request` applies it."""
 
     strategy: Strategy = DEFAULT_STRATEGY
     when: When = "always"
@@ -88,8 +101,8 @@ class Consolidator(Settings, title="Consolidation"):
     def _consistent(self) -> "Consolidator":
         if self.strategy == "rewrite" and self.rewriter is None:
             raise ValueError("rewrite needs a model; pass rewriter=, a function from a prompt to text, or use restart")
-        if self.strategy != "rewrite" and self.rewriter is not None:
-            raise ValueError(f'{self.strategy} never calls the rewriter; remove it, or use the strategy "rewrite"')
+        if self.strategy not in ("auto", "rewrite") and self.rewriter is not None:
+            raise ValueError(f'{self.strategy} never calls the rewriter; remove it, or use "auto" or "rewrite"')
         self.counter  # noqa: B018 - a bad tokenizer is reported now
         return self
 
@@ -122,30 +135,61 @@ class Consolidator(Settings, title="Consolidation"):
         choices = [phrases_for(self.wording, text), *(phrases_in(self.wording, language) for language in SHIPPED)]
         return [fill(phrases.pinned, constraints=text) for phrases in choices]
 
-    def due(self, messages: Sequence[Message], numbers: Sequence[int]) -> list[bool]:
-        """For the turns with these numbers, whether each is to restate those before it."""
+    def due(self, prompt: Prompt) -> list[bool]:
+        """For each turn, whether it is to restate those before it. Empty if this policy does not fire."""
+        count = len(prompt.turns)
         if self.when == "always" or any(policy is self for policy in _requested.get()):
-            return [True] * len(numbers)
+            return [True] * count
         if isinstance(self.when, int):
-            return [number % self.when == 0 for number in numbers]
+            spoken = count - (prompt.turns[0].user is None)
+            last = max(spoken, prompt.origin.turn if prompt.origin else 0)  # Memory also counts the evicted ones.
+            due = [number % self.when == 0 for number in range(last - count + 1, last + 1)]
+            return due if due[-1] or (self.strategy == "snowball" and any(due[1:])) else []
         if isinstance(self.when, str):
-            return [False] * len(numbers)
-        verdict = self.when([message.to_dict() for message in messages])  # In the caller's context, unlike a model.
-        return [bool(call(lambda: verdict))] * len(numbers)
+            return []
+        verdict = self.when(
+            [message.to_dict() for message in render(prompt)]
+        )  # In the caller's context, unlike a model.
+        return [True] * count if call(lambda: verdict) else []
 
-    def plan(
-        self, turns: tuple[Turn, ...], question: Span, due: Sequence[bool], cap: int, counter: TokenCounter
-    ) -> "Plan":
-        """Read the turns and, for rewrite, call the model."""
-        statements = statements_of(turns, turns[-1].user.text[slice(*question)], self.wording, self.pinned_lines())
+    @cached_property
+    def _replies(self) -> OrderedDict[object, Replies]:
+        return OrderedDict()
+
+    def _replies_in(self, prompt: Prompt) -> Replies:
+        """The later steps of a tool loop get what its first got. The turn is known by its question's identity."""
+        turn, replies = prompt.turns[-1], self._replies
+        key = (prompt.origin and prompt.origin.conversation, turn.user and (turn.user.seq or turn.user.key))
+        known = (replies.get(key) if turn.rest else None) or {}
+        replies[key] = known
+        with suppress(KeyError):
+            replies.move_to_end(key)
+            if len(replies) > _RUNNING_TURNS:
+                replies.popitem(last=False)
+        return known
+
+    def plan(self, prompt: Prompt, due: Sequence[bool], cap: int) -> "Plan":
+        """Read the turns, and ask any rewriter."""
+        turns, counter = prompt.turns, prompt.counter
+        asker = self.rewriter and Asker(self.rewriter, self.timeout, self._replies_in(prompt))
+        if self.strategy == "auto" and not (asker or may_add(turns[-1].words.strip())):
+            return Plan("auto", Material(turns, (), (), self.wording, counter), (), cap)
+        said = said_in(turns[-LOOK_BACK:] if self.strategy == "auto" else turns, self.pinned_lines(), prompt.left_out)
+        cap *= not is_restated(said)
+        if self.strategy == "auto":
+            material = Material(turns, tuple(statements_of(said[-1:])), (), self.wording, counter)
+            return Plan("auto", material, (), cap, points=tuple(self.points(said, asker)))
+        statements = statements_of(said)
         # Without their answers, earlier questions would read as still open.
-        starts = topic_starts([statement.text for statement in statements], questions_apart=self.replaces_turns)
+        starts = topic_starts([one.text for one in said], questions_apart=self.replaces_turns)
+        if self.replaces_turns:  # A finished tool call stays where it is, with all that came before it.
+            starts[-1] = max([starts[-1], *(index + 1 for index, one in enumerate(said) if one.acted)])
         request, topic = None, statements[starts[-1] :]
-        if self.rewriter and any(statement.text for statement in topic[:-1]):
-            request = self._request(self.rewriter, topic, cap, counter, running=bool(turns[-1].rest))
+        if asker and any(statement.text for statement in topic[:-1]):
+            request = self._request(asker, topic, cap, counter)
         if self.replaces_turns:
-            statements = with_answers(statements, turns, starts[-1])
-        material = Material(turns, tuple(statements), tuple(starts), question, self.wording, counter)
+            statements = with_answers(statements, said, starts[-1])
+        material = Material(turns, tuple(statements), tuple(starts), self.wording, counter)
         attachments = tuple(material.attachments) if self.replaces_turns else ()
         plan = Plan(self.strategy, material, tuple(due), cap, attachments, request)
         if request and not strategies.rewritten(material, cap, (), request):
@@ -153,13 +197,19 @@ class Consolidator(Settings, title="Consolidation"):
             return replace(plan, request=None)
         return plan
 
-    def _request(
-        self, rewriter: Rewriter, statements: Sequence[Statement], cap: int, counter: TokenCounter, *, running: bool
-    ) -> str | None:
+    def points(self, said: Sequence[Said], asker: Asker | None) -> list[Point]:
+        """What auto restates: the rewriter's choice if there is one, else that of the rules."""
+        if asker and len(turns := candidates(said)) > 1:
+            prompt = fill(phrases_in(self.wording, "en").auto_prompt, messages=numbered(turns))
+            if (picked := asker.picked(prompt, turns)) is not None:
+                return picked
+        return open_task(said)
+
+    def _request(self, asker: Asker, statements: Sequence[Statement], cap: int, counter: TokenCounter) -> str | None:
         phrases = phrases_of(statements, self.wording)
         if not (said := listed(statements, phrases, cap + min(cap, counter.text(statements[-1].text) + 4), counter)):
             return None
-        return merged_request(rewriter, fill(phrases.rewrite_prompt, messages=said), self.timeout, running=running)
+        return asker.merged(fill(phrases.rewrite_prompt, messages=said))
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,20 +220,27 @@ class Plan:
     material: Material
     due: tuple[bool, ...]
     cap: int
-    attachments: tuple[Any, ...]
-    request: str | None
+    attachments: tuple[Any, ...] = ()
+    request: str | None = None
+    points: tuple[Point, ...] = ()
 
     def smaller(self, current: Turn, excess: int) -> "Plan":
         """The next plan to try after this one made the `current` turn and `excess` tokens too many."""
         if self.attachments:
             return replace(self, attachments=self.attachments[1:])
         count = self.material.counter.text
-        cap = min(self.cap, count(current.words) - count(self.material.turns[-1].words))
+        cap = min(self.cap, count(current.edits.before + current.edits.after))
         if self.strategy == "snowball" and any(self.due[:-1]):
             return replace(self, cap=cap, due=(*(False for _ in self.due[:-1]), self.due[-1]))
         return replace(self, cap=cap - excess)
 
     def carry_out(self) -> tuple[tuple[Turn, ...], Literal["restated", "rewritten"]]:
+        if self.strategy == "auto":
+            material = self.material
+            current = material.turns[-1]
+            if text := restatement(self.points, material.wording, self.cap, material.counter):
+                current = current.with_edits(material.counter, before=text.before, after=text.after)
+            return (*material.turns[:-1], current), "restated"
         if self.strategy == "recap":
             return strategies.recap(self.material, self.cap), "restated"
         if self.strategy == "snowball":

@@ -1,48 +1,75 @@
-"""Asks the user's model to merge turns: once a turn, however many steps its tool loop takes."""
+"""Asks the user's model to merge turns, or to pick those that make up the open task."""
 
 import logging
-import threading
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from dataclasses import dataclass
 
 from unlost.calls import call
-from unlost.quoting import encodable, split
+from unlost.consolidation.task import Point, Said
+from unlost.quoting import encodable
 
 logger = logging.getLogger("unlost")
 
 Rewriter = Callable[[str], str | Awaitable[str]]
+Replies = MutableMapping[str, str | None]
+"""The rewriter's reply to each prompt of one turn, or None where it failed."""
 
-_KEPT = 1024
-_results: OrderedDict[int, tuple[Rewriter, str | None]] = OrderedDict()
-_lock = threading.Lock()
-
-
-def merged_request(rewriter: Rewriter, prompt: str, timeout: float, *, running: bool) -> str | None:
-    """The rewriter's answer, or None after a warning. A `running` turn gets what its first step got."""
-    key = hash(prompt)
-    known = _results.get(key)
-    if running and known and known[0] == rewriter:
-        return known[1]
-    request = _ask(rewriter, prompt, timeout)
-    with _lock:
-        _results[key] = (rewriter, request)
-        _results.move_to_end(key)
-        if len(_results) > _KEPT:
-            _results.popitem(last=False)
-    return request
+_ANSWER = 200  # Characters of each answer that the rewriter is shown.
 
 
-def _ask(rewriter: Rewriter, prompt: str, timeout: float) -> str | None:
-    try:
-        answer: object = call(rewriter, encodable(prompt), timeout=timeout)
-    except Exception as error:
-        fault = f"failed ({type(error).__name__})"
-    else:
-        if not isinstance(answer, str):
-            fault = f"returned {type(answer).__name__}, not a string (summarizer_from makes a rewriter of a model)"
-        elif not answer.strip() or split(answer.strip())[0]:
-            fault = "returned no request"
+@dataclass(frozen=True, slots=True)
+class Asker:
+    """Asks a rewriter once a turn, however many steps its tool loop takes, if each step has the same `replies`."""
+
+    rewriter: Rewriter
+    timeout: float
+    replies: Replies
+
+    def merged(self, prompt: str) -> str | None:
+        """One request for all the turns in `prompt`, or None after a warning."""
+        return self._reply(prompt, "restart", bool)
+
+    def picked(self, prompt: str, turns: Sequence[Said]) -> list[Point] | None:
+        """The turns that the model names, in the user's words, and then the last one; or None after a warning."""
+        reply = self._reply(prompt, "the rules", lambda reply: _numbers(reply, len(turns) - 1) is not None)
+        if reply is None:
+            return None
+        chosen = [turns[number - 1] for number in _numbers(reply, len(turns) - 1) or ()]
+        return [Point(said.text, said.speaker) for said in (*chosen, turns[-1])] if chosen else []
+
+    def _reply(self, prompt: str, fallback: str, usable: Callable[[str], bool]) -> str | None:
+        if prompt not in self.replies:
+            self.replies[prompt] = self._ask(prompt, fallback, usable)
+        return self.replies[prompt]
+
+    def _ask(self, prompt: str, fallback: str, usable: Callable[[str], bool]) -> str | None:
+        try:
+            reply: object = call(self.rewriter, encodable(prompt), timeout=self.timeout)
+        except Exception as error:
+            fault = f"failed ({type(error).__name__})"
         else:
-            return encodable(answer.strip())
-    logger.warning("The rewriter %s, so this turn uses restart.", fault)
-    return None
+            if not isinstance(reply, str):
+                fault = f"returned {type(reply).__name__}, not a string (summarizer_from makes a rewriter of a model)"
+            elif (text := reply.rpartition("</think>")[2].strip()) and usable(text):
+                return encodable(text)
+            else:
+                fault = "returned no request" if fallback == "restart" else "returned no list of message numbers"
+        logger.warning("The rewriter %s, so this turn uses %s.", fault, fallback)
+        return None
+
+
+def numbered(turns: Sequence[Said]) -> str:
+    """A conversation as the rewriter is shown it. Each message takes one line, so none can pass for another."""
+    lines = []
+    for number, said in enumerate(turns[:-1], 1):
+        lines += [f"{number}. User: {said.text}", f"   Assistant: {' '.join(said.answer[:_ANSWER].split())}"]
+    return "\n".join([*lines, f"Last message: {turns[-1].text}"])
+
+
+def _numbers(reply: str, count: int) -> list[int] | None:
+    """The numbers in a reply that holds nothing else. 0 stands for none."""
+    parts = reply.strip("[]().`*\"' ").replace(",", " ").replace("，", " ").split()
+    if not parts or not all(part.isdecimal() and len(part) < 4 and int(part) <= count for part in parts):
+        return None
+    numbers = sorted({int(part) for part in parts})
+    return [] if numbers[0] == 0 else numbers

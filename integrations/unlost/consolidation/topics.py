@@ -1,4 +1,4 @@
-"""Finds where the user left one request for another. Rules for English and Chinese; no model.
+"""Finds where the user left one request for another, for every strategy but auto. Rules for English and Chinese.
 
 Restating a finished request makes a model answer it again. The turns before a change of topic are sent as they are,
 so a change that is seen in error costs their restatement, but loses nothing.
@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unlost.consolidation.questions import asking
+from unlost.consolidation.cues import LEAVES
+from unlost.consolidation.reading import read
 
 _SUBJECT = r"(?:topic|subject|question|task|request|matter|problem|job)"
 _ANNOUNCES = re.compile(
@@ -62,26 +63,24 @@ class _Request(NamedTuple):
 def topic_starts(texts: Sequence[str], *, questions_apart: bool) -> list[int]:
     """For each turn, the index of the turn that opened its topic. It depends on no later turn.
 
-    With `questions_apart`, what has had its answer is not taken in again: a topic's second question opens a new one,
-    and a greeting or thanks stands alone.
+    With `questions_apart`, what has had its answer is not taken in again: a question, an order or a stop
+    opens a new topic, and a greeting or thanks stands alone.
     """
     starts: list[int] = []
     start, task = 0, None
-    answered = just_answered = False
     for index, text in enumerate(texts):
         opening = text[:_OPENING]
         request = _request(opening)
-        asks = asking(text) if questions_apart else None
-        asks_anew = (asks == "question" and answered) or (asks == "follow-up" and just_answered)
+        sentences = read(text) if questions_apart else []
+        kinds = {sentence.kind for sentence in sentences}
+        stands_alone = kinds & {"question", "order"} or any(LEAVES.within(sentence.words) for sentence in sentences)
         if _RETURNS.search(opening):
             start, task = 0, None
-        elif asks_anew or _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
-            start, task, answered = index, request, False
+        elif stands_alone or _ANNOUNCES.search(opening) or (request and _replaces(request, task, opening)):
+            start, task = index, request
         elif not any(texts[start:index]):
             task = request
-        starts.append(index if asks == "courtesy" else start)
-        if text:
-            answered, just_answered = answered or bool(asks), bool(asks)
+        starts.append(index if kinds == {"courtesy"} else start)
     return starts
 
 

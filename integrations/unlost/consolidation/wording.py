@@ -1,5 +1,6 @@
 """Every word that consolidation puts into a prompt, and the default strategy."""
 
+import logging
 import re
 from typing import Literal, NamedTuple
 
@@ -7,10 +8,12 @@ from pydantic import model_validator
 
 from unlost.settings import Settings
 
-Strategy = Literal["recap", "snowball", "restart", "rewrite"]
+logger = logging.getLogger("unlost")
+
+Strategy = Literal["auto", "recap", "snowball", "restart", "rewrite"]
 Language = Literal["en", "zh"]
 
-DEFAULT_STRATEGY: Strategy = "restart"
+DEFAULT_STRATEGY: Strategy = "auto"
 
 
 class Phrases(NamedTuple):
@@ -22,9 +25,16 @@ class Phrases(NamedTuple):
     item: str
     separator: str
     exchange: str
-    fragment: str
     pinned: str
     rewrite_prompt: str
+    auto: str = "{earlier} {current}"  # No words, so it suits every language and gives no prompt an order.
+    auto_prompt: str = (
+        "Here is a conversation, with the user's earlier messages numbered.\n\n{messages}\n\n"
+        "Does the last message add a detail or a correction to a task that is still open? If so, reply with the "
+        "numbers of the earlier messages that set that task and its lasting requirements, such as: 1, 3. Leave out "
+        "requests that were carried out or withdrawn, other subjects, and one-off edits such as a translation. "
+        "If not, or if you are unsure, reply: 0. Reply with numbers only."
+    )
 
 
 SHIPPED: dict[Language, Phrases] = {
@@ -39,7 +49,6 @@ SHIPPED: dict[Language, Phrases] = {
         item="- {text}",
         separator="\n",
         exchange="(You: {answer})",
-        fragment="(I asked: {question})",
         pinned="Remember: {constraints}",
         rewrite_prompt=(
             "Combine these messages into one instruction. Keep every detail; later ones override earlier ones. "
@@ -53,7 +62,6 @@ SHIPPED: dict[Language, Phrases] = {
         item="- {text}",
         separator="\n",
         exchange="你说：“{answer}”我回答：",
-        fragment="（我刚才问：{question}）",
         pinned="请记住：{constraints}",
         rewrite_prompt=(
             "把同一位用户的以下消息合并成一条完整的请求，用用户的口吻，保留所有细节。"
@@ -66,6 +74,8 @@ GAP = "…"
 """The item that stands for the turns that the token cap left out."""
 
 _SLOTS = {
+    "auto": ["earlier", "current"],
+    "auto_prompt": ["messages"],
     "recap": ["earlier", "current"],
     "restart": ["earlier", "current"],
     "rewrite": ["earlier", "current"],
@@ -86,18 +96,22 @@ class Wording(Settings):
 
     Args:
         language: "en" or "zh". By default, Chinese if the user writes mostly Chinese, else English.
+        auto: the current turn under auto, with `{earlier}` and then `{current}`. The shipped one has no words.
+        auto_prompt: what the rewriter is sent under auto, with `{messages}`. It must ask for their numbers, or 0.
         recap: a user turn under recap and snowball, with `{earlier}` and then `{current}`.
         restart: the one user turn under restart, with `{earlier}` and then `{current}`.
         rewrite: the one user turn under rewrite, with the merged request as `{earlier}` and then `{current}`.
-        item: one earlier turn, with `{text}`.
+        item: one earlier turn under any strategy but auto, with `{text}`.
         separator: what stands between two items.
-        exchange: what stands before a reply that depends on the assistant's `{answer}`.
-        fragment: what stands before a turn such as "And in Oslo?", with the `{question}` that it continues.
+        exchange: what stands before a reply to the assistant's `{answer}` under restart and rewrite.
+        fragment: not used, since a fragment such as "And in Oslo?" is sent with its history.
         pinned: the last line, with `{constraints}`.
         rewrite_prompt: what the rewriter is sent, with `{messages}`.
     """
 
     language: Language | None = None
+    auto: str | None = None
+    auto_prompt: str | None = None
     recap: str | None = None
     restart: str | None = None
     rewrite: str | None = None
@@ -115,6 +129,8 @@ class Wording(Settings):
             if template is not None and _SLOT.findall(template) != slots:
                 wanted = " and then ".join(f"{{{slot}}}" for slot in slots)
                 raise ValueError(f"{name} must hold {wanted}, once, and no other placeholder; it is {template!r:.80}")
+        if self.fragment is not None:
+            logger.warning("Wording(fragment=) has no effect, as a fragment is sent with its history. Remove it.")
         return self
 
 

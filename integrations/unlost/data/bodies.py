@@ -5,10 +5,12 @@ dict with a shape for each key.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from unlost.errors import MessageError
+from unlost.errors import ConfigurationError, MessageError
+from unlost.memory.wording import MemoryWording
 from unlost.messages import Message
 from unlost.storage import entries
 from unlost.storage.entries import Entry
@@ -39,8 +41,15 @@ def _partly(required: dict[str, Any], **optional: Any) -> Callable[[object], boo
     )
 
 
+def _is_wording(words: dict[str, Any]) -> bool:
+    with suppress(ConfigurationError, TypeError):
+        return bool(MemoryWording(**words))
+    return False
+
+
 _NONE = type(None)
 _CUT = (_NONE, [natural, natural, str])
+_SPELLED = {"tokens": int, "message": Message.parse}
 _EVICTION = {
     "through": natural,
     "text": str,
@@ -59,11 +68,14 @@ _SHAPES: dict[str, Any] = {
     "warning": {"after": natural},
     "end": {"how": lambda how: how in ("merged", "discarded")},
     "erasure": object,
+    "notes": {"through": natural, "quotes": _each([natural, natural, natural, str])},
+    "correction": {"text": (str, _NONE)},
+    "shortening": _partly({"through": natural}, results=natural),
 }
 _PROMPT = _partly(  # See recording.Record.
     {"max_tokens": int, "tokens": _values(int)},
-    **dict.fromkeys(("head", "start", "anchor", "unrecalled"), natural),
-    **dict.fromkeys(("evicted", "inline_system", "notice"), bool),
+    **dict.fromkeys(("head", "start", "anchor", "unrecalled", "claimed"), natural),
+    **dict.fromkeys(("evicted", "inline_system", "notice", "sent"), bool),
     system=str,
     blocks=_values(natural),
     shared=_each(str),
@@ -81,9 +93,21 @@ _PROMPT = _partly(  # See recording.Record.
     ),
     stand_ins=_each({"after": natural, "tokens": int, "message": Message.parse}),
     left_out=_values(_each(natural)),
-    recalled=_each(([natural, natural, natural], [natural, natural, natural, str, natural])),
+    **dict.fromkeys(
+        ("recalled", "notes", "reminder"),
+        _each(([natural, natural, natural], [natural, natural, natural, str, natural])),
+    ),
+    leads=[natural, lambda length: natural(length) and length > 0],
+    wording=lambda words: isinstance(words, dict) and _is_wording(words),
     query=(natural, str),
+    no_room=_each(natural),
     settings=dict,
+    app_system=str,
+    examples=_each(_SPELLED),
+    steps=_each(_SPELLED),
+    edits=_each(
+        _partly({"seq": natural, "tokens": int}, around=[str, str], cuts=[_CUT] * 3, before=str, after=str, closing=str)
+    ),
 )
 _BACKWARD = {"eviction": ("through", "covered"), "anchor": ("after",), "branch": ("to",)}
 _KEYED = ("block", "document", "preamble")

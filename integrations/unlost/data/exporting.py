@@ -25,15 +25,12 @@ def export(database: Database, path: FilePath, conversation: str | None, user: s
     def snapshot(sql: Sql) -> DataReport:
         file.seek(0)  # After a dropped connection this runs again.
         file.truncate()
-        sql.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if sql.postgres else "BEGIN")
-        report = _write(sql, file, conversation, user)
-        sql.run("COMMIT")
-        return report
+        return _write(sql, file, conversation, user)
 
     try:
         _check_target(target, database)
         with _replacing(target.resolve()) as file:
-            return database.read(snapshot)
+            return database.snapshot(snapshot)
     except OSError as error:
         raise StorageError(
             f"Cannot write {target}: {error.strerror}. Check that its folder exists, is writable and has room."

@@ -1,64 +1,118 @@
-"""Erases a conversation or a user, and says what could not be erased."""
+"""Erases what is named, and says what could not be erased."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from typing import Any
 
-from unlost.data import redaction, selection
+from unlost.data import excision, expiry, redaction, selection
 from unlost.data.indexes import reachable_vectors
 from unlost.data.report import DataReport
+from unlost.data.revision import Revision
 from unlost.errors import ConfigurationError, StorageError
+from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.search.vectors import describe
+from unlost.memory.tools import pages
+from unlost.search import languages, terms
+from unlost.search.failures import describe
 from unlost.storage import entries, erasing, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
 
-def foresee(database: Database, conversation: str | None, user: str | None) -> DataReport:
-    """What `forget` would erase."""
-    conversation, user = _checked(conversation, user)
-    return database.read(lambda sql: _report(sql, selection.selected(sql, conversation, user)))
+@dataclass
+class Target:
+    """The arguments of `Memory.forget`."""
+
+    conversation: str | None = None
+    user: str | None = None
+    message: int | Iterable[int] | None = None
+    document: str | None = None
+    block: str | None = None
+    keep_current: bool = False
+    before: date | None = None
+
+    def __post_init__(self) -> None:
+        self.conversation, self.user = selection.checked(self.conversation, self.user)
+        self.parts = [name for name in ("message", "document", "block", "before") if getattr(self, name) is not None]
+        listed = isinstance(self.message, Iterable) and not isinstance(self.message, str | bytes)
+        self.handles: list[int] = list(self.message) if listed else [self.message]  # type: ignore[arg-type,list-item]
+        if len(self.parts) > 1:
+            raise ConfigurationError(f"Forget takes {' or '.join(self.parts)}, not several. Call it once for each.")
+        if self.keep_current and self.block is None:
+            raise ConfigurationError("Only a block has a current version to keep. Name the block.")
+        if self.message is not None and (self.conversation is None or not self.handles):
+            raise ConfigurationError("A message is named by its conversation and its handle. Give both.")
+        if self.conversation is None and self.user is None and self.before is None:
+            fault = f"Whose {self.parts[0]} is it?" if self.parts else "Nothing is named to forget."
+            raise ConfigurationError(f"{fault} Name a conversation or a user.")
 
 
-def forget(services: Services, conversation: str | None, user: str | None) -> DataReport:
-    conversation, user = _checked(conversation, user)
-    report = services.database.write(lambda sql: _erase(sql, conversation, user))
-    services.caches.clear()
-    return replace(report, notes=(*report.notes, *_purge_vectors(services), *_scrub(services.database)))
+def foresee(database: Database, target: Target) -> DataReport:
+    """The messages that `forget` would erase of a conversation or a user, or before a date."""
+
+    def read(sql: Sql) -> DataReport:
+        chosen = selection.selected(sql, target.conversation, target.user)
+        if target.before is None:
+            return _report(sql, chosen)
+        return expiry.foresee(sql, chosen, entries.to_stamp(target.before, "before"))
+
+    return database.read(read)
 
 
-def _checked(conversation: str | None, user: str | None) -> tuple[str | None, str | None]:
-    if conversation is None and user is None:
-        raise ConfigurationError("Nothing is named to forget. Name a conversation or a user.")
-    return selection.checked(conversation, user)
+def forget(services: Services, conversation: str | None, user: str | None, **parts: Any) -> DataReport:
+    database, target = services.database, Target(conversation, user, **parts)
+    before = None if target.before is None else entries.to_stamp(target.before, "before")
+    chosen = database.read(lambda sql: selection.selected(sql, target.conversation, target.user))
+    if before is not None:
+        report = expiry.expire(database, services.options, chosen, before)
+    else:
+        report = database.write(partial(_excise, target, services.options) if target.parts else partial(_erase, target))
+    _clear_caches(services, chosen, set(report.conversations))
+    return replace(report, notes=(*report.notes, *_purge_vectors(services), *_scrub(database)))
+
+
+def _clear_caches(services: Services, chosen: list[Tape], changed: set[str]) -> None:
+    """Of all that this process keeps to save work, what may hold the text or a word of it."""
+    across = services.options.recall_scope == "user"
+    recalling = {tape.owner for tape in chosen if across and tape.owner and tape.name in changed}
+    for (kind, name), cache in services.caches.items():
+        if kind == "user" or name in changed or (cache.state.tape and cache.state.tape.owner in recalling):
+            services.caches.drop(kind, name)
+    services.options.__dict__.pop("measure", None)
+    services.finder.frequent.clear()
+    pages.forget_texts()
+    terms.forget_words()
+    languages.forget_stems()
 
 
 def _report(sql: Sql, chosen: list[Tape]) -> DataReport:
     return DataReport(selection.names(chosen), selection.message_count(sql, chosen))
 
 
-def _erase(sql: Sql, conversation: str | None, user: str | None) -> DataReport:
-    chosen = _locked(sql, conversation, user)
+def _excise(target: Target, options: Options, sql: Sql) -> DataReport:
+    def reached() -> list[Tape]:
+        first = selection.selected(sql, target.conversation, target.user)[0]
+        return tapes.owned_by(sql, first.owner) if first.owner else selection.family(sql, first)
+
+    revision = Revision(sql, selection.locked(sql, reached), options)
+    tape = tapes.find(sql, "conversation", target.conversation) if target.conversation else None
+    if tape and target.message is not None:
+        return excision.messages(revision, tape, target.handles)
+    if target.document is not None:
+        return excision.document(revision, tape, tapes.checked_name(target.document, "The document's name"))
+    return excision.block(revision, tape, tapes.checked_name(target.block, "The block's label"), target.keep_current)
+
+
+def _erase(target: Target, sql: Sql) -> DataReport:
+    chosen = selection.locked(sql, lambda: selection.selected(sql, target.conversation, target.user))
     report, notes = _report(sql, chosen), []
-    if conversation is not None:
+    if target.conversation is not None:
         notes = [*_merged(sql, chosen[0]), *_erase_shared(sql, chosen[0].owner, report.conversations)]
     for tape in chosen:
         erasing.remove_tape(sql, tape)
-    erasing.drop_deleted_terms(sql)
     return replace(report, notes=tuple(notes))
-
-
-def _locked(sql: Sql, conversation: str | None, user: str | None) -> list[Tape]:
-    """The tapes as they stand once nobody can write to them or fork them."""
-    held: set[int] = set()
-    while True:
-        chosen = selection.selected(sql, conversation, user)
-        free = [tape for tape in chosen if tape.id not in held]
-        if not free:
-            return chosen
-        # In the order in which writers lock them: a fork, its base, the user's tape.
-        for tape in sorted(free, key=lambda tape: (tape.kind == "user", -tape.id)):
-            tapes.find(sql, tape.kind, tape.name, lock=True)
-            held.add(tape.id)
 
 
 def _merged(sql: Sql, tape: Tape) -> list[str]:
@@ -73,7 +127,8 @@ def _erase_shared(sql: Sql, user: str | None, sources: tuple[str, ...]) -> list[
     tape = tapes.find(sql, "user", user, lock=True) if user else None
     if tape is None:
         return []
-    later = list(redaction.later_versions(entries.read(sql, selection.own(tape), ["block"]), sources))
+    versions = entries.read(sql, selection.own(tape), ["block"])
+    later = list(redaction.later_versions(versions, lambda entry: entry.source in sources))
     for entry in later:
         erasing.put(sql, tape, entry)
     if erasing.remove_written_by(sql, tape, sources):
@@ -100,7 +155,7 @@ def _scrub(database: Database) -> list[str]:
     try:
         if erasing.scrub(database):
             return []
-        cause = "Another process is in the middle of a long read."
+        cause = "A long read keeps the log in use."
     except StorageError as error:
         cause = str(error)
     return [

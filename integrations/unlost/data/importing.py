@@ -1,58 +1,65 @@
-"""Reads an export or another program's messages into a database, in one transaction."""
+"""Reads an export or another program's history into a database, in one transaction."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from unlost.data import layout, selection
-from unlost.data.adopting import Adopter
-from unlost.data.files import FilePath, faults_at, path_of
+from unlost.data import layout
+from unlost.data.adopting import adopt
+from unlost.data.files import FilePath, faults_at
 from unlost.data.report import DataReport
 from unlost.data.restoring import Restorer
+from unlost.data.sources import reading
+from unlost.data.sources.history import Hints
+from unlost.data.sources.reading import Placed, Source
 from unlost.errors import ConfigurationError, MessageError, StorageError
 from unlost.memory.options import Options
-from unlost.records import read_records
 from unlost.storage.database import Database, Sql
 
 
-def import_file(
-    database: Database, options: Options, path: FilePath, conversation: str | None, user: str | None
-) -> DataReport:
-    conversation, user = selection.checked(conversation, user)
-    source, started = path_of(path), False
-    if database.path and source.exists() and source.samefile(database.path):
-        raise ConfigurationError(f"{source} is the database itself. Give an export or a file of messages.")
-
-    def transaction(sql: Sql) -> DataReport:
-        nonlocal started
-        if started and not source.is_file():
-            raise StorageError("The connection was lost, and a pipe cannot be read twice. Import again.")
-        started = True
-        return _read(sql, options, source, conversation, user)
-
+def import_file(database: Database, options: Options, path: FilePath, hints: Hints) -> DataReport:
     try:
-        return database.write(transaction)
+        source = reading.source_of(path)
+        if database.path and isinstance(source, Path) and source.samefile(database.path):
+            raise ConfigurationError(f"{source} is the database itself. Give an export or a file of messages.")
+        is_export, records = opened(source, hints)
+        if is_export:
+            return restore(database, source, records)
+        with reading.histories(source, records, hints) as histories:
+            return replace(database.write(lambda sql: adopt(sql, options, histories)), notes=histories.notes)
     except MessageError as error:
         raise MessageError(f"{error} Nothing was imported.") from None
     except OSError as error:
-        raise MessageError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+        raise MessageError(f"Cannot read {error.filename or 'the source'}: {error.strerror}. Check the path.") from None
 
 
-def _read(sql: Sql, options: Options, source: Path, conversation: str | None, user: str | None) -> DataReport:
-    records = read_records(source)
-    first = next(records, None)
-    if first is None:
+def opened(source: Source, hints: Hints) -> tuple[bool, Iterator[Placed]]:
+    """Whether it is an unlost export, and its records."""
+    records = reading.records(source, hints.table)
+    if (first := next(records, None)) is None:
+        if reading.is_database(source):
+            return False, records
         raise MessageError(f"{source} is empty. Check the path.")
-    reader: Restorer | Adopter
-    if layout.marker(first[1]) is None:
-        reader = Adopter(sql, options, source.name.removesuffix(".gz").rsplit(".", 1)[0], conversation, user)
-    elif conversation is None and user is None:
-        reader = Restorer(sql)
-    else:
+    is_export = layout.marker(first[1]) is not None
+    if is_export and hints != Hints():
         raise ConfigurationError(
-            f"{source} is an unlost export, which names its own conversations and users. Import it without them."
+            f"{source} is an unlost export, which names its own conversations, users and times. Give no options."
         )
-    for number, record in chain([first], records):
-        with faults_at(f"{source}, line {number}"):
-            reader.take(record)
-    with faults_at(f"{source}, after line {number}"):
-        return reader.finish()
+    return is_export, chain([first], records)
+
+
+def restore(database: Database, source: Source, records: Iterator[Placed]) -> DataReport:
+    unread = [records]
+
+    def transaction(sql: Sql) -> DataReport:
+        if not unread and not (isinstance(source, Path) and source.is_file()):
+            raise StorageError("The connection was lost, and a pipe cannot be read twice. Import again.")
+        restorer = Restorer(sql)
+        for place, record in unread.pop() if unread else reading.records(source, None):
+            with faults_at(place):
+                restorer.take(record)
+        with faults_at(f"after {place}"):
+            return restorer.finish()
+
+    return database.write(transaction)

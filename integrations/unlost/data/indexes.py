@@ -8,10 +8,14 @@ from unlost.data import selection
 from unlost.data.report import DataReport
 from unlost.errors import StorageError, UnlostError
 from unlost.memory.services import Services
+from unlost.search.failures import describe
 from unlost.search.indexing import catch_up
-from unlost.search.vectors import Vectors, describe
+from unlost.search.vectors import Vectors
 from unlost.storage import erasing, tapes
 from unlost.storage.database import Database
+
+_PATIENCE = 180.0
+"""The seconds for which a rate limit is waited out. Most limits are counted by the minute."""
 
 
 def default_folder(database: Database) -> Path | None:
@@ -34,7 +38,7 @@ def reindex(services: Services) -> DataReport:
     database = services.database
     if services.vectors and services.options.embedder:
         with _loudly("Nothing was changed."):  # Before the old vectors are given up.
-            services.vectors.catch_up(())
+            services.vectors.catch_up((), patience=_PATIENCE)
     erasing.clear_index(database)
     indexed = [catch_up(database, tape) for tape in database.read(tapes.every)]
     consequence = "The text index is rebuilt. Reindex again, or the app replaces the vectors as it searches."
@@ -42,7 +46,7 @@ def reindex(services: Services) -> DataReport:
         if vectors:
             vectors.purge()
             vectors.drop()
-            vectors.catch_up(indexed)
+            vectors.catch_up(indexed, patience=_PATIENCE)
     dropped = vectors is not None and services.options.embedder is None
     notes = ("With no embedder the vectors were dropped. The app makes them again as it searches.",) * dropped
     count = database.read(lambda sql: selection.message_count(sql, indexed))

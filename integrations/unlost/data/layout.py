@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from unlost.data import bodies
 from unlost.errors import MessageError
-from unlost.memory.state import digest
+from unlost.memory.tape.state import digest
 from unlost.messages import Message
 from unlost.quoting import encodable
 from unlost.records import MAX_NESTING
@@ -49,6 +49,8 @@ def entry_line(entry: Entry) -> str:
     """The body goes out as it is stored, so that an object whose class is not loaded here keeps its name."""
     fields = {"seq": entry.seq, "kind": entry.kind, "at": entries.from_stamp(entry.at).isoformat()}
     fields.update((name, value) for name in _OPTIONAL if (value := getattr(entry, name)) is not None)
+    if entry.offset:
+        fields["offset"] = entry.offset
     if _too_deep_to_read(entry.body):
         return _encode({**fields, "body_json": entry.body})
     return f'{_encode(fields)[:-1]},"body":{entry.body}}}'
@@ -86,8 +88,10 @@ def read_entry(record: Any) -> tuple[Entry, Any]:
     for name, given in optional.items():
         if given is not None and not (bodies.fits(given, bodies.natural) if name == "tokens" else _storable(given)):
             raise bodies.damaged(f"the entry's {name}")
+    if type(offset := record.get("offset", 0)) is not int or abs(offset) >= 24 * 3600:
+        raise bodies.damaged("the entry's offset from UTC")
     body, value = _body(record)
-    entry = Entry(record["seq"], record["kind"], _stamp(record.get("at")), body, **optional)
+    entry = Entry(record["seq"], record["kind"], _stamp(record.get("at")), body, **optional, offset=offset)
     bodies.check(entry, value)
     if entry.kind in entries.MESSAGES and (said := digest(Message.parse(value))) != entry.digest:
         entry = entry._replace(digest=said, counted_by=None, tokens=None)  # It was edited, so it is counted again.

@@ -1,7 +1,7 @@
-"""Undoes a conversation's edits in the later versions of a shared block, each of which is a whole copy."""
+"""Undoes forgotten edits in the later versions of a block, each of which is a whole copy."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
@@ -15,15 +15,15 @@ _Edit = tuple[str, str]
 """A line that was written, and what it replaced."""
 
 
-def later_versions(versions: Iterable[Entry], sources: Collection[str]) -> Iterator[Entry]:
-    """The block entries that others wrote after `sources` had written to that block, without the sources' lines."""
+def later_versions(versions: Iterable[Entry], forgotten: Callable[[Entry], bool]) -> Iterator[Entry]:
+    """The versions that follow a forgotten one of the same block, without the lines that it added."""
     texts: dict[str | None, str] = {}
     edits: dict[str | None, list[_Edit]] = {}
     for entry in versions:
         block = entry.value
         before, text = texts.get(entry.key, ""), block["value"] if block else ""
         texts[entry.key] = text
-        if entry.source in sources:
+        if forgotten(entry):
             edits.setdefault(entry.key, []).extend(_edits(before, text))
         elif block and edits.get(entry.key):
             yield entry._replace(body=codec.dumps({**block, "value": _undone(text, edits[entry.key])}))

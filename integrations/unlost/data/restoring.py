@@ -91,7 +91,8 @@ class _TapeWriter:
             )
         if shared and entry.kind not in _SHARED_KINDS:
             raise bodies.damaged("the kind of this entry of a user's tape")
-        if any(self._kind_at(seq) not in kinds for seq, kinds in bodies.references(entry, value)):
+        references = bodies.references(entry, value) if entry.seq > tape.head else ()
+        if any(self._kind_at(seq) not in kinds for seq, kinds in references):
             raise bodies.damaged(f"an earlier entry that this {entry.kind} entry names")
         self._last = entry.seq
         if entry.seq <= tape.head:
@@ -119,9 +120,15 @@ class _TapeWriter:
                 return True
             if entry.kind == "block":  # Forgetting takes text out of later versions, and that stands.
                 entry = entry._replace(body=stored.body)
-        if stored is None or not _same(stored, entry):
+        if stored is None or not (_same(stored, entry) or self._forgot(stored, entry)):
             raise _conflict(tape, f"differs from the file at entry {entry.seq}")
         return False
+
+    def _forgot(self, stored: Entry, entry: Entry) -> bool:
+        """Whether the stored entry is what forgetting has left of the file's. That stands."""
+        later = (Span(self._tape.id, entry.seq, self._tape.head),)
+        alike = stored.at == entry.at and stored.kind in (entry.kind, "erasure")
+        return alike and entries.latest(self._sql, later, "erasure") is not None
 
     def _kind_at(self, seq: int) -> str | None:
         if seq not in self._kinds:

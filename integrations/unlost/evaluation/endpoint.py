@@ -1,18 +1,25 @@
 """A model behind an OpenAI-compatible chat API."""
 
+import logging
 import os
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from pydantic import Field
 
+from unlost.content import Reasoning
 from unlost.errors import ConfigurationError, MessageError
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
+from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient, without_thinking
 from unlost.messages import Message
 from unlost.settings import Settings
 
+logger = logging.getLogger("unlost")
+
 _CONNECT_TIMEOUT = 30
+_THINKING_ROOM = 16_384
+_LEAST_THINKING_ROOM = 512
 _ADVICE = {
     401: "Put a valid key in {variable}.",
     403: "Check that the key in {variable} may use this model.",
@@ -24,6 +31,34 @@ class _Options(Settings, title="Endpoint"):
     model: str = Field(min_length=1)
     api_key_env: str | None
     timeout: float = Field(gt=0)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """What a server's answers have taught about the requests that it takes."""
+
+    limit_field: str = "max_tokens"
+    refused: tuple[str, ...] = ()
+    thinking_room: int | None = None
+    """A reasoning model's thoughts count against the reply's limit, so it gets this much more. None until it thinks."""
+
+    def body(self, request: Request) -> dict[str, Any]:
+        sampling = {"temperature": request.temperature, "seed": request.seed}
+        sent = {name: value for name, value in sampling.items() if value is not None and name not in self.refused}
+        return {"messages": request.messages, self.limit_field: request.max_tokens + (self.thinking_room or 0), **sent}
+
+    def after_refusal(self, request: Request, reason: str) -> "_Dialect | None":
+        """The next to try, if a change may help."""
+        if self.limit_field == "max_tokens" and "max_completion_tokens" in reason:
+            return replace(self, limit_field="max_completion_tokens")  # OpenAI's newer models take only this name.
+        if refused := tuple(name for name in ("temperature", "seed") if name in self.body(request) and name in reason):
+            # A temperature above 1 may just be out of range, which is the user's to correct.
+            return replace(self, refused=self.refused + refused) if request.temperature <= 1 else None
+        if self.thinking_room is None and "output limit was reached" in reason:
+            return replace(self, thinking_room=_THINKING_ROOM)
+        if (self.thinking_room or 0) > _LEAST_THINKING_ROOM and "token" in reason:  # It may not fit the window.
+            return replace(self, thinking_room=(self.thinking_room or 0) // 2)
+        return None
 
 
 class Endpoint:
@@ -49,24 +84,46 @@ class Endpoint:
             raise ConfigurationError("The variable named for the API key is not set. Give its name, and export it.")
         if not (self._key.isascii() and self._key.isprintable()):
             raise ConfigurationError(f"{self._variable} holds characters that no API key has. Set it again.")
-        self._limit_field = "max_tokens"
+        self._dialect = _Dialect()
         self._answered = False
 
     def __repr__(self) -> str:
         return f"Endpoint({self.model!r}, base_url={self.base_url!r})"
 
     def _send(self, request: Request) -> Reply:
-        field = self._limit_field
-        body = {"model": self.model, "messages": request.messages, field: request.max_tokens}
-        sampling = {"temperature": request.temperature, "seed": request.seed}
-        response = self._post(body | {name: value for name, value in sampling.items() if value is not None})
-        if response.status_code == 400 and field == "max_tokens" and "max_completion_tokens" in response.text:
-            self._limit_field = "max_completion_tokens"  # OpenAI's newer models take only this name.
-            return self._send(request)
+        dialect = self._dialect
+        while True:
+            response = self._post({"model": self.model, **dialect.body(request)})
+            if response.status_code in (400, 422) and (other := dialect.after_refusal(request, _reason(response))):
+                dialect = other
+                continue
+            reply, has_thought = self._read(response)
+            if reply.cut_off and has_thought and dialect.thinking_room is None:
+                dialect = replace(dialect, thinking_room=_THINKING_ROOM)
+                continue
+            self._learn(dialect)
+            return reply
+
+    def _learn(self, dialect: _Dialect) -> None:
+        known = self._dialect
+        if dialect.thinking_room is None:  # Another worker may have found that out meanwhile.
+            dialect = replace(dialect, thinking_room=known.thinking_room)
+        self._dialect = dialect
+        for name in dialect.refused:
+            if name not in known.refused:
+                logger.warning("%s refuses the %s, so it uses its own, and runs may differ.", self.model, name)
+        if dialect.thinking_room and not known.thinking_room:
+            logger.warning(
+                "%s thinks before it answers, so each request may use %s tokens more than the reply's limit.",
+                self.model,
+                f"{dialect.thinking_room:,}",
+            )
+
+    def _read(self, response: requests.Response) -> tuple[Reply, bool]:
         if response.status_code != 200:
             raise self._refusal(response)
         try:
-            return _reply(response.json())
+            return _reply(body := response.json()), _has_thought(body)
         except (ValueError, LookupError, TypeError, AttributeError, MessageError):
             raise ModelError(
                 f"{self.base_url} did not answer with a chat completion ({self._detail(response)}). "
@@ -103,10 +160,7 @@ class Endpoint:
         return ModelError(f"{message} {advice.format(variable=self._variable)}")
 
     def _detail(self, response: requests.Response) -> str:
-        try:
-            text = str(response.json()["error"]["message"])
-        except (ValueError, LookupError, TypeError):
-            text = response.text or response.reason or ""
+        text = _reason(response)
         return " ".join((text.replace(self._key, "***") if self._key else text).split())[:300]
 
 
@@ -130,9 +184,29 @@ def _checked(url: object) -> str:
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
 
 
+def _reason(response: requests.Response) -> str:
+    try:
+        return str(response.json()["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        return response.text or response.reason or ""
+
+
+def _has_thought(body: Any) -> bool:
+    """Servers show thoughts in a field, a block, tags or the usage, where some count them in the total only."""
+    message, usage = body["choices"][0]["message"], body.get("usage") or {}
+    prompt, completion, total = (usage.get(f"{part}_tokens") or 0 for part in ("prompt", "completion", "total"))
+    return bool(
+        any(isinstance(part, Reasoning) for part in Message.parse({**message, "role": "assistant"}).parts)
+        or "think>" in str(message.get("content"))
+        or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        or total > prompt + completion
+        or (completion and not message.get("content"))
+    )
+
+
 def _reply(body: Any) -> Reply:
     choice = body["choices"][0]
-    text = Message.parse({**choice["message"], "role": "assistant"}).text
+    text = without_thinking(Message.parse({**choice["message"], "role": "assistant"}).text)
     usage = body.get("usage") or {}
     prompt, completion = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
     return Reply(text, prompt, completion, estimated=not prompt, cut_off=choice.get("finish_reason") == "length")

@@ -14,7 +14,7 @@ class Progress:
         self._started = self._drawn = time.monotonic()
         self._terminal = shown and sys.stderr.isatty()
 
-    def step(self, *, asked: bool, tokens: int) -> None:
+    def step(self, *, asked: bool, tokens: int | None = None) -> None:
         """Count one finished item. Those that came from the cache say nothing about the time left."""
         self._done += 1
         self._paid += asked
@@ -22,7 +22,7 @@ class Progress:
         if not self._shown or (left and now - self._drawn < (0.2 if self._terminal else _LOG_INTERVAL)):
             return
         self._drawn = now
-        line = f"{self._label}: {self._done}/{self._total}, {tokens:,} tokens used"
+        line = f"{self._label}: {self._done}/{self._total}" + ("" if tokens is None else f", {tokens:,} tokens used")
         if left and self._paid:
             line += f", about {timedelta(seconds=round((now - self._started) / self._paid * left))} left"
         end = "" if self._terminal and left else "\n"

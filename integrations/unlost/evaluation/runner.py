@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +23,7 @@ from unlost.evaluation.exchange import ModelError, Reply, Request, TransientErro
 from unlost.evaluation.models import resolve
 from unlost.evaluation.progress import Progress
 from unlost.messages import Message, parse_all
+from unlost.refusals import seconds_until
 from unlost.settings import Settings
 from unlost.tokens import TokenCounter
 
@@ -178,10 +178,6 @@ def _request(messages: Messages, max_tokens: int, temperature: float, seed: int 
 
 
 def _delay(retry_after: str | None, attempt: int) -> float:
-    """Retry-After holds seconds or a date. Without it, the wait doubles."""
-    if retry_after:
-        with suppress(ValueError):
-            return max(0.0, float(retry_after))
-        with suppress(ValueError, TypeError):
-            return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    return float(min(2**attempt, _LONGEST_BACKOFF))
+    """Without a Retry-After header, the wait doubles."""
+    asked = seconds_until(retry_after, time.time())
+    return float(min(2**attempt, _LONGEST_BACKOFF)) if asked is None else asked

@@ -1,18 +1,19 @@
 """The prompt that a conversation would get now. The real assembly makes it, on a copy that is held in memory."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from unlost.conversations import DEFAULT_MAX_TOKENS
 from unlost.inspection.past import Past
 from unlost.memory import wording
-from unlost.memory.assembly import Request, assemble
-from unlost.memory.context import Context, anatomy, typed_messages
-from unlost.memory.memory import DEFAULT_MAX_TOKENS
 from unlost.memory.options import Options
-from unlost.memory.recording import USUAL_SETTINGS, Record, describe
 from unlost.memory.services import Services
-from unlost.memory.tool_specs import NAMES
+from unlost.memory.tools.specs import NAMES
+from unlost.memory.window.assembly import Inputs, assemble
+from unlost.memory.window.context import Context, prompt_of, sources_of
+from unlost.memory.window.recording import USUAL_SETTINGS, Record, describe
 from unlost.messages import Message
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql, marks
@@ -54,24 +55,27 @@ def options_for(past: Past, max_tokens: int | None = None) -> tuple[Options, str
 def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
     options, counting = options_for(past, max_tokens)
     last = past.prompts[-1].record if past.prompts else Record(DEFAULT_MAX_TOKENS, {})
-    system, guided = _app_system(past)
+    system, guided = _app_system(past, options.counter)
     tools, reserved = last.tokens.get("tools", 0), last.tokens.get("reserved", 0)
     # The schemas are not recorded. One bare name has their effect on assembly, and the reserve makes up their size.
     stand_in = [{"name": min(NAMES)}] * guided
     reserve = tools + reserved - (options.counter.prompt([], stand_in) - options.framing)
-    request = Request(None, system, stand_in, max_tokens or last.max_tokens, reserve, last.inline_system)
+    limit = (
+        max_tokens or last.settings.get("max_tokens", last.max_tokens) if last.sent else max_tokens or last.max_tokens
+    )
+    inputs = Inputs(None, system, stand_in, limit, reserve, last.inline_system)
     with closing(open_database(None)) as scratch:
         for tape in database.read(partial(_needed, past, options)):
             _copy(database, scratch, tape, _counted_by(past))
         services = Services(scratch, options)
         journal = services.journal("conversation", past.tape.name)
         seen = journal.read()
-        context = assemble(services, journal, request)
-    layout, facts = anatomy(context)
-    facts = facts._replace(tools=tools, reserved=reserved)
+        context = assemble(services, journal, inputs)
+    prompt, sources = prompt_of(context), sources_of(context)
+    prompt = replace(prompt, outside={**prompt.outside, "tools": tools, "reserved": reserved})
     source = "as given" if max_tokens else "that of the last recorded prompt" if past.prompts else "the default"
     assumptions = [
-        f"The budget is {facts.limit} tokens, {source}.",
+        f"The budget is {limit} tokens, {source}.",
         "Settings, system text and the size of tools are those of the last recorded prompt."
         if past.prompts
         else "No prompt is recorded, so the settings are the defaults, with no tools and no system text from the app.",
@@ -79,10 +83,9 @@ def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
         "No new question has come. Recall answers the last stored one, by words alone.",
         "No room is held for passages or a recap.",
     ]
-    if facts.evicted:
+    if sources.evicted:
         assumptions.append("This prompt needs an eviction. Its summary is extractive, as no summarizer was called.")
-    context = Context(typed_messages(context), layout, facts, options)
-    return DryRun(context, describe(seen, layout, facts, options), assumptions)
+    return DryRun(Context(prompt, sources), describe(seen, prompt, sources, options), assumptions)
 
 
 def _counted_by(past: Past) -> str | None:
@@ -94,7 +97,7 @@ def _counter(past: Past) -> tuple[TokenCounter, str]:
     name, *prices = (_counted_by(past) or "").rsplit("/", 4)
     if prices and vocabulary.on_disk(name):
         framing, scale, image, file = prices
-        known = TokenCounter(name, margin=float(scale) - 1, image_tokens=int(image), file_tokens=int(file))
+        known = TokenCounter(name, margin=float(scale) - 1, image_tokens=int(image), file_tokens=int(file.split()[0]))
         if known.prompt([]) == int(framing):
             return known, f"Tokens are counted with {name}, as in the app."
     near = TokenCounter(None if vocabulary.on_disk(DEFAULT_ENCODING) else estimate)
@@ -109,9 +112,11 @@ def _counter(past: Past) -> tuple[TokenCounter, str]:
     )
 
 
-def _app_system(past: Past) -> tuple[Message | None, bool]:
+def _app_system(past: Past, counter: TokenCounter) -> tuple[Message | None, bool]:
     """The last recorded system text, less what assembly adds again, and whether it had the guide to the tools."""
-    system = past.layout(past.prompts[-1]).system if past.prompts else None
+    last = past.replay(past.prompts[-1], counter) if past.prompts else None
+    shown = prompt_of(last).system if last else None
+    system = (sources_of(last).inline_system if last else None) or (shown.message if shown else None)
     if system is None:
         return None, False
     text, guided = system.text, system.text.endswith(wording.GUIDE)

@@ -3,7 +3,7 @@
 import difflib
 
 from unlost.errors import ConfigurationError
-from unlost.memory.display import printable, table
+from unlost.memory.window.display import printable, table
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.tapes import Tape

@@ -1,65 +1,12 @@
-// Draws the page and answers the user. Text only ever enters the page as text nodes.
+// Draws the context map and answers the user.
 
-const PAGE = 50, FOLDED = 600, EXCERPT = 220;
+const PAGE = 50, EXCERPT = 220;
 const FATE_COLOURS = { cut: data.colours.notice, absent: data.colours.filler };
-const byId = (id) => document.getElementById(id);
 const recorded = prompts.filter((prompt) => !prompt.assumes).length;
-const view = { index: -1, words: [], found: [], listed: PAGE };
-
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
-}
-
-function coloured(node, colour) {
-  node.style.setProperty("--colour", colour);
-  return node;
-}
-
-function link(text, action) {
-  const button = element("button", "link", text);
-  button.onclick = action;
-  return button;
-}
-
-function wordPattern() {
-  return new RegExp(`(${view.words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
-}
-
-function textNode(text) {
-  const node = element("div", "text");
-  node.dir = "auto";
-  const stretches = view.words.length ? text.split(wordPattern()) : [text];
-  stretches.forEach((stretch, i) => node.append(i % 2 ? element("mark", "", stretch) : stretch));
-  return node;
-}
-
-/** A section's delimiters and its fixed heading are set small, so that its content stands out. */
-function sectionNodes(part) {
-  const [, opening, body, closing] = (!part.seq && /^(<\w+>\n.*)\n([^]*)\n(<\/\w+>)$/.exec(part.text)) || [];
-  if (!opening || part.region === "system") return [textNode(part.text)];
-  return [element("div", "tag", opening), textNode(body), element("div", "tag", closing)];
-}
-
-function partNode(part) {
-  const body = element("div", "body");
-  const sought = view.words.length && wordPattern().test(part.text);
-  if (part.seq && part.text.length > FOLDED * 1.5 && !sought) {
-    const unfold = () => { body.replaceChildren(textNode(part.text)); node.focus({ preventScroll: true }); };
-    body.append(textNode(`${part.text.slice(0, FOLDED)}…`), link("Show all that the model saw", unfold));
-  } else {
-    body.append(...sectionNodes(part));
-  }
-  const title = part.region === "queue" ? part.role : part.region;
-  const detail = [part.seq && `#${part.seq}`, part.cut && "cut"].filter(Boolean).join(" · ");
-  const name = element("div", "", element("b", "", title), " ", element("span", "quiet", detail));
-  const node = element("li", "part", name, body, element("div", "count quiet", part.tokens && number(part.tokens)));
-  Object.assign(node.dataset, { region: part.region, role: part.role, seq: part.seq ?? "" });
-  node.tabIndex = -1;
-  return coloured(node, data.colours[part.region]);
-}
+const view = { index: -1, parts: [], sought: new Words(""), found: [], listed: PAGE, origin: null };
+const hitsIn = (text) => view.sought.hits(text);
+const nameOf = (index) => (prompts[index].assumes ? "the current prompt" : `prompt ${number(index + 1)}`);
+const placeOf = (index) => ({ prompt: index + 1, search: byId("search").value });
 
 function markText({ kind, detail }) {
   if (kind === "eviction") return `messages up to #${detail} were just evicted`;
@@ -67,32 +14,19 @@ function markText({ kind, detail }) {
 }
 
 function drawPrompt() {
-  const prompt = prompts[view.index], parts = partsOf(prompt);
+  const prompt = prompts[view.index], { parts } = view;
   const title = prompt.assumes ? "Current prompt (a dry run)" : `Prompt ${number(view.index + 1)} of ${number(recorded)}`;
   const size = `${number(prompt.total)} of ${number(prompt.limit)} tokens`;
   const replaced = !prompt.assumes && !leadsTo(prompt.seq, data.head) && "on a branch that was later replaced";
   byId("prompt-title").textContent = title;
   byId("facts").textContent = [size, prompt.at && `${moment(prompt.at)} UTC`, ...prompt.marks.slice(-3).map(markText), replaced]
     .filter(Boolean).join(" · ");
-  const unseen = ["tools", "reserved", "framing"].map((region) => ({ region, tokens: tokensOf(prompt, region) }));
-  byId("strip").replaceChildren(...[...parts, ...unseen].reduce((spans, { region, tokens }) => {
-    if (spans.at(-1)?.region === region) spans.at(-1).tokens += tokens;
-    else spans.push({ region, tokens: tokens ?? 0 });
-    return spans;
-  }, []).map(({ region, tokens }) => {
-    const span = coloured(element("span", ""), data.colours[region]);
-    span.style.width = `${(100 * tokens) / prompt.limit}%`;
-    span.title = `${region}: ${counted(tokens, "token")}`;
-    return span;
-  }));
+  fill(byId("regions"), totalsNodes(prompt.tokens, Math.max(prompt.limit, prompt.total)));
   byId("assumptions").replaceChildren(...(prompt.assumes ?? []).map((text) => element("li", "", text)));
-  const list = document.createDocumentFragment();
-  for (const part of parts) list.append(partNode(part));
-  byId("parts").replaceChildren(list);
-  const outside = unseen.filter(({ tokens }) => tokens).map(({ region, tokens }) => `${region} ${number(tokens)}`);
+  if (byId("parts").contains(document.activeElement)) byId("prompt").focus({ preventScroll: true });
+  fill(byId("parts"), parts.map((part) => partNode(part, hitsIn)));
   byId("omitted").textContent = [
     !parts.length && "This prompt has no messages.",
-    outside.length && `Tokens outside the messages: ${outside.join(", ")}.`,
     ...Object.entries(prompt.leftOut).map(([reason, seqs]) => `Left out (${reason}): #${seqs.join(", #")}.`),
     prompt.unrecalled && `Recall had no room for ${counted(prompt.unrecalled, "more passage")}.`,
   ].filter(Boolean).join("\n");
@@ -101,54 +35,72 @@ function drawPrompt() {
 }
 
 function excerpt(text) {
-  const start = Math.max(0, text.length > EXCERPT ? text.search(wordPattern()) - EXCERPT / 3 : 0) | 0;
+  const start = text.length > EXCERPT ? Math.max(0, (hitsIn(text)[0]?.[0] ?? 0) - EXCERPT / 3) | 0 : 0;
   return `${start ? "…" : ""}${text.slice(start, start + EXCERPT).replace(/\s+/g, " ")}${start + EXCERPT < text.length ? "…" : ""}`;
 }
 
 function reveal(region, seq) {
-  const stored = region === "queue" ? `[data-seq="${seq}"]` : "";
-  const node = byId("parts").querySelector(`[data-region="${region}"]${stored}`);
+  const nodes = [...byId("parts").querySelectorAll(`[data-region="${region}"]`)];
+  const node = nodes.find((one) => one.dataset.seq === String(seq)) ?? nodes.find((one) => one.querySelector("mark")) ?? nodes[0];
+  view.origin = [...byId("results").children].findIndex((result) => result.contains(document.activeElement));
   node.focus({ preventScroll: true });
   (node.querySelector("mark") ?? node).scrollIntoView({ block: "nearest" });
 }
 
 /** Whether what was sought is in the summary, or in the part of the message that the prompt showed. */
 function survival(message, region, shown) {
-  if (shown === undefined || !holds(message.folded ?? "", view.words)) return "";
-  const whole = shown.includes(message.text.trim()), there = holds(folded(shown), view.words);
+  const { sought } = view;
+  if (shown === undefined || !sought.in(message.folded ?? "")) return "";
+  const whole = shown.includes(message.text.trim());
+  const there = sought.wholeIn(message.folded) ? sought.wholeIn(folded(shown)) : sought.in(folded(shown));
   if (region !== "summary") return whole ? "" : ` Your words are ${there ? "" : "not "}in the part that was shown.`;
   if (whole) return " The summary has its text.";
   return there ? " Your words are in the summary, perhaps from another message." : " Your words are not in the summary.";
 }
 
 function resultNode(message) {
-  const { fate, why, region, shown } = fateOf(message, prompts[view.index]);
+  const { fate, why, region, shown } = fateOf(message, prompts[view.index], view.parts);
   const origin = [`${message.role} #${message.seq}`, message.conversation, moment(message.at)].filter(Boolean).join(" · ");
   const badge = coloured(element("span", "badge", fate), FATE_COLOURS[fate] ?? data.colours[region]);
-  const node = element("li", "result", element("div", "", badge, element("span", "quiet", origin)), textNode(excerpt(message.text)));
-  const actions = element("div", "quiet", element("span", "why", why + survival(message, region, shown)), " ");
-  if (region) actions.append(link("Show in the prompt", () => reveal(region, message.seq)));
-  node.append(actions);
+  const text = excerpt(message.text), actions = element("div", "actions");
+  if (region) actions.append(button(`Show in ${nameOf(view.index)}`, () => reveal(region, message.seq)));
+  const own = message.conversation === undefined && message.role !== "system" ? promptOf(message) : -1;
+  if (own >= 0 && own !== view.index) {
+    const where = { user: "where it was asked", assistant: "which it answered", tool: "which first had it" }[message.role];
+    actions.append(address.link(`Go to ${nameOf(own)}, ${where}`, placeOf(own)));
+  }
+  const node = element("li", "result", element("div", "", badge, element("span", "quiet", origin)),
+    textNode(text, hitsIn(text)), element("div", "why quiet", why + survival(message, region, shown)), actions);
   node.dataset.seq = message.seq;
+  node.tabIndex = -1;
   return node;
 }
 
+const focusResult = (index) => (byId("results").children[index] ?? byId("search")).focus();
+
 function drawResults() {
-  const { found, words, listed } = view;
-  byId("results").replaceChildren(...found.slice(0, listed).map(resultNode));
+  const { found, sought, listed } = view, name = nameOf(view.index);
+  const focused = [...byId("results").children].findIndex((result) => result.contains(document.activeElement));
+  fill(byId("results"), found.slice(0, listed).map(resultNode));
+  if (focused >= 0) focusResult(focused);
   byId("more").hidden = found.length <= listed;
-  const prompt = prompts[view.index];
-  const notes = ["system", "blocks", "handoff"].filter((region) => holds(folded(sectionOf(prompt, region) ?? ""), words));
-  const also = notes.length ? ` This prompt has them in: ${notes.join(", ")}.` : "";
-  byId("found").textContent = words.length
-    ? `${found.length ? counted(found.length, "message") : "No message"} with these words.${also}`
+  byId("search-title").textContent = `Was it in ${name}?`;
+  const holding = view.parts.filter((part) => !part.seq && sought.wholeIn(folded(contentOf(part))));
+  const places = [...new Set(holding.map((part) => part.region))];
+  byId("found").textContent = sought.words.length
+    ? `${found.length ? counted(found.length, "message") : "No message"} with these words.${places.length ? ` In ${name} they are in:` : ""}`
     : "Search every stored message, to see whether the model had it and why.";
+  byId("found").append(...places.flatMap((region) => [" ", button(region, () => reveal(region))]));
 }
+
+const contentOf = ({ text, framed }) => (framed ? text.split("\n").slice(framed, -1).join("\n") : text);
 
 function select(index) {
   index = Math.max(0, Math.min(prompts.length - 1, index));
   if (!Number.isInteger(index) || index === view.index) return;
   view.index = index;
+  view.parts = sentIn(index);
+  address.write(placeOf(index));
   if (document.activeElement !== byId("number")) byId("number").value = index + 1;
   byId("previous").ariaDisabled = index === 0;
   byId("next").ariaDisabled = index === prompts.length - 1;
@@ -163,14 +115,41 @@ function nextEviction() {
 }
 
 function onSearch() {
-  view.words = folded(byId("search").value).split(/\s+/).filter(Boolean);
-  view.found = view.words.length ? search(view.words) : [];
+  view.sought = new Words(byId("search").value);
+  view.found = search(view.sought);
+  address.write(placeOf(view.index));
   view.listed = PAGE;
   drawPrompt();
   drawResults();
 }
 
+function onAddress() {
+  const named = address.read(), typed = named.get("search") ?? "";
+  select((parseInt(named.get("prompt"), 10) || recorded) - 1);
+  if (typed !== byId("search").value) {
+    byId("search").value = typed;
+    onSearch();
+  }
+}
+
+/** Enter goes on to what a field or a result leads to, and Escape goes back. Neither drops the focus or the search. */
+function onEnterOrEscape(event) {
+  const { target, key } = event, result = target.closest(".result");
+  if (key === "Escape") {
+    event.preventDefault();
+    if (target.closest("#prompt") && view.sought.words.length) focusResult(view.origin);
+    else (result ? byId("search") : byId("prompt")).focus();
+  } else if (target.matches("input") || target === result) {
+    event.preventDefault();
+    if (result) result.querySelector(".link")?.click();
+    else if (target.id === "search") focusResult(0);
+    else byId("prompt").focus();
+  }
+}
+
 function onKey(event) {
+  if (event.isComposing) return;
+  if (event.key === "Enter" || event.key === "Escape") onEnterOrEscape(event);
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
   const by = (step) => () => select(view.index + step), leap = Math.ceil(prompts.length / 20);
   const onChart = {
@@ -213,9 +192,11 @@ function start() {
   byId("more").onclick = () => {
     view.listed += 4 * PAGE;
     drawResults();
+    focusResult(view.listed - 4 * PAGE);
   };
   document.onkeydown = onKey;
-  select(recorded - 1);
+  window.onhashchange = onAddress;
+  onAddress();
   new ResizeObserver(() => drawChart(view.index)).observe(chart);
   matchMedia("(prefers-color-scheme: dark)").onchange = () => drawChart(view.index);
 }

@@ -2,29 +2,35 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from unlost.memory.context import Context, Facts
-from unlost.memory.layout import Layout, Recalled, render
-from unlost.memory.options import Options
-from unlost.memory.recording import Record, checksum
-from unlost.memory.state import Anchor, Block, Eviction, Item, Trim
-from unlost.memory.trimming import applied
+from unlost.memory.tape.state import Anchor, Block, Eviction
+from unlost.memory.window import sections
+from unlost.memory.window.aging import lead_of
+from unlost.memory.window.context import Context, Sources
+from unlost.memory.window.recording import Record, checksum
+from unlost.memory.wording import MemoryWording
 from unlost.messages import Message
-from unlost.placement.cutting import Cut
+from unlost.prompt.parts import Item, Recalled, Section, Trim, Turn
+from unlost.prompt.prompt import Prompt
+from unlost.prompt.trimming import applied
 from unlost.quoting import encodable
-from unlost.search.indexing import text_of
+from unlost.search.indexing import name_of, text_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
+from unlost.tokens import TokenCounter
+from unlost.tokens.cutting import Cut
 
 FORGOTTEN = "(forgotten)"
 
-_RECALLABLE = (*entries.SPOKEN, "document")
+_RECALLABLE = (*entries.SPOKEN, "document", "correction")
 
 
-class Prompt(NamedTuple):
+class Recorded(NamedTuple):
     seq: int
     at: int
     conversation: str
@@ -40,18 +46,20 @@ class Past:
         self.whole = lines.ancestry(sql, tape)
         self.entries: dict[int, Entry] = {}
         """Every entry but the prompts, on any branch, in order."""
-        self.prompts: list[Prompt] = []
+        self.prompts: list[Recorded] = []
         self._names = [(tapes.by_id(sql, span.tape) or tape).name for span in self.whole]
         for span, name in zip(self.whole, self._names, strict=True):
             for entry in entries.read(sql, (span,)):
                 if entry.kind == "prompt":
-                    self.prompts.append(Prompt(entry.seq, entry.at, name, Record(**entry.value)))
+                    self.prompts.append(Recorded(entry.seq, entry.at, name, Record(**entry.value)))
                 else:
                     self.entries[entry.seq] = entry
         self.jumps: dict[int, int] = {entry.seq: entry.value["to"] for entry in self.of_kind("branch")}
         self.line = lines.path(self.whole, self.jumps, tape.head)
         self.items = {
-            entry.seq: Item(entry.seq, entry.at, Message.parse(entry.value), entry.tokens or 0, entry.key)
+            entry.seq: Item(
+                entry.seq, entry.at, Message.parse(entry.value), entry.tokens or 0, entry.key, None, entry.offset
+            )
             for entry in self.of_kind(*entries.SPOKEN)
         }
         self._seqs, self._listed = list(self.items), list(self.items.values())
@@ -65,7 +73,7 @@ class Past:
     def of_kind(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.kind in kinds]
 
-    def answered_at(self, prompt: Prompt) -> int:
+    def answered_at(self, prompt: Recorded) -> int:
         """The date of the reply that a prompt was stored with, which the app may have set."""
         reply = self.items.get(prompt.seq + 1)
         return reply.at if reply else prompt.at
@@ -83,44 +91,75 @@ class Past:
         shared, own = _latest(self._shared.values()), _latest(self.of_kind("block"))
         return {**shared, **own}, frozenset(shared.keys() - own.keys())
 
-    def replay(self, prompt: Prompt, options: Options) -> Context:
-        """The prompt as it was returned. Text that has been forgotten since is marked as such."""
-        record, layout = prompt.record, self.layout(prompt)
-        tokens = record.tokens
-        facts = Facts(
-            record.max_tokens,
-            sum(tokens.values()),
-            tokens.get("tools", 0),
-            tokens.get("reserved", 0),
-            record.start,
-            record.evicted,
-            {seq: reason for reason, seqs in record.left_out.items() for seq in seqs},
-            record.unrecalled,
-            tokens,
-        )
-        return Context(render(layout), layout, facts, options)
-
-    def layout(self, prompt: Prompt) -> Layout:
-        record = prompt.record
-        return Layout(
-            self._preambles[record.system] if record.system else None,
-            record.inline_system,
+    def replay(self, prompt: Recorded, counter: TokenCounter) -> Context:
+        """The request as it was sent, with the counts of the time. Text that has been forgotten since is marked so."""
+        record, left = prompt.record, dict(prompt.record.tokens)
+        own, apps = (self._preambles[key] if key else None for key in (record.system, record.app_system))
+        sources = Sources(
+            own if record.inline_system else None,
             {label: self._block(label, seq, label in record.shared) for label, seq in record.blocks.items()},
             frozenset(record.shared),
             Anchor(**self.entries[record.anchor].value, seq=record.anchor) if record.anchor else None,
             self._summary(record.summary),
-            _cut(record.summary_cut),
-            self._queue(record),
-            [self._passage(prompt.conversation, *reference) for reference in record.recalled],
-            record.notice,
-            self.items[record.query].message.text if isinstance(record.query, int) else record.query,
+            record.start,
+            record.evicted,
+            len(record.recalled) + record.unrecalled,
         )
+
+        def counted(*made: Section | None) -> tuple[Section, ...]:
+            return tuple(replace(one, tokens=left.pop(one.region)) for one in made if one and one.region in left)
+
+        system = None
+        if message := apps if record.inline_system else own:
+            tokens = left.get("system", 0)
+            system = Item(0, 0, message, min(tokens, counter.message(message)) if apps else tokens)
+            left["system"] = tokens - system.tokens
+        words, name = MemoryWording(**record.wording), prompt.conversation
+        summary = sections.summary_section(sources.summary, words)
+        passages = [self._passage(name, *reference) for reference in record.recalled]
+        notes, reminder = (
+            [sections.cited(self._passage(name, *reference), name, words) for reference in references]
+            for references in (record.notes, record.reminder)
+        )
+        made = Prompt(
+            counter,
+            system,
+            _turns([_item(one) for one in record.examples]),
+            counted(
+                sections.instructions_section(sources.inline_system),
+                sections.blocks_section(sources.blocks, words),
+                sections.handoff_section(sources.anchor, words),
+                sections.notes_section(notes, words),
+            ),
+            next(iter(counted(summary and replace(summary, cut=_cut(record.summary_cut)))), None),
+            self._turns(record, words, counter),
+            next(iter(counted(sections.recalled_section(passages, words))), None),
+            counted(sections.reminder_section(reminder, words), sections.notice_section(words)),
+            incoming=record.query is not None and not record.sent,
+            outside={region: left.get(region, 0) for region in ("tools", "reserved", "framing")},
+            limit=record.max_tokens,
+            left_out={seq: reason for reason, seqs in record.left_out.items() for seq in seqs},
+        )
+        miscount = sum(record.tokens.values()) - made.tokens  # Only the fillers are counted anew.
+        return Context(replace(made, outside={**made.outside, "filler": miscount}), sources)
+
+    def _turns(self, record: Record, words: MemoryWording, counter: TokenCounter) -> tuple[Turn, ...]:
+        items, (through, length) = self._queue(record), record.leads or (0, 0)
+        items = [lead_of(i, length, words, counter) if 0 < i.seq <= through and not i.trim else i for i in items]
+        turns, edits = _turns(items), {edit["seq"]: edit for edit in record.edits}
+        if edits.keys() - {0}:
+            turns = tuple(_edited(t, edits.get(t.user.seq) if t.user and t.user.seq else None, counter) for t in turns)
+        if record.query is None:
+            return turns
+        text = self.items[record.query].message.text if isinstance(record.query, int) else record.query
+        question = Item(0, 0, Message.of("user", text), record.tokens.get("question", 0))
+        return (*turns, _edited(Turn(question, tuple(map(_item, record.steps))), edits.get(0), counter))
 
     def shortened(self, cut: Mapping[str, Any]) -> Item:
         if (key := repr(cut)) not in self._cut:
             item = self.items[cut["seq"]]
             how = _cut(cut.get("text")), _cut(cut.get("arguments")), cut.get("without_media", False)
-            trim = Trim(cut["full_tokens"], *how, cut.get("without_reasoning", False))
+            trim = Trim(item._replace(tokens=cut["full_tokens"]), *how, cut.get("without_reasoning", False))
             self._cut[key] = item._replace(message=applied(item.message, trim), tokens=cut["tokens"], trim=trim)
         return self._cut[key]
 
@@ -134,8 +173,7 @@ class Past:
         for cut in record.cuts:
             items[bisect_left(seqs, cut["seq"])] = self.shortened(cut)
         for stand_in in reversed(record.stand_ins):
-            item = Item(0, 0, Message.parse(stand_in["message"]), stand_in["tokens"])
-            items.insert(bisect_right(seqs, stand_in["after"]), item)
+            items.insert(bisect_right(seqs, stand_in["after"]), _item(stand_in))
         return items
 
     def _summary(self, summary: int | Mapping[str, Any] | None) -> Eviction | None:
@@ -155,16 +193,27 @@ class Past:
             entry = self.entries.get(seq) if other is None else self._others[other].get(seq)
             found = Recalled(0, other or own, seq, 0, 0, "unknown", FORGOTTEN)
             if entry and entry.kind in _RECALLABLE:
-                text = encodable(text_of(entry)[start:stop]).replace("\0", "\ufffd")
+                corrected = entry.kind == "correction"
+                text = (entry.value["text"] or "") if corrected else text_of(entry)
+                text = encodable(text[start:stop]).replace("\0", "\ufffd")
                 if other is None or checksum(text) == check:
-                    found = Recalled(entry.at, other or own, seq, start, stop, entry.kind, text)
+                    name = self._name(entry, other is None) if entry.kind in entries.SPOKEN else ""
+                    role = "user" if corrected else entry.kind
+                    found = Recalled(entry.at, other or own, seq, start, stop, role, text, name, entry.offset)
             self._passages[key] = found
         return self._passages[key]
+
+    def _name(self, entry: Entry, own: bool) -> str:
+        """Of a message's speaker or, for a result, of the tool that was called."""
+        message = Message.parse(entry.value)
+        earlier = reversed(self._listed[: bisect_left(self._seqs, entry.seq)] if own and message.call_id else [])
+        called = (call.name for item in earlier for call in item.message.calls if call.id == message.call_id)
+        return name_of(message) or next(called, "")
 
     def _recalled_from(self, sql: Sql) -> dict[str, dict[int, Entry]]:
         wanted: dict[str, set[int]] = {}
         for prompt in self.prompts:
-            for seq, _, _, *elsewhere in prompt.record.recalled:
+            for seq, _, _, *elsewhere in (*prompt.record.recalled, *prompt.record.notes, *prompt.record.reminder):
                 if elsewhere:
                     wanted.setdefault(elsewhere[0], set()).add(seq)
         found: dict[str, dict[int, Entry]] = {name: {} for name in wanted}
@@ -175,6 +224,30 @@ class Past:
                 line = entries.clipped(lines.ancestry(sql, tape), min(seqs) - 1, max(seqs))
                 found[name] = {entry.seq: entry for entry in entries.read(sql, line, _RECALLABLE) if entry.seq in seqs}
         return found
+
+
+def _item(spelled: Mapping[str, Any]) -> Item:
+    return Item(0, 0, Message.parse(spelled["message"]), spelled["tokens"])
+
+
+def _turns(items: Sequence[Item]) -> tuple[Turn, ...]:
+    starts = [index for index, item in enumerate(items) if item.message.role == "user" or index == 0]
+    groups = (items[start:end] for start, end in pairwise([*starts, len(items)]))
+    return tuple(Turn(g[0], tuple(g[1:])) if g[0].message.role == "user" else Turn(None, tuple(g)) for g in groups)
+
+
+def _edited(turn: Turn, edit: Mapping[str, Any] | None, counter: TokenCounter) -> Turn:
+    if edit is None or (user := turn.user) is None:
+        return turn
+    span, words = None, user.message.text
+    if "around" in edit:
+        first, last = edit["around"]
+        span = len(first), len(first) + len(words.strip())
+        user = user._replace(message=user.message.spliced(0, len(words), first + words.strip() + last))
+    cuts = tuple(map(_cut, edit.get("cuts", [None] * 3)))
+    texts = {name: edit.get(name, "") for name in ("before", "after", "closing")}
+    turn = Turn(user, turn.rest).with_edits(counter, question=span, cuts=cuts, **texts)
+    return replace(turn, edited=turn.items[0]._replace(tokens=edit["tokens"]))
 
 
 def _latest(versions: Iterable[Entry]) -> dict[str, Block]:

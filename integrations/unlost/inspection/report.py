@@ -6,9 +6,10 @@ from unlost.errors import ConfigurationError
 from unlost.inspection.dry_run import DryRun, options_for
 from unlost.inspection.listing import minute
 from unlost.inspection.past import Past
-from unlost.memory.context import shown_text, typed_messages
-from unlost.memory.display import counted, printable
-from unlost.memory.state import Anchor, Block, Eviction
+from unlost.memory.tape.state import Anchor, Block, Eviction
+from unlost.memory.window.context import prompt_of, shown_text
+from unlost.memory.window.display import counted, printable
+from unlost.prompt.rendering import render
 from unlost.storage import entries
 
 
@@ -46,8 +47,8 @@ def recorded(past: Past, number: int) -> str:
         choice = f"Give a number from 1 to {len(past.prompts)}." if past.prompts else "Leave out --prompt."
         raise ConfigurationError(f"The conversation has {counted(len(past.prompts), 'recorded prompt')}. {choice}")
     prompt = past.prompts[number - 1]
-    context = past.replay(prompt, options_for(past)[0])
-    texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(typed_messages(context))]
+    context = past.replay(prompt, options_for(past)[0].counter)
+    texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(render(prompt_of(context)))]
     texts += [("question", context.query)] if context.query is not None else []
     heading = f"Prompt {number} of {len(past.prompts)}, answered {minute(past.answered_at(prompt))} UTC\n{context}"
     return "\n\n".join([heading, *(_section(title, text.split("\n")) for title, text in texts)])

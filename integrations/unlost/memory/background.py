@@ -1,79 +1,73 @@
 """Work that is started early and off the turn's path."""
 
 import logging
-import threading
-from collections import deque
+import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from unlost.calls import in_background, on_this_loop
+from unlost import workers
+from unlost.calls import callers_loop, fulfil, on_this_loop, running_loop
 
 logger = logging.getLogger("unlost")
 
 T = TypeVar("T")
 
-_THREADS = 8
-_WAITING = 1024
-
 
 class Job(Generic[T]):
-    """Runs once, in whichever thread asks first. So nobody waits for a job that has not started."""
+    """Runs once, for whoever asks first. So nobody waits for a job that has not started."""
 
     def __init__(self, body: Callable[[], T]) -> None:
         self._unstarted = [on_this_loop(body)]
         self._future: Future[T] = Future()
+        self._process = os.getpid()
+        self._loop = callers_loop()
 
     @property
     def done(self) -> bool:
-        return self._future.done()
+        """A forked child has none of its parent's threads, so there an unfinished job has failed."""
+        return self._future.done() or self._process != os.getpid()
 
     @property
     def failed(self) -> bool:
-        return self.done and self._future.exception() is not None
+        """Also where the event loop that it may need is paused, or is the very one that would wait for it."""
+        if not self.done:
+            loop = self._loop
+            return loop is not None and (loop is running_loop() or not (loop.is_running() or loop.is_closed()))
+        return not (self._future.done() and self._future.exception() is None)
 
     def result(self) -> T:
         try:
             body = self._unstarted.pop()
         except IndexError:
-            return self._future.result()
-        try:
-            self._future.set_result(body())
-        except BaseException as error:
-            self._future.set_exception(error)
+            workers.wait(self._future)
+        else:
+            fulfil(self._future, body)
         return self._future.result()
 
 
 class Background:
-    """A few daemon threads that exist only while there is work."""
+    """The jobs of one Memory. None waits for another, so a hung model delays no other conversation's."""
 
     def __init__(self) -> None:
-        self._jobs: deque[Job[Any]] = deque(maxlen=_WAITING)  # A job that falls off is run when it is needed.
-        self._running = 0
-        self._changed = threading.Condition()
+        self._jobs: set[Job[Any]] = set()
 
     def submit(self, job: Job[Any]) -> None:
-        with self._changed:
-            self._jobs.append(job)
-            if self._running < _THREADS:
-                self._running += 1
-                in_background(self._work)
+        self._jobs.add(job)
+
+        def body() -> Callable[[], object]:
+            self._finish(job)
+            return lambda: None
+
+        workers.start(body)
 
     def drain(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._running)
+        while jobs := [job for job in self._jobs.copy() if not job.done]:
+            self._finish(jobs[0])
 
-    def _work(self) -> None:
-        while job := self._next():
-            try:
-                job.result()
-            except BaseException as error:
-                logger.warning("Background work failed (%s). It is done again when it is needed.", type(error).__name__)
-
-    def _next(self) -> Job[Any] | None:
-        with self._changed:
-            if self._jobs:
-                return self._jobs.popleft()
-            self._running -= 1
-            self._changed.notify_all()
-            return None
+    def _finish(self, job: Job[Any]) -> None:
+        try:
+            job.result()
+        except BaseException as error:
+            logger.warning("Background work failed (%s). It is done again when it is needed.", type(error).__name__)
+        self._jobs.discard(job)

@@ -3,26 +3,32 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
+from itertools import islice
 from typing import Any
 
 from pydantic import Field, InstanceOf
 
 from unlost.calls import offload
 from unlost.errors import ConfigurationError
-from unlost.memory import forks, tools, writing
-from unlost.memory.archive import Archive
-from unlost.memory.assembly import Request, assemble
-from unlost.memory.blocks import Blocks
-from unlost.memory.context import Context
-from unlost.memory.journal import Journal
 from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Scope
-from unlost.memory.pages import Page, page_of
-from unlost.memory.searching import Hit, Reach, Search, find_messages
 from unlost.memory.services import Services
-from unlost.memory.state import REPLACES
-from unlost.memory.tools import Tool
+from unlost.memory.tape import forks, transcript, writing
+from unlost.memory.tape.journal import Journal
+from unlost.memory.tape.state import REPLACES
+from unlost.memory.tape.transcript import Paging, StoredMessage
+from unlost.memory.tools import actions
+from unlost.memory.tools.actions import Tool
+from unlost.memory.tools.archive import Archive
+from unlost.memory.tools.pages import Page, page_of
+from unlost.memory.tools.searching import Hit, Reach, Search, find_messages
+from unlost.memory.window.assembly import Inputs, assemble
+from unlost.memory.window.context import Context
+from unlost.memory.working.blocks import Blocks
+from unlost.memory.working.notes import Notes
 from unlost.messages import Message, parse_all
+from unlost.prompt.receiving import as_written
+from unlost.prompt.transit import DICTS
 from unlost.search.indexing import text_of
 from unlost.settings import Settings
 from unlost.storage import entries, lines
@@ -66,6 +72,11 @@ class Conversation(NoFrameworkMemory):
         return Blocks(self._journal)
 
     @property
+    def notes(self) -> Notes:
+        """The user's standing instructions and lasting facts, which memory finds by itself and keeps in view."""
+        return Notes(self._journal)
+
+    @property
     def archive(self) -> Archive:
         return Archive(self._services, self._journal)
 
@@ -81,9 +92,10 @@ class Conversation(NoFrameworkMemory):
             writing.add(self._journal, [message], keys=[REPLACES])
 
     def add(self, *messages: Mapping[str, Any], at: datetime | None = None) -> None:
-        """Store messages, all or none. `at` dates them; one with no time zone is taken as UTC."""
+        """Store messages, all or none. `at` dates them, by its own day; with no time zone it is taken as UTC."""
         given = messages[0] if len(messages) == 1 and isinstance(messages[0], list | tuple) else messages
-        writing.add(self._journal, parse_all(given), at=None if at is None else entries.to_stamp(at))
+        stamp, zone = None if at is None else entries.to_stamp(at), at.utcoffset() if isinstance(at, datetime) else None
+        writing.add(self._journal, parse_all(given), at=stamp, offset=int(zone.total_seconds()) if zone else None)
 
     def context(
         self,
@@ -96,19 +108,20 @@ class Conversation(NoFrameworkMemory):
         """Assemble the prompt, evicting and summarizing if it is full.
 
         Args:
-            query: an incoming question that is not stored yet. It steers recall and gets room.
+            query: an incoming question that is not stored yet. It steers recall and gets room; send `Context.query`
+                after the messages.
             system: system text for this prompt alone. It goes before the stored instructions.
             tools: the tools that will be sent, so that their schemas are counted. If the memory tools are among
                 them, the model also gets a guide to its memory, and a warning before each eviction.
-            max_tokens: a budget for this prompt alone.
+            max_tokens: a budget for this prompt alone. A lower one evicts nothing.
         """
         given = _ContextArguments(query=query, system=system, tools=tools, max_tokens=max_tokens)
         schemas = [tool.schema if isinstance(tool, Tool) else tool for tool in given.tools]
         passing = (given.max_tokens or math.inf) < self._journal.options.max_tokens
-        request = Request(
+        inputs = Inputs(
             given.query, Message.of("system", system) if system else None, schemas, given.max_tokens, passing=passing
         )
-        return assemble(self._services, self._journal, request)
+        return assemble(self._services, self._journal, inputs)
 
     def history(self, *, branches: bool = False) -> list[dict[str, Any]]:
         """Every message, exactly as it was added. With `branches`, also those that an edit or a retry replaced."""
@@ -117,6 +130,25 @@ class Conversation(NoFrameworkMemory):
             state = self._journal.state(sql)
             line = lines.ancestry(sql, state.tape) if branches and state.tape else state.line
             return [entry.value for entry in entries.read(sql, line, entries.MESSAGES)]
+
+        return self._services.database.read(read)
+
+    def messages(self, *, limit: int = 50, page: int = 1, newest_first: bool = False) -> list[StoredMessage]:
+        """A page of the history, with each message's time and handle."""
+        paging = Paging(limit=limit, page=page)
+        return self._services.database.read(
+            lambda sql: transcript.page(sql, self._journal.state(sql).line, paging, newest_first)
+        )
+
+    def recent(self, count: int = 40) -> list[dict[str, Any]]:
+        """The last messages since the last reset, as they were added. It writes nothing, and reads no more."""
+        if type(count) is not int or count < 0:
+            raise ConfigurationError(f"count is {count!r:.20}. Pass a number of messages, 0 or more.")
+
+        def read(sql: Sql) -> list[dict[str, Any]]:
+            state = self._journal.state(sql)
+            newest = entries.read(sql, entries.clipped(state.line, state.reset_at), entries.SPOKEN, newest_first=True)
+            return [entry.value for entry in islice(newest, count)][::-1]
 
         return self._services.database.read(read)
 
@@ -154,14 +186,14 @@ class Conversation(NoFrameworkMemory):
 
     def tools(self) -> list[Tool]:
         """The tools by which a model edits its blocks, searches, reads and hands off, in this conversation only."""
-        return tools.bind(self, self._services, self._journal)
+        return actions.bind(self, self._services, self._journal)
 
     def sync(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Make `messages` the history since the last reset. What is new is added; an edit starts a branch.
 
         A list that begins in the middle of the history, as a prompt does, is taken as the history's end.
         """
-        writing.sync(self._journal, parse_all(messages), whole=True)
+        writing.sync(self._journal, as_written(DICTS.checked(messages), DICTS), whole=True)
 
     def handoff(self, name: str, state: str = "") -> None:
         """Start the prompt afresh, showing `state`. A turn that is still running stays; older ones stay searchable."""
@@ -198,6 +230,9 @@ class Conversation(NoFrameworkMemory):
 
     async def ahistory(self, *, branches: bool = False) -> list[dict[str, Any]]:
         return await offload(self.history, branches=branches)
+
+    async def arecent(self, count: int = 40) -> list[dict[str, Any]]:
+        return await offload(self.recent, count)
 
     async def asearch(
         self,

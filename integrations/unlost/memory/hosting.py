@@ -1,81 +1,114 @@
 """What the framework adapters use of memory beyond its public API. Every call here blocks."""
 
-import threading
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
-from unlost.budget.overflow import is_overflow, smaller_limit
-from unlost.memory import assembly, writing
-from unlost.memory.assembly import Request
-from unlost.memory.context import Context, typed_messages
+from unlost.copying import altered
+from unlost.errors import BudgetError, ConfigurationError
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.memory.state import Item
-from unlost.memory.writing import Keys
+from unlost.memory.tape import forks, writing
+from unlost.memory.tape.writing import Keys
+from unlost.memory.window import assembly
+from unlost.memory.window.assembly import Inputs
+from unlost.memory.window.context import Context, prompt_of
 from unlost.messages import Message
+from unlost.prompt.parts import Item
+from unlost.prompt.prompt import Prompt
+from unlost.providers.learning import Learned, Receipt
 from unlost.storage import entries
 from unlost.storage.database import Sql
 
-__all__ = [
-    "Request",
-    "add",
-    "add_missing",
-    "assemble",
-    "ends_with",
-    "open_question",
-    "options_of",
-    "reference",
-    "resolve",
-    "shrunk",
-    "since_reset",
-    "sync",
-    "typed_messages",
-    "unanswered",
-]
-
 _memories: WeakValueDictionary[str, Services] = WeakValueDictionary()
-_lock = threading.Lock()
+
+
+def checked_chat(chat: object, taker: str) -> Conversation:
+    if not isinstance(chat, Conversation):
+        raise ConfigurationError(
+            f"{taker} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(session_id)."
+        )
+    return chat
 
 
 def options_of(chat: Conversation) -> Options:
     return chat._journal.options
 
 
-def assemble(chat: Conversation, request: Request) -> Context:
-    if request.run:
-        request = replace(request, run={writing.stored_key(key) for key in request.run})
-    return assembly.assemble(chat._services, chat._journal, request)
+def notes_of(chat: Conversation) -> dict[str, Any]:
+    """For what saves an adapter work from one turn to the next. It may be emptied at any time."""
+    return chat._journal.cache.derived
 
 
-def shrunk(request: Request, context: Context, error: BaseException) -> Request | None:
-    """The request for the one retry, if the provider rejected this context as too long."""
-    return replace(request, max_tokens=smaller_limit(error, context.tokens)) if is_overflow(error) else None
+def warn_once(chat: Conversation, message: str) -> None:
+    chat._services.warn_once(message)
 
 
-def add(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None) -> None:
-    writing.add(chat._journal, messages, keys=keys)
+def assemble(chat: Conversation, inputs: Inputs, *, recorded: bool = True) -> Context:
+    """Within the limit as the conversation's model counts.
 
-
-def sync(
-    chat: Conversation,
-    messages: Sequence[Message],
-    keys: Keys | None = None,
-    *,
-    whole: bool = False,
-    branch: bool = True,
-) -> None:
-    """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
-
-    Args:
-        whole: they are the entire history since the last reset. Otherwise they may be all of it, its end, or new.
-        branch: go back to where they differ from the tape. Turn it off after a run's first call, so that runs
-            which share a conversation add to it without undoing each other.
+    One that is not `recorded` goes to no model, so the next reply is stored with the prompt before it.
     """
-    writing.sync(chat._journal, messages, keys=keys, whole=whole, branch=branch)
+    if inputs.run:
+        inputs = altered(inputs, run={writing.stored_key(key) for key in inputs.run})
+    cache, options = chat._journal.cache, options_of(chat)
+    learned = cache.derived.get("learned") or cache.derived.setdefault("learned", Learned())
+    context, earlier = None, cache.unrecorded
+    if (corrected := learned.limit(options.max_tokens)) < (inputs.max_tokens or options.max_tokens):
+        with suppress(BudgetError):  # The correction is an estimate, so the model is left to refuse.
+            context = assembly.assemble(chat._services, chat._journal, altered(inputs, max_tokens=corrected))
+    if context is None:
+        context = assembly.assemble(chat._services, chat._journal, inputs)
+    if not recorded:
+        chat._journal.cache.unrecorded = earlier
+    if origin := prompt_of(context).origin:
+        origin.caches = options.cache_breakpoints
+        origin.learned, origin.opening = learned, _evicted_opening(chat, prompt_of(context))
+    return context
+
+
+def _evicted_opening(chat: Conversation, prompt: Prompt) -> Message | None:
+    if not (prompt.turns and prompt.turns[-1].rest and (asked := prompt.turns[-1].user)):
+        return None
+    state = chat._journal.read()
+    if not state.eviction or state.eviction.pinned != asked.seq:
+        return None
+    line = entries.clipped(state.line, asked.seq, state.eviction.through)
+    first = chat._services.database.read(lambda sql: next(entries.read(sql, line, entries.MESSAGES), None))
+    return Message.parse(first.value) if first else None
+
+
+def receipt_of(context: Context) -> Receipt | None:
+    """Of the last request that was made of a context."""
+    origin = prompt_of(context).origin
+    return origin.sent.receipt if origin and origin.sent else None
+
+
+def sent_tokens(context: Context) -> int:
+    """The size of the last request that was made of a context, as far as memory's limit covers it."""
+    origin = prompt_of(context).origin
+    return origin.sent.tokens if origin and origin.whole and origin.sent else context.tokens
+
+
+def add(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None, source: str | None = None) -> None:
+    writing.add(chat._journal, messages, keys=keys, source=source)
+
+
+def sync(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None, **how: Any) -> None:
+    """See `writing.sync`."""
+    writing.sync(chat._journal, messages, keys=keys, **how)
+
+
+def aside(chat: Conversation, name: str) -> Conversation:
+    """A subagent's own conversation. It starts empty, is never recalled from, and is forgotten with `chat`."""
+    return Conversation(chat._services, forks.blank(chat._journal, f"{chat.id[:180]}~{name[-75:]}"))
+
+
+def is_ownerless(chat: Conversation) -> bool:
+    """Whether it has been started, and for no user."""
+    return (tape := chat._journal.read().tape) is not None and tape.owner is None
 
 
 def ends_with(chat: Conversation, key: str | None) -> bool:
@@ -83,14 +116,8 @@ def ends_with(chat: Conversation, key: str | None) -> bool:
     return bool(key) and any(item.key == writing.stored_key(key or "") for item in chat._journal.read().queue[-1:])
 
 
-def unanswered(chat: Conversation) -> Message | None:
+def unanswered(chat: Conversation) -> Item | None:
     """The stored question that has had no final answer yet."""
-    question = chat._journal.read().running
-    return question and question.message
-
-
-def open_question(chat: Conversation) -> Item | None:
-    """`unanswered`, with its place on the tape and its key."""
     return chat._journal.read().running
 
 
@@ -108,9 +135,7 @@ def add_missing(chat: Conversation, messages: Sequence[Message], keys: Sequence[
 
 def reference(chat: Conversation) -> dict[str, str | None]:
     """JSON data by which `resolve` finds a conversation again, for a framework that serializes its state."""
-    with _lock:
-        token = next((token for token, services in _memories.items() if services is chat._services), uuid.uuid4().hex)
-        _memories[token] = chat._services
+    _memories[token := chat._services.token] = chat._services
     return {"memory": token, "id": chat.id, "user": chat._journal.owner}
 
 

@@ -1,25 +1,38 @@
 """A Memory's settings, and the sizes that follow from them."""
 
+import re
 from collections.abc import Awaitable, Callable
+from datetime import timedelta, tzinfo
 from functools import cached_property, lru_cache
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, InstanceOf, ValidationInfo, field_validator
 
-from unlost.budget.shares import Budget
 from unlost.errors import BudgetError, ConfigurationError
-from unlost.memory import wording
+from unlost.memory.wording import MemoryWording
 from unlost.settings import Settings, plain_function
+from unlost.storage.entries import from_stamp
 from unlost.tokens import TokenCounter
+from unlost.tokens.budget import Budget, largest_result
 from unlost.tokens.counter import fingerprint
 
 Summarizer = Callable[[str], str | Awaitable[str]]
 Scope = Literal["conversation", "user"]
+Speaker = Literal["user", "assistant", "tool"]
+Zone = tzinfo | str | Callable[[str | None], tzinfo | str | None]
+
+_LONG = 1000
+_LINE_START = re.compile(r"(?<=\n)(?=[\w\[<])")
+"""No token of a tiktoken encoding reaches across these places, so lines that were counted apart add up."""
 
 PRESSURE = 0.7
 """How full the queue is when the model is warned, and when background work starts."""
 KEPT = 0.53
 """How full the queue is after an eviction."""
+RECALL_SMALL, RECALL_LARGE, LARGE = 2000, 1200, 8000
+"""Unless `recall` sets a share, the most that is recalled into a small window and into a large one. No provider can
+cache these tokens, so each costs as much as ten in the prefix, and a large window holds more by itself."""
 SUMMARIZER_CALLS = 16
 """The most calls for one eviction. A longer backlog, as after an import, is first condensed without a model."""
 
@@ -30,7 +43,7 @@ class Options(Settings, title="Memory"):
     counter: TokenCounter
     summarizer: Callable[..., Any] | None
     embedder: Callable[..., Any] | None
-    recall: float = Field(ge=0, le=0.95)
+    recall: float | None = Field(ge=0, le=0.95)
     recall_scope: Scope
     system: str | None
     summarizer_tokens: int | None = Field(ge=200)
@@ -38,11 +51,51 @@ class Options(Settings, title="Memory"):
     keep_tool_traffic: bool
     background: bool
     timeout: float | None = Field(gt=0)
+    recall_roles: tuple[Speaker, ...] = ("user", "assistant")
+    recall_tools: tuple[str, ...] = ()
+    recall_age: timedelta | None = Field(None, gt=timedelta(0), le=timedelta(days=10**6), strict=True)
+    scorer: Callable[..., Any] | None = None
+    notes: bool = True
+    shorten_answers: bool = True
+    keep_results: int | None = Field(None, ge=1)
+    timezone: InstanceOf[tzinfo] | Callable[..., Any] | None = None
+    wording: MemoryWording = MemoryWording()
+    cache_breakpoints: bool = True
 
     @field_validator("summarizer", "embedder", mode="before")
     @classmethod
     def _a_function(cls, value: object, field: ValidationInfo) -> object:
         return plain_function(value, str(field.field_name), f"{field.field_name}_from(model)")
+
+    @field_validator("scorer", mode="before")
+    @classmethod
+    def _a_scorer(cls, value: object) -> object:
+        return plain_function(value, "scorer", "unlost.CrossEncoderScorer()")
+
+    @field_validator("recall_roles", "recall_tools", mode="before")
+    @classmethod
+    def _one_or_more(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _a_zone(cls, value: object) -> object:
+        return value if value is None or callable(value) else _zone(value)
+
+    def offset(self, stamp: int, user: str | None) -> int:
+        """The seconds that the user's clock is east of UTC at this time."""
+        zone = self.timezone(user) if callable(self.timezone) else self.timezone
+        offset = None if zone is None else from_stamp(stamp).astimezone(_zone(zone)).utcoffset()
+        return int(offset.total_seconds()) if offset else 0
+
+    @cached_property
+    def recalled_kinds(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.recall_roles, *["tool"] * bool(self.recall_tools)]))
+
+    @cached_property
+    def lead_length(self) -> int:
+        """The bytes that are left of an old answer."""
+        return max(80, min(400, self.max_tokens // 200))
 
     @cached_property
     def counted_by(self) -> str | None:
@@ -55,8 +108,15 @@ class Options(Settings, title="Memory"):
     @cached_property
     def measure(self) -> Callable[[str], int]:
         """Counts text that recurs from prompt to prompt."""
-        short, long = (lru_cache(maxsize=size)(self.counter.text) for size in (2048, 64))
-        return lambda text: short(text) if len(text) < 1000 else long(text)
+        count = self.counter.text
+        short = lru_cache(maxsize=2048)(count)
+
+        @lru_cache(maxsize=64)
+        def long(text: str) -> int:
+            lines = _LINE_START.split(text) if self.counted_by else [text]
+            return sum([short(line) if len(line) < _LONG else count(line) for line in lines])
+
+        return lambda text: short(text) if len(text) < _LONG else long(text)
 
     @cached_property
     def summarizer_limit(self) -> int:
@@ -64,7 +124,7 @@ class Options(Settings, title="Memory"):
 
     @cached_property
     def result_limit(self) -> int:
-        return self.result_tokens or max(50, self.max_tokens // 3)
+        return self.result_tokens or largest_result(self.budget, self.max_tokens)
 
     @cached_property
     def loaded_tokens(self) -> int:
@@ -74,7 +134,7 @@ class Options(Settings, title="Memory"):
     @property
     def _least_for_summarizer(self) -> int:
         """Its instruction, the old summary and some messages must fit."""
-        return self.counter.text(wording.SUMMARIZE) * 5 // 2
+        return self.counter.text(self.wording.summarize) * 2 + 20
 
     def check_sizes(self) -> None:
         if self.summarizer and self.summarizer_limit < self._least_for_summarizer:
@@ -84,5 +144,27 @@ class Options(Settings, title="Memory"):
         if self.system and (tokens := self.counter.text(self.system)) + 2 * self.framing > self.max_tokens:
             raise BudgetError(self.max_tokens, {"system prompt": tokens, "framing": 2 * self.framing})
 
+    def recall_limits(self, room: int) -> tuple[int, int]:
+        """What is kept free for recall, and the most that it takes while the queue leaves more."""
+        if not self.recalled_kinds:
+            return 0, 0
+        if self.recall is None:
+            most = RECALL_LARGE if self.max_tokens >= LARGE else RECALL_SMALL
+            return min(room // 3, most), min(room * 3 // 5, most)
+        return int(self.recall * room), int(self.recall * room)
+
     def summary_limit(self, room: int) -> int:
-        return max(16, min(int(room * min(0.2, 0.4 * (1 - self.recall))), self.summarizer_limit // 3, 1500))
+        share = 0.15 if self.recall is None else min(0.2, 0.4 * (1 - self.recall))
+        return max(16, min(int(room * share), self.summarizer_limit // 3, 1500))
+
+    def notes_limit(self, room: int) -> int:
+        return min(int(min(room // 5, max(room // 10, 200)) * min(1, 4 * (1 - (self.recall or 0)))), 1500)
+
+
+def _zone(value: object) -> tzinfo:
+    try:
+        return value if isinstance(value, tzinfo) else ZoneInfo(value)  # type: ignore[arg-type]
+    except (KeyError, ValueError, TypeError, OSError):
+        raise ConfigurationError(
+            f"timezone is {value!r:.40}. Pass a tzinfo or a name such as 'Europe/Madrid', which may need tzdata."
+        ) from None

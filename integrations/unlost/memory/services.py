@@ -2,15 +2,16 @@
 
 import inspect
 import logging
+import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from unlost.calls import in_event_loop
-from unlost.memory import eviction
 from unlost.memory.background import Background
-from unlost.memory.journal import Caches, Journal
 from unlost.memory.options import Options
-from unlost.memory.searching import Reach
+from unlost.memory.tape.journal import Caches, Journal
+from unlost.memory.tools.searching import Reach
+from unlost.memory.window import eviction
 from unlost.search.finder import Finder
 from unlost.search.vectors import Vectors
 from unlost.storage.database import Database
@@ -26,6 +27,9 @@ class Services:
     vectors: Vectors | None = None
     caches: Caches = field(default_factory=Caches)
     background: Background = field(default_factory=Background)
+    warned: set[str] = field(default_factory=set)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Tells this Memory from the others in a process."""
 
     @cached_property
     def finder(self) -> Finder:
@@ -33,6 +37,11 @@ class Services:
 
     def journal(self, kind: TapeKind, name: str, owner: str | None = None) -> Journal:
         return Journal(self.database, self.options, self.caches, kind, name, owner)
+
+    def warn_once(self, message: str) -> None:
+        if message not in self.warned:
+            self.warned.add(message)
+            logger.warning("%s", message)
 
     def index(self, journal: Journal) -> None:
         """Bring both indexes up to date for all that this conversation recalls from."""
@@ -45,8 +54,9 @@ class Services:
         try:
             self._drain()
             # A summary that is paid for is kept, so the next process does not wait for it.
+            # Storing it evicts, which a history that is still whole must be spared.
             for (kind, name), cache in self.caches.items() if self.options.background else ():
-                if work := eviction.unused(cache):
+                if (work := eviction.unused(cache)) and not eviction.intact(cache.state):
                     eviction.commit(self.journal(kind, name), work)
         finally:
             self.caches.clear()

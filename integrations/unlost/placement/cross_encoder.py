@@ -29,10 +29,12 @@ class _Arguments(Settings, title="CrossEncoderScorer"):
 class CrossEncoderScorer:
     """A `scorer=` for the post-processors. Its scores are logits, about -11 to 11 for the default model.
 
-    The model is loaded, and downloaded if need be, when the scorer is built.
+    The model is loaded, and downloaded if need be, when the scorer is built. It runs on ONNX Runtime. A passage
+    over 512 tokens scores as its best part. A query over 64 tokens is cut to its ends, and scores poorly.
 
     Args:
-        model: a model's name on the Hugging Face Hub, or its folder.
+        model: a model's name on the Hugging Face Hub, or its folder, with config.json, tokenizer.json, and
+            onnx/model.onnx, model.onnx or a BERT model.safetensors.
         threads: how many threads one call may use. None is one for each core.
     """
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unlost.placement.passages import Passage
+from unlost.placement.pruning import Sentences
 from unlost.placement.trimming import trim
 from unlost.tokens import TokenCounter
 
@@ -25,7 +26,7 @@ class Priced:
 @dataclass(frozen=True, slots=True)
 class Fitter:
     counter: TokenCounter
-    query: str
+    sentences: Sentences
     trims: bool
 
     def price(self, index: int, passage: Passage, text: str) -> Priced:
@@ -54,7 +55,12 @@ class Fitter:
 
     def _shorten(self, item: Priced, room: int, *, split_sentence: bool) -> Priced | None:
         for_text = room - self.price(item.index, item.passage, "").tokens
-        while text := trim(item.text, self.query, for_text, self.counter, split_sentence=split_sentence):
+        if for_text <= 0:
+            return None
+        pieces, wanted = self.sentences.pieces(item.index), self.sentences.best_first(item.index)
+        while text := trim(
+            pieces, wanted, for_text, self.counter, split=split_sentence, skip=bool(self.sentences.query)
+        ):
             shorter = self.price(item.index, item.passage, text)
             if shorter.tokens <= room:
                 return shorter

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
-from unlost.budget.shares import Budget, counter_of
 from unlost.placement.ordering import Order
 from unlost.placement.profile import PositionProfile
 from unlost.placement.ranking import Scorer, Scores
 from unlost.settings import plain_function, validating
 from unlost.tokens import TokenCounter, Tokenizer
+from unlost.tokens.budget import Budget, counter_of
 
 logger = logging.getLogger("unlost")
 
@@ -29,7 +29,7 @@ class PlacementOptions(BaseModel):
     order: Order = Field(default="head-and-tail", frozen=True)
     """Where the best passages stand."""
     profile: PositionProfile | str | os.PathLike[str] | None = Field(default=None, frozen=True)
-    """A model's position profile, or its file. The best passages then stand where that model reads best."""
+    """A model's position profile, or its file. Its curve is stretched over the passages; the best take its peaks."""
     scores: Scores = Field(default="auto", frozen=True)
     """What the retriever's scores mean. "auto" reads scores that only rise as distances, and others as similarities."""
     scorer: Scorer | None = Field(default=None, frozen=True)
@@ -38,12 +38,15 @@ class PlacementOptions(BaseModel):
     """The seconds to wait for the scorer before going on without it."""
     max_gap: float | None = Field(default=None, ge=0, allow_inf_nan=False, frozen=True)
     """Drop the passages that score more than this below the best, in the units of the scores."""
+    prune: float | None = Field(default=None, ge=0, allow_inf_nan=False, frozen=True)
+    """Drop the sentences that the scorer puts more than this below the best sentence of all the passages."""
     deduplicate: bool = Field(default=True, frozen=True)
-    """Drop exact and near duplicates."""
+    """Drop a passage that has the same words and the same source as a better one."""
     trim: bool = Field(default=False, frozen=True)
     """Fill the last of the room with sentences from the first passage that does not fit."""
     favor_facts: bool = Field(default=False, frozen=True)
-    """Among passages of like relevance, give the better places to those dense in numbers, limits and exceptions."""
+    """Among passages of like relevance, give the better places to those dense in numbers, limits and exceptions.
+    Alike means within a tenth of the scores' range or 2% of the best; with no scores, in threes after the best."""
 
     _counter: TokenCounter = PrivateAttr()
 
@@ -60,6 +63,13 @@ class PlacementOptions(BaseModel):
             raise ValueError(f"profile is {profile!r:.60}; pass a PositionProfile or the path of its JSON file")
         return profile
 
+    @field_validator("prune", mode="before")
+    @classmethod
+    def _is_gap(cls, prune: Any) -> Any:
+        if isinstance(prune, bool):
+            raise ValueError("prune is a gap in the scorer's units; pass a number, such as 4 for CrossEncoderScorer()")
+        return prune
+
     @model_validator(mode="after")
     def _agree(self) -> "PlacementOptions":
         if self.profile is not None and self.order != "head-and-tail":
@@ -69,6 +79,8 @@ class PlacementOptions(BaseModel):
         plain_function(self.scorer, "scorer", "unlost.CrossEncoderScorer()")
         if self.trim and self.max_tokens is None and self.budget is None:
             raise ValueError("trim has no limit to trim to; pass max_tokens or budget")
+        if self.prune is not None and self.scorer is None:
+            raise ValueError("prune has nothing to judge sentences by; pass scorer=unlost.CrossEncoderScorer()")
         if self.max_gap is not None and self.scores == "ignore" and self.scorer is None:
             raise ValueError('max_gap has no scores to compare under scores="ignore"; pass a scorer')
         return self

@@ -2,16 +2,30 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 from unlost.errors import ConfigurationError
 from unlost.placement.duplicates import find_duplicates
 from unlost.placement.explanation import PlacedPassage, Placement
 from unlost.placement.fitting import Fitter, Priced
+from unlost.placement.neighbours import fetched, successors, units
 from unlost.placement.options import PlacementOptions, within_noise
 from unlost.placement.ordering import place
 from unlost.placement.passages import Passage
 from unlost.placement.profile import PositionProfile
-from unlost.placement.ranking import BadScores, Ranking, as_score, by_retriever, by_scorer, facts_first
+from unlost.placement.pruning import Sentences
+from unlost.placement.ranking import (
+    BadScores,
+    Ranking,
+    Scores,
+    as_score,
+    by_fusion,
+    by_retriever,
+    by_scorer,
+    facts_first,
+    hits_first,
+    scored,
+)
 
 logger = logging.getLogger("unlost")
 
@@ -26,31 +40,41 @@ class Placer(PlacementOptions):
 def arrange(
     options: PlacementOptions, passages: Sequence[Passage], query: str | None, *, how_to_pass_query: str
 ) -> Placement:
-    """Rank, drop duplicates, cut, fit and place. It blocks while the scorer runs."""
+    """Rank, drop duplicates, select, prune, fit and place. It blocks while the scorer runs."""
     if options.scorer is not None and query is None:
         raise ConfigurationError(f"The scorer needs the query, but only passages arrived. {how_to_pass_query}")
     notes: list[str] = []
+    score = partial(_scores, options, query or "", notes)
     scores = [as_score(passage.score) for passage in passages]
-    ranking = by_retriever(scores, options.scores)
-    reasons = _duplicates(passages, ranking.order) if options.deduplicate else {}
+    ranking = _by_input(passages, scores, options.scores)
+    repeats = find_duplicates(passages, ranking.order) if options.deduplicate else {}
+    reasons = {index: f"repeats input {original + 1}" for index, original in repeats.items()}
     ranked = [index for index in ranking.order if index not in reasons]
 
     if options.scorer is not None and ranked:
-        texts = {index: passages[index].render(passages[index].text) for index in ranked}
-        try:
-            ranking = by_scorer(options.scorer, query or "", texts, options.scorer_timeout)
-        except Exception as error:
-            cause = "it must return one number for each text" if isinstance(error, BadScores) else type(error).__name__
-            _warn(notes, f"The scorer failed ({cause}), so the retriever's ranking is used, without max_gap.")
-        else:
+        texts = [passages[index].render(passages[index].text) for index in ranked]
+        if given := score("the retriever's ranking is used, without max_gap or prune", texts):
+            ranking = by_scorer(ranked, given)
             ranked, scores = ranking.order, [ranking.merit.get(index) for index in range(len(passages))]
-    if options.max_gap is not None and ranked and (options.scorer is None or ranking.basis == "scorer"):
+    judged = ranking.basis == "scorer"
+    if options.max_gap is not None and ranked and (options.scorer is None or judged):
         reasons |= _far_below(ranking, ranked, options.max_gap, notes)
 
-    fitter = Fitter(options._counter, query or "", options.trim)
+    by_sentence = partial(score, "no sentence is pruned, and trimming goes by the query's words")
+    sentences = Sentences(passages, query or "", by_sentence if judged and query else None)
+    fitter = Fitter(options._counter, sentences, options.trim)
     whole = [fitter.price(index, passage, passage.text) for index, passage in enumerate(passages)]
+    selected = [index for index in ranked if index not in reasons]
+    pruned = {} if options.prune is None else sentences.pruned(selected, options.prune)
+    reasons |= {index: "pruned" for index, text in pruned.items() if not text}
+    priced = [
+        fitter.price(index, passages[index], pruned[index]) if index in pruned else whole[index]
+        for index in selected
+        if index not in reasons
+    ]
     limit = _limit(options)
-    placed, tokens = _fit_and_place(options, fitter, [whole[i] for i in ranked if i not in reasons], ranking, limit)
+    placed, tokens = _fit_and_place(options, fitter, priced, ranking, limit)
+    reasons |= {item.index: "pruned" for item in placed if item.text == pruned.get(item.index)}
     if passages and not placed:
         _warn(notes, f"No passage fits in {limit} tokens, even trimmed. Raise the limit, or send less metadata.")
 
@@ -69,10 +93,25 @@ def _limit(options: PlacementOptions) -> int | None:
     return min((limit for limit in (options.max_tokens, share) if limit is not None), default=None)
 
 
-def _duplicates(passages: Sequence[Passage], order: Sequence[int]) -> dict[int, str]:
-    # Two images may share a caption.
-    repeats = find_duplicates(["" if passages[index].has_image else passages[index].text for index in order])
-    return {order[repeat]: f"repeats input {order[original] + 1}" for repeat, original in repeats.items()}
+def _by_input(passages: Sequence[Passage], scores: Sequence[float | None], kind: Scores) -> Ranking:
+    mixed = 0 < scores.count(None) < len(scores)
+    around = fetched(scores, successors(passages, range(len(passages)))) if mixed else {}
+    if any(passage.search is not None for passage in passages):
+        ranking = by_fusion(scores, [passage.search for passage in passages], kind)
+    else:  # What fetches neighbours puts them all in reading order, so scores that rise are then no sign of distances.
+        ranking = by_retriever(scores, "similarity" if around and kind == "auto" else kind)
+    return hits_first(ranking, around)
+
+
+def _scores(
+    options: PlacementOptions, query: str, notes: list[str], instead: str, texts: list[str]
+) -> list[float] | None:
+    try:
+        return scored(options.scorer, query, texts, options.scorer_timeout) if options.scorer is not None else None
+    except Exception as error:
+        cause = "it must return one number for each text" if isinstance(error, BadScores) else type(error).__name__
+        _warn(notes, f"The scorer failed ({cause}), so {instead}.")
+        return None
 
 
 def _far_below(ranking: Ranking, ranked: Sequence[int], max_gap: float, notes: list[str]) -> dict[int, str]:
@@ -88,13 +127,15 @@ def _fit_and_place(
     options: PlacementOptions, fitter: Fitter, ranked: list[Priced], ranking: Ranking, limit: int | None
 ) -> tuple[list[Priced], int]:
     order = options.profile if isinstance(options.profile, PositionProfile) else options.order
+    following = successors(fitter.sentences.passages, (item.index for item in ranked))
     room = limit
     while True:
         kept = ranked if room is None else fitter.fit(ranked, room)
+        by_index = {item.index: item for item in kept}
+        best_first = list(by_index)
         if options.favor_facts:
-            by_index = {item.index: item for item in kept}
-            kept = [by_index[index] for index in facts_first({item.index: item.text for item in kept}, ranking.merit)]
-        placed = place(kept, order)
+            best_first = facts_first({item.index: item.text for item in kept}, ranking.merit)
+        placed = [by_index[index] for unit in place(units(best_first, following), order) for index in unit]
         tokens = fitter.total(placed)
         if limit is None or room is None or tokens <= limit:
             return placed, tokens

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -50,17 +50,39 @@ def by_retriever(scores: Sequence[float | None], kind: Scores) -> Ranking:
     return Ranking(order, merit, "distance" if distances else "similarity")
 
 
+def hits_first(ranking: Ranking, fetched: dict[int, tuple[int, int]]) -> Ranking:
+    """Rank the chunks that were fetched around hits after all the rest: the nearest first, and then by their hits."""
+    ranks = {index: rank for rank, index in enumerate(ranking.order)}
+    around = sorted(fetched, key=lambda index: (fetched[index][0], ranks[fetched[index][1]], index))
+    return replace(ranking, order=[*(index for index in ranking.order if index not in fetched), *around])
+
+
+def by_fusion(scores: Sequence[float | None], searches: Sequence[int | None], kind: Scores) -> Ranking:
+    """The input order. A passage's merit is how far it scored below the best of its own search."""
+    merit: dict[int, float] = {}
+    for search in set(searches):
+        members = [index for index, own in enumerate(searches) if own == search]
+        known = by_retriever([scores[index] for index in members], kind).merit
+        merit |= {members[at]: value - max(known.values()) for at, value in known.items()}
+    return Ranking(list(range(len(scores))), merit, "fused searches")
+
+
 class BadScores(Exception):
     """A scorer did not give one number for each text."""
 
 
-def by_scorer(scorer: Scorer, query: str, texts: dict[int, str], timeout: float | None) -> Ranking:
-    """Rank `texts`, whose order settles ties. Raises whatever the scorer raises."""
-    answer: Iterable[float] = call(scorer, query, list(texts.values()), timeout=timeout)
+def scored(scorer: Scorer, query: str, texts: list[str], timeout: float | None) -> list[float]:
+    """Raises whatever the scorer raises."""
+    answer: Iterable[float] = call(scorer, query, list(texts), timeout=timeout)
     scores = [as_score(value) for value in answer]
-    merit = {index: score for index, score in zip(texts, scores, strict=False) if score is not None}
-    if not len(merit) == len(scores) == len(texts):
+    if len(scores) != len(texts) or None in scores:
         raise BadScores
+    return [score for score in scores if score is not None]
+
+
+def by_scorer(indexes: Sequence[int], scores: Sequence[float]) -> Ranking:
+    """The order of `indexes` settles ties."""
+    merit = dict(zip(indexes, scores, strict=True))
     return Ranking(sorted(merit, key=merit.__getitem__, reverse=True), merit, "scorer")
 
 

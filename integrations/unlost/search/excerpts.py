@@ -1,9 +1,9 @@
 """The part of a passage to show when there is no room for all of it."""
 
-from unlost.placement.cutting import fitting_length
 from unlost.search.chunks import spans
 from unlost.search.terms import telling_terms, terms
 from unlost.tokens import TokenCounter
+from unlost.tokens.cutting import fitting_length
 
 _STRETCH = 120
 

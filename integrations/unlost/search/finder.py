@@ -1,14 +1,17 @@
 """Runs a query against both indexes and returns ranked passages."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
+from itertools import repeat
 from typing import NamedTuple
 
 from unlost.quoting import encodable
 from unlost.search import ranking
 from unlost.search.dates import mentioned_terms
+from unlost.search.languages import query_terms
 from unlost.search.ranking import Scores
-from unlost.search.terms import speaker_term, telling_terms
+from unlost.search.terms import speaker_term
 from unlost.search.vectors import Vectors
 from unlost.storage import passages
 from unlost.storage.database import Database, Sql
@@ -18,6 +21,19 @@ from unlost.storage.tapes import Tape
 _HOLDERS = 4
 """For each passage wanted, how many of a term's newest holders are read. It bounds the cost of a common word."""
 _FREQUENT = 20_000
+_LINES = 65
+"""Passages with more terms than this on average are mostly parts of long answers or results, and not chat lines."""
+
+
+class Query(NamedTuple):
+    text: str
+    today: date
+    """The asker's day, from which "yesterday" is counted."""
+
+    def weights(self, *, or_any: bool = False) -> dict[str, float]:
+        plain, stems = query_terms(self.text, or_any=or_any)
+        weights = dict.fromkeys(plain, 1.0) | dict.fromkeys(stems, ranking.STEM_WEIGHT)
+        return weights | dict.fromkeys(mentioned_terms(self.text, self.today), ranking.DATE_WEIGHT)
 
 
 class Found(NamedTuple):
@@ -33,49 +49,76 @@ class Finder:
     """For the tapes searched and a term whose holders were too many to read, the share of passages that hold it."""
 
     def search(
-        self, query: str, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
+        self, query: Query, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
     ) -> tuple[list[Found], bool]:
         """The admitted among the `most` best matches, best first, and whether there may be more matches."""
-        terms = telling_terms(query, or_any=True)
-        words, known, more = self._by_words(terms, mentioned_terms(query), within, only, most, strict=False)
-        meaning = self._by_meaning(query, within, only, most, catch_up=True)
+        known: dict[int, Passage] = {}
+        words, more = self._by_words(query.weights(or_any=True), within, only, most, known, strict=False)
+        meaning = self._by_meaning(query.text, within, only, most, catch_up=True)
         scores = ranking.fused(words, meaning)
         return _ranked(scores, self._admitted(scores, known, admit).values()), more or len(meaning) >= most
 
     def related(
-        self, query: str, within: Sequence[Tape], admit: Callable[[Passage], bool], most: int, *, catch_up: bool
+        self,
+        query: Query,
+        within: Sequence[Tape],
+        only: Filter,
+        admit: Callable[[Passage], bool],
+        most: int,
+        *,
+        catch_up: bool,
     ) -> list[Found]:
         """Matches and the passages around them, best first."""
-        terms = telling_terms(query)
-        # What is not admitted, such as the queue, must not crowd out the rest, set the scale or lend a score.
-        for pool in (most, 4 * most, 16 * most):
-            words, known, more = self._by_words(terms, mentioned_terms(query), within, Filter(), pool, strict=True)
-            meaning = self._by_meaning(query, within, Filter(), pool, catch_up=catch_up and pool == most)
-            matched = self._admitted(scored := words.keys() | meaning.keys(), known, admit)
-            if not (more or len(meaning) >= pool) or len(matched) >= min(len(scored), most) // 2:
-                break
-        own = ranking.fused(*({id: score for id, score in s.items() if id in matched} for s in (words, meaning)))
+        terms, known, matched = query.weights(), dict[int, Passage](), dict[int, Passage]()
+
+        def matches(only: Filter, catch_up: bool) -> Scores:
+            # What is not admitted, such as the queue, must not crowd out the rest, set the scale or lend a score.
+            for pool in (most, 4 * most, 16 * most):
+                words, more = self._by_words(terms, within, only, pool, known, strict=True)
+                meaning = self._by_meaning(query.text, within, only, pool, catch_up=catch_up and pool == most)
+                matched.update(new := self._admitted(scored := words.keys() | meaning.keys(), known, admit))
+                if not (more or len(meaning) >= pool) or len(new) >= min(len(scored), most) // 2:
+                    break
+            return ranking.fused(*({id: score for id, score in s.items() if id in matched} for s in (words, meaning)))
+
+        others = tuple(kind for kind in only.kinds if kind != "user")
+        if sum(tape.words for tape in within) <= _LINES * sum(tape.passages for tape in within):
+            own = matches(only._replace(kinds=()), catch_up)  # `admit` tests the kind, which spares a join.
+        elif others and "user" in only.kinds:
+            users = matches(only._replace(kinds=("user",)), catch_up)
+            own = ranking.user_first(users, matches(only._replace(kinds=others), False))
+        else:
+            own = matches(only, catch_up)
         spread = ranking.with_neighbours(own)
         best = ranking.top(spread, most)
-        matched |= self._admitted([id for id in best if id not in matched], known, admit)
+        matched.update(self._admitted([id for id in best if id not in matched], known, admit))
         near = [matched[id] for id in best if id in matched]
         return _ranked(ranking.in_context(spread, own, near, [speaker_term(term) for term in terms]), near)
 
     def _by_words(
-        self, words: list[str], dates: list[str], within: Sequence[Tape], only: Filter, most: int, *, strict: bool
-    ) -> tuple[Scores, dict[int, Passage], bool]:
-        terms, total = words + dates, sum(tape.passages for tape in within)
+        self,
+        asked: Mapping[str, float],
+        within: Sequence[Tape],
+        only: Filter,
+        most: int,
+        known: dict[int, Passage],
+        *,
+        strict: bool,
+    ) -> tuple[Scores, bool]:
+        """The scores, and whether there may be more matches. The passages that it reads are put in `known`."""
+        terms, total = list(asked), sum(tape.passages for tape in within)
         if not terms or not total:
-            return {}, {}, False
+            return {}, False
 
-        def read(sql: Sql) -> tuple[Scores, dict[int, Passage], bool]:
+        def read(sql: Sql) -> tuple[Scores, bool]:
             holders, counts = self._holders(sql, terms, within, only, most, skip_frequent=strict)
-            weights = [ranking.rarity(count, total) for count in counts]
-            weights[len(words) :] = [ranking.DATE_WEIGHT * weight for weight in weights[len(words) :]]
-            best = passages.fetch(sql, ranking.shortlist(holders, weights, most))
+            rarities = {term: ranking.rarity(count, total) for term, count in zip(terms, counts, strict=True) if count}
+            weights = {term: asked[term] * rarity for term, rarity in rarities.items()}
+            best = passages.fetch(sql, ranking.shortlist(holders, [weights.get(term, 0) for term in terms], most))
+            known.update((passage.id, passage) for passage in best)
             mean_length, floor = sum(tape.words for tape in within) / total, strict * ranking.commonplace(total)
-            scores = ranking.by_words(best, dict(zip(terms, weights, strict=True)), mean_length, floor)
-            return scores, {passage.id: passage for passage in best}, len(best) >= most
+            telling = {term for term in weights if max(weights[term], rarities[term]) > floor}
+            return ranking.by_words(best, weights, mean_length, telling), len(best) >= most
 
         return self.database.read(read)
 
@@ -83,7 +126,8 @@ class Finder:
         self, sql: Sql, terms: list[str], within: Sequence[Tape], only: Filter, most: int, *, skip_frequent: bool
     ) -> tuple[list[list[int]], list[int]]:
         """Each term's newest holders, and how many it has. Frequent terms are read only if rarer ones find few."""
-        key, cap, total = f"{within[0].index_key}{len(within)}", _HOLDERS * most, sum(t.passages for t in within)
+        key, cap = f"{within[0].index_key}{len(within)}{only.kinds}", _HOLDERS * most
+        total = sum(tape.passages for tape in within)
         shares = {
             term: share
             for term in terms
@@ -117,7 +161,8 @@ class Finder:
 
 
 def _ranked(scores: Scores, found: Iterable[Passage]) -> list[Found]:
-    return sorted([Found(scores[passage.id], passage) for passage in found], reverse=True)
+    pairs = sorted([(scores[passage.id], passage) for passage in found], reverse=True)
+    return list(map(tuple.__new__, repeat(Found), pairs))
 
 
 def _estimate(ids: Sequence[int], most: int, within: Sequence[Tape]) -> int:

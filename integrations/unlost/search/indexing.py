@@ -1,13 +1,16 @@
 """Brings the text index up to a tape's head. It is derived, so it is written in batches when it is needed."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
+from unlost.content import ToolCall
 from unlost.messages import Message
 from unlost.quoting import encodable
 from unlost.search.chunks import spans
 from unlost.search.dates import stamp_terms
+from unlost.search.languages import stems
 from unlost.search.terms import speaker_term, terms
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql
@@ -17,6 +20,7 @@ from unlost.storage.tapes import Tape
 
 _BATCH = 400
 _LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
+_THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(?:</\1>|\Z)|(?:(?!<think>).)*?</think>(?=\s*\n)", re.DOTALL)
 _INDEXED = (*entries.SPOKEN, "document")
 # A model's searches of its memory, and their results, only repeat what is indexed already.
 _ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
@@ -33,13 +37,33 @@ def spoken(message: Message) -> str:
     )
 
 
-def catch_up(database: Database, tape: Tape) -> Tape:
-    """Index the tape at least as far as this row's head, and return its row as it then is."""
-    goal = tape.head
+def name_of(message: Message) -> str:
+    """Its `name`, as one short line."""
+    name = message.data.get("name")
+    return " ".join(encodable(name).replace("\0", " ").split())[:64] if isinstance(name, str) else ""
+
+
+def speaker(message: Message) -> str:
+    """Its `name`, or the label that a transcript puts before it."""
+    return name_of(message) or (label[0].rstrip(":： ") if (label := _LABEL.match(message.text)) else "")
+
+
+def thinking_end(text: str) -> int:
+    """Where a model's answer starts, after any `<think>` text. Some chat templates open that tag themselves."""
+    return match.end() if "think" in text and (match := _THINKING.match(text)) else 0
+
+
+def catch_up(database: Database, tape: Tape, through: int | None = None) -> Tape:
+    """Index the tape at least as far as `through` or this row's head, and return its row as it then is."""
+    goal = tape.head if through is None else min(through, tape.head)
     while tape.indexed < goal:
-        batch = database.read(partial(_next_batch, tape))
-        indexed = batch[-1].seq if len(batch) == _BATCH else tape.head
-        found = _passages(tape, batch)  # The slow part, so it runs before the lock is taken.
+        batch = database.read(partial(_next_batch, Span(tape.id, tape.indexed, goal)))
+        indexed = batch[-1].seq if len(batch) == _BATCH else goal
+        earlier = Span(tape.id, 0, tape.indexed)
+        asked = batch and batch[0].kind == "tool" and database.read(partial(_last_call, earlier))
+        found = _passages(
+            tape, batch, asked.calls if asked else ()
+        )  # The slow part, so it runs before the lock is taken.
         newer = database.write(partial(_store, tape, found, indexed))
         if newer is None:
             break
@@ -47,34 +71,42 @@ def catch_up(database: Database, tape: Tape) -> Tape:
     return tape
 
 
-def _next_batch(tape: Tape, sql: Sql) -> list[Entry]:
-    return list(islice(entries.read(sql, (Span(tape.id, tape.indexed, tape.head),), _INDEXED), _BATCH))
+def _next_batch(span: Span, sql: Sql) -> list[Entry]:
+    return list(islice(entries.read(sql, (span,), _INDEXED), _BATCH))
 
 
-def _passages(tape: Tape, batch: list[Entry]) -> list[Passage]:
+def _last_call(span: Span, sql: Sql) -> Message | None:
+    return Message.parse(entry.value) if (entry := entries.latest(sql, (span,), "assistant")) else None
+
+
+def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list[Passage]:
+    """`calls` are those that the batch's first results answer."""
     found: list[Passage] = []
     for entry in batch:
-        text, speaker = _said(entry)
+        text, name, who, first = "", "", "", 0
+        if entry.kind == "document":
+            text = text_of(entry)
+        elif (message := Message.parse(entry.value)).role == "tool":
+            text = spoken(message)
+            name = name_of(message) or next((ascii(c.name)[1:-1] for c in calls if c.id == message.call_id), "")
+        else:
+            text, name, who, calls = spoken(message), name_of(message), speaker(message), message.calls
+            first = thinking_end(text) if entry.kind == "assistant" else 0
         if entry.kind in ("assistant", "tool") and text.startswith(_ECHOES):
             continue
-        named = terms(speaker)[:1]
-        lead = [*map(speaker_term, named), *stamp_terms(entry.at), *(() if text.startswith(speaker) else named)]
-        for start, stop in spans(text):
-            piece = encodable(text[start:stop]).replace("\0", "\ufffd")
+        named = terms(who)[:1]
+        lead = [
+            *map(speaker_term, named),
+            *stamp_terms(entry.at, entry.offset),
+            *(() if text.startswith(who) else named),
+        ]
+        for start, stop in spans(text[first:]):
+            piece = encodable(text[first + start : first + stop]).replace("\0", "\ufffd")
             if piece.strip():
                 number = passages.passage_id(tape.id, tape.passages + len(found) + 1)
-                words = " ".join([*lead, *terms(piece)])
-                found.append(Passage(number, entry.seq, entry.at, start, stop, entry.kind, piece, words))
+                place, words = (first + start, first + stop), " ".join([*lead, *terms(piece), *stems(piece)])
+                found.append(Passage(number, entry.seq, entry.at, *place, entry.kind, piece, words, entry.offset, name))
     return found
-
-
-def _said(entry: Entry) -> tuple[str, str]:
-    """An entry's text and who said it: the message's `name`, or the label that a transcript puts before it."""
-    if entry.kind not in ("user", "assistant"):
-        return text_of(entry), ""
-    message = Message.parse(entry.value)
-    label = _LABEL.match(message.text)
-    return spoken(message), str(message.data.get("name") or (label[1] if label else ""))
 
 
 def _store(tape: Tape, found: list[Passage], indexed: int, sql: Sql) -> Tape | None:

@@ -1,100 +1,142 @@
-"""Reaches Qdrant: embedded in a folder or in memory, or on a server."""
+"""Finds the index that `qdrant=` names, and shares it among this process's Memories and threads."""
 
 import logging
 import os
+import re
 import threading
-import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from unlost.errors import ConfigurationError, needs
+from unlost.search.points import Index
 
 logger = logging.getLogger("unlost")
 
+_WELL_KNOWN_HOST = r"localhost|\d+(\.\d+){3}|\[[\da-f:]+\]|[\w.-]+\.qdrant\.io"
+_ADDRESS = re.compile(rf"({_WELL_KNOWN_HOST})/?|({_WELL_KNOWN_HOST}|[\w.-]{{2,}}):\d{{1,5}}(/.*)?", re.IGNORECASE)
 
-class FolderInUseError(Exception):
-    """Embedded Qdrant admits one process to a folder."""
+
+def library() -> None:
+    """Raise if neither of Qdrant's packages is installed."""
+    if not _has_engine():
+        with needs("Vector search", extra="qdrant"):
+            import qdrant_client  # noqa: F401
+
+
+def server_url(place: object) -> str | None:
+    """The server that `place` names, if it is a URL, or an address such as localhost:6333."""
+    address = place.strip() if isinstance(place, str) else ""
+    if "://" in address:
+        return address
+    # qdrant-client then chooses the scheme: https if there is an API key.
+    return f"//{address}" if _ADDRESS.fullmatch(address) else None
+
+
+def lacks_index(place: str) -> bool:
+    """Whether `place` names a folder, and no index is there."""
+    folder = Path(place).expanduser()
+    return not (server_url(place) or (folder / "shards").is_dir() or (folder / "meta.json").is_file())
 
 
 @dataclass
 class _Shared:
-    """An embedded client is not safe under threads, so all its users in this process take turns."""
-
-    client: Any = None
+    index: Index
+    embedded: bool
+    """An embedded index is not safe under threads, so its users take turns."""
     users: int = 0
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
 _shared: dict[object, _Shared] = {}
-_registry = threading.Lock()
-
-
-def library() -> Any:
-    with needs("Vector search", extra="qdrant"):
-        import qdrant_client
-    return qdrant_client
+_registry = threading.RLock()
 
 
 class Connection:
     """Opens on first use, so an outage at start-up is no different from a later one.
 
-    `place` is a QdrantClient, a server's URL, a folder, or None to keep the vectors in memory.
+    `place` is a QdrantClient, a server's address, a folder, or None to keep the vectors for this process only.
     """
 
     def __init__(self, place: Any) -> None:
-        self._given = not (place is None or isinstance(place, str | os.PathLike))
-        if self._given and not isinstance(place, library().QdrantClient):
-            raise ConfigurationError(f"qdrant is a {type(place).__name__}. Pass a URL, a folder or a QdrantClient.")
-        self._url = place if isinstance(place, str) and "://" in place else None
-        elsewhere = self._given or self._url or place in (None, ":memory:")
-        self.folder = None if elsewhere else Path(place).expanduser().resolve()
-        self.embedded = type(place._client).__name__ == "QdrantLocal" if self._given else not self._url
-        self._key = id(place) if self._given else self.folder or object()
-        self._pid = os.getpid()
-        self._closed = False
+        folder = None
+        if isinstance(place, str | os.PathLike) and place != ":memory:" and not server_url(place):
+            folder = Path(place).expanduser().resolve()
+        key = folder or (object() if place is None or isinstance(place, str) else id(place))
         with _registry:
-            self._shared = _shared.setdefault(self._key, _Shared(place if self._given else None))
+            self._shared = _shared[key] = _shared.get(key) or _open(place, folder)
             self._shared.users += 1
+        self.close = weakref.finalize(self, _leave, key)
 
     @contextmanager
-    def client(self) -> Iterator[Any]:
-        shared = self._shared
-        if self.folder and shared.client is not None and self._pid != os.getpid():
-            raise FolderInUseError(self.folder)
-        with shared.lock:
-            if self._closed:
-                raise ConnectionError("closed")
-            if shared.client is None:
-                shared.client, self._pid = self._open(), os.getpid()
-        turn: AbstractContextManager[Any] = shared.lock if self.embedded else nullcontext()
+    def index(self) -> Iterator[Index]:
+        turn: AbstractContextManager[Any] = self._shared.lock if self._shared.embedded else nullcontext()
         with turn:
-            yield shared.client
+            if not self.close.alive:
+                raise ConnectionError("closed")
+            yield self._shared.index
 
-    def close(self) -> None:
-        with _registry, self._shared.lock:
-            if self._closed:
-                return
-            self._closed = True
-            self._shared.users -= 1
-            if not self._shared.users:
-                del _shared[self._key]
-                if self._shared.client is not None and not self._given:
-                    self._shared.client.close()
 
-    def _open(self) -> Any:
-        connect = library().QdrantClient
-        if self._url:
-            return connect(url=self._url, api_key=os.environ.get("QDRANT_API_KEY"), timeout=5)
-        if self.folder is None:
-            return connect(":memory:")
+def _has_engine() -> bool:
+    return all(map(find_spec, ("qdrant_edge", "filelock")))
+
+
+def _open(place: Any, folder: Path | None) -> _Shared:
+    embedded = folder is not None or place in (None, ":memory:")
+    with needs("Vector search", extra="qdrant"):
+        if embedded and _has_engine():
+            from unlost.search.edge import EdgeIndex
+
+            return _Shared(EdgeIndex(folder), embedded)
+        from qdrant_client import QdrantClient
+
+        from unlost.search import client
+
+    if embedded:
+        logger.warning(
+            'Without qdrant-edge-py, vector search slows as the index grows. Run: pip install "unlost[qdrant]"'
+        )
+        return _Shared(client.ClientIndex(partial(client.in_local_mode, folder)), embedded)
+    if url := server_url(place):
+        return _Shared(client.ClientIndex(partial(client.on_server, url)), embedded)
+    if not isinstance(place, QdrantClient):
+        raise ConfigurationError(f"qdrant is a {type(place).__name__}. Pass a URL, a folder or a QdrantClient.")
+    return _Shared(client.ClientIndex(lambda: place, owned=False), client.is_local(place))
+
+
+def _leave(key: object) -> None:
+    with _registry, (shared := _shared[key]).lock:
+        shared.users -= 1
+        if not shared.users:
+            del _shared[key]
+            shared.index.close()
+
+
+_held_for_fork: list[_Shared] = []
+
+
+def _before_fork() -> None:
+    """A child must inherit no open shard: it would keep the folder locked, and write stale state there as it ends."""
+    _registry.acquire()
+    for shared in list(_shared.values()):
+        shared.lock.acquire()
+        _held_for_fork.append(shared)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ResourceWarning)
-                return connect(path=str(self.folder), force_disable_check_same_thread=True)
-        except RuntimeError as error:
-            if "already accessed" in str(error):
-                raise FolderInUseError(self.folder) from None
-            raise
+            shared.index.release()
+        except Exception as error:
+            logger.warning("The embedded Qdrant index could not be saved before a fork (%s).", error)
+
+
+def _after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().lock.release()
+    _registry.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

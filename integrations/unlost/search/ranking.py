@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 
 from unlost.storage.entries import DAY
@@ -16,6 +16,7 @@ _LENGTH_NORMALISATION = 0.25
 _MEANING = 0.6
 """The weight of the best vector match, where the best word match has 1."""
 DATE_WEIGHT = 1.5
+STEM_WEIGHT = 0.7
 
 _NEIGHBOURS = {-2: 0.3, -1: 0.3, 1: 0.5, 2: 0.35}
 """The share of a passage's score that goes to the one at each distance: an answer often shares no word with the
@@ -24,6 +25,11 @@ _SAME_DAY = 0.35
 """The share of a day's best score that goes to that day's other candidates: a sitting tends to have one topic."""
 _NAMED_SPEAKER = 2.0
 """What is asked about a person was mostly said by that person."""
+_ANSWER = 0.6
+"""The weight of the best match in long answers, where the best in the user's words has 1."""
+_BREVITY = 0.3
+"""A score is divided by this power of the passage's length, since a long one takes the room of several."""
+_SHORT = 40
 
 
 def rarity(holders: int, total: int) -> float:
@@ -51,16 +57,19 @@ def commonplace(total: int) -> float:
     return rarity(total // 2, total) if total >= 20 else 0.0
 
 
-def by_words(passages: Iterable[Passage], weights: Mapping[str, float], mean_length: float, floor: float) -> Scores:
-    """BM25, for the passages that hold a term which weighs more than `floor`."""
-    scores = {}
-    spaced = [(f" {term} ", weight) for term, weight in weights.items()]
+def by_words(
+    passages: Iterable[Passage], weights: Mapping[str, float], mean_length: float, telling: Collection[str]
+) -> Scores:
+    """BM25, for the passages that hold a `telling` term."""
+    scores, is_asked, telling = {}, weights.__contains__, frozenset(telling)
     for passage in passages:
-        words = f" {passage.terms} "
-        shared = [(weight, words.count(term)) for term, weight in spaced if term in words]
-        if shared and max(shared)[0] > floor:
-            damping = _SATURATION * (1 + _LENGTH_NORMALISATION * ((words.count(" ") - 1) / mean_length - 1))
-            scores[passage.id] = sum([weight / (1 + damping / times) for weight, times in shared])
+        words = passage.terms.split(" ")
+        hits = [*filter(is_asked, words)]
+        if not telling.isdisjoint(hits):
+            damping, score = _SATURATION * (1 + _LENGTH_NORMALISATION * (len(words) / mean_length - 1)), 0.0
+            for term in sorted({*hits}):
+                score += weights[term] / (1 + damping / hits.count(term))
+            scores[passage.id] = score
     return scores
 
 
@@ -74,6 +83,13 @@ def fused(words: Scores, meaning: Scores) -> Scores:
     return scores
 
 
+def user_first(own: Scores, others: Scores) -> Scores:
+    """Each on its own scale: a long answer repeats the user's words so often that it would outscore them."""
+    scale = _ANSWER / (max(others.values(), default=0) or 1)
+    best = max(own.values(), default=1)
+    return {id: score * scale for id, score in others.items()} | {id: score / best for id, score in own.items()}
+
+
 def with_neighbours(scores: Scores) -> Scores:
     spread: Scores = defaultdict(float, scores)
     for passage, score in scores.items():
@@ -85,12 +101,14 @@ def with_neighbours(scores: Scores) -> Scores:
 def in_context(spread: Scores, own: Scores, passages: Sequence[Passage], speakers: Sequence[str]) -> Scores:
     """Adds what the day and the speaker say of each passage. `speakers` are the terms of those the query may name."""
     best: dict[tuple[int, int], float] = defaultdict(float)
-    days = [(passage.tape, passage.at // DAY) for passage in passages]
+    days = [(passage.tape, (passage.at + passage.offset * 10**6) // DAY) for passage in passages]
     for passage, day in zip(passages, days, strict=True):
-        best[day] = max(best[day], own.get(passage.id, 0))
-    named = set(speakers)
+        if (score := own.get(passage.id, 0)) > best[day]:
+            best[day] = score
+    named = tuple(f"{speaker} " for speaker in speakers)
     return {
         passage.id: (spread[passage.id] + _SAME_DAY * best[day])
-        * (_NAMED_SPEAKER if passage.terms.partition(" ")[0] in named else 1)
+        * (_NAMED_SPEAKER if passage.terms.startswith(named) else 1)
+        * (1 if (length := passage.terms.count(" ") + 1) <= _SHORT else (_SHORT / length) ** _BREVITY)
         for passage, day in zip(passages, days, strict=True)
     }

@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, filterfalse
 
 import snowballstemmer
 
@@ -20,6 +21,7 @@ _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|({_LETTER}{{1,200}}(?:[-_./:@'’]{_LETTER}{{1,200}}){{0,12}}(?:\+\+|#(?!\w))?)"
     r"|([\u20a0-\u20bf\u2600-\u27bf\U0001f300-\U0001faff])"
 )
+_ASCII_TOKEN = re.compile(r"[A-Za-z0-9]{1,200}(?:[-_./:@'][A-Za-z0-9]{1,200}){0,12}(?:\+\+|#(?!\w))?")
 _ALONE = re.compile(f"[{_HAN}\uac00-\ud7af]")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 _JOINT = re.compile(r"[-_./:@'’]")
@@ -59,10 +61,10 @@ _stemming = threading.Lock()  # The stemmer keeps the word it is working on.
 
 def terms(text: str) -> list[str]:
     """Every term of the text in order, with repeats."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    if text.isascii():  # The same terms, several times sooner.
+        return list(chain.from_iterable(map(_word_terms, _ASCII_TOKEN.findall(text))))
     found: list[str] = []
-    for run, word, symbol in _TOKEN.findall(text):
+    for run, word, symbol in _TOKEN.findall(_unaccented(text)):
         found.extend(_word_terms(word) if word else _pairs(run) if run else (symbol,))
     return found
 
@@ -71,8 +73,8 @@ def telling_terms(text: str, *, or_any: bool = False) -> list[str]:
     """The distinct terms of a query, less the commonest words. `or_any` keeps those if there is nothing else."""
     if len(text) > 2 * _ENDS:
         text = f"{text[:_ENDS]} {text[-_ENDS:]}"
-    distinct = list(dict.fromkeys(terms(text)))
-    telling = [term for term in distinct if term not in COMMON] or (distinct if or_any else [])
+    found = terms(text)
+    telling = list(dict.fromkeys(filterfalse(COMMON.__contains__, found)) or dict.fromkeys(found if or_any else ()))
     half = _MAX_ASKED // 2
     return telling if len(telling) <= _MAX_ASKED else telling[:half] + telling[-half:]
 
@@ -80,6 +82,17 @@ def telling_terms(text: str, *, or_any: bool = False) -> list[str]:
 def speaker_term(term: str) -> str:
     """The term that leads a passage by the speaker of this name."""
     return f"¶{term}"
+
+
+def folded(word: str) -> str:
+    """Without case and accents."""
+    return _unaccented(word).casefold().translate(_PLAIN)
+
+
+def _unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
 
 
 def _pairs(run: str) -> Iterator[str]:
@@ -93,11 +106,20 @@ def _pairs(run: str) -> Iterator[str]:
 @lru_cache(maxsize=20_000)
 def _word_terms(word: str) -> tuple[str, ...]:
     """An identifier such as `ORD-1042` or `maxRetries` gives its parts, and itself without its joints."""
+    if word.isalpha() and word.isascii() and word[1:].islower():
+        return (_stem(word.lower()[:_MAX_LENGTH]),)
     word = _CLITIC.sub("", word) or word
     parts = [part for piece in _JOINT.split(word) for part in _HUMP.split(piece)]
     if len(parts) > 1:
         parts.append(_JOINT.sub("", word))
     return tuple(_stem(part.casefold().translate(_PLAIN)[:_MAX_LENGTH]) for part in parts if part)
+
+
+def forget_words() -> None:
+    """Drop the words that were read lately. A stemmer keeps some too."""
+    global _stemmer
+    _stemmer = snowballstemmer.stemmer("english")
+    _word_terms.cache_clear()
 
 
 def _stem(word: str) -> str:
@@ -107,4 +129,5 @@ def _stem(word: str) -> str:
         return str(_stemmer.stemWord(_BASE_FORM.get(word, word)))
 
 
-COMMON = frozenset(map(_stem, _COMMON_WORDS.split()))
+COMMON_WORDS = frozenset(_COMMON_WORDS.split())
+COMMON = frozenset(map(_stem, COMMON_WORDS))

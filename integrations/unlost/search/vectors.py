@@ -6,20 +6,22 @@ that was lost, restored or made by another model is filled from where it really 
 
 import logging
 import math
+import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from unlost.errors import StorageError
-from unlost.search import embedding
-from unlost.search.embedding import BadVectorsError, Embedder, Model, Vector
-from unlost.search.qdrant import Connection, FolderInUseError, library
+from unlost.search.embedding import BadVectorsError, Embedder, Embedding, Model, RateLimitedError
+from unlost.search.failures import describe
+from unlost.search.points import Point, QdrantError, Vector
+from unlost.search.qdrant import Connection
 from unlost.search.ranking import Scores
 from unlost.storage import passages, tapes
-from unlost.storage.database import Database
+from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
 
@@ -27,7 +29,10 @@ logger = logging.getLogger("unlost")
 
 PER_TURN = 1024
 """The most passages that one search waits to have embedded. Later searches go on from there."""
+TURN_PATIENCE = 5.0
+"""The seconds for which a turn waits out a rate limit. While the limit lasts, later turns do not wait."""
 _BATCH = 64
+_QUERIES = 16
 _REST = 20
 """After a failure, vector search rests this many times as long as the failure took, so an outage costs little."""
 _MODEL_POINT = str(uuid.UUID(int=0))
@@ -39,12 +44,16 @@ class Vectors:
         self._embedder = embedder
         self._timeout = timeout
         self._connection = Connection(place)
-        self._models = library().models
         identity = database.read(lambda sql: sql.value("SELECT value FROM unlost_meta WHERE key = 'id'"))
         self._prefix = f"unlost_{identity}_"
-        self._opened: tuple[str, Model] | None = None
-        self._query_vector = lru_cache(maxsize=16)(lambda query: self._embed([query])[0])
-        self._resting_until = 0.0
+        self._model: Model | None = None
+        self._name: str | None = None
+        self._named_in = os.getpid()
+        self._queries: dict[int, Vector] = {}
+        """The last few queries' vectors, by the hash of their text."""
+        self._batch = _BATCH
+        self._limited = False
+        self._resting_until = self._progressed_at = 0.0
         self._last_fault = ""
 
     def similar(self, query: str, within: Sequence[Tape], only: Filter, most: int, *, catch_up: bool) -> Scores:
@@ -52,39 +61,40 @@ class Vectors:
         found: Scores = {}
         if self._embedder is not None and time.monotonic() >= self._resting_until:
             with self.softly():
-                self.catch_up(within if catch_up else (), PER_TURN)
-                found = self._similar(query, within, only, most)
+                embedding = self._embedding()
+                name, model = self._collection(embedding)
+                # The query goes first: a backlog may use up the rate limit, and what is embedded can still be found.
+                vector = self._query_vector(embedding, query[-2000:])
+                limited = None
+                try:
+                    self._catch_up(within if catch_up else (), PER_TURN, lambda: embedding)
+                except RateLimitedError as error:
+                    limited = error
+                found = self._similar(name, model, vector, within, only, most)
+                if limited:
+                    raise limited
         return found
 
-    def catch_up(self, within: Sequence[Tape], most: float = math.inf) -> None:
-        if self._embedder is None:
-            return
-        name, model = self._collection()
-        self.purge()
-        with self._connection.client() as client:
-            marks = client.retrieve(name, [_point(tape, 0) for tape in within]) if within else []
-        progress = {mark.payload["key"]: mark.payload["done"] for mark in marks}
-        for tape in within:
-            done = progress.get(tape.index_key, 0)
-            while done < tape.passages and most > 0:
-                batch = self._database.read(partial(passages.following, tape=tape, number=done, most=_BATCH))
-                if not batch or not self._store(name, model, tape, batch):
-                    break
-                done, most = passages.number_of(batch[-1].id), most - len(batch)
+    def catch_up(self, within: Sequence[Tape], most: float = math.inf, *, patience: float | None = None) -> None:
+        """Embed these tapes' new passages. Each batch waits out a rate limit for `patience`, by default a turn's."""
+        if self._embedder is not None:
+            self._catch_up(within, most, partial(self._embedding, patience))
 
     def purge(self) -> None:
-        """Remove the vectors of tapes that were forgotten or indexed anew, whichever process did that."""
-        keys = [key for (key,) in self._database.read(lambda sql: sql.rows("SELECT index_key FROM unlost_purges"))]
+        """Remove the vectors of what was forgotten or indexed anew, whichever process did that.
+
+        Each row of the list is a tape's index key, or `KEY:NUMBER` for one of its passages.
+        """
+        rows = self._database.read(lambda sql: sql.rows("SELECT index_key FROM unlost_purges"))
         # An index with no collection of this database may be the wrong one, so the list is kept for the right one.
-        if keys and self._remove(keys):
-            rows = [(key,) for key in keys]
+        if rows and self._remove([listed for (listed,) in rows]):
             self._database.write(lambda sql: sql.many("DELETE FROM unlost_purges WHERE index_key = ?", rows))
 
     def drop(self) -> None:
-        with self._connection.client() as client:
-            for name in self._collections(client):
-                client.delete_collection(name)
-        self._opened = None
+        with self._connection.index() as index:
+            for name in index.collections(self._prefix):
+                index.drop(name)
+        self._model = self._name = None
 
     def close(self) -> None:
         self._connection.close()
@@ -95,118 +105,129 @@ class Vectors:
         started = time.monotonic()
         try:
             yield
-            self._last_fault = ""
+            self._last_fault, self._limited = "", False
         except StorageError:
             raise
         except Exception as error:
-            now = time.monotonic()
-            self._opened = None
-            self._query_vector.cache_clear()
+            now, started = time.monotonic(), max(started, self._progressed_at)  # Work that went well earns no rest.
+            self._limited = isinstance(error, RateLimitedError)
+            if isinstance(error, RateLimitedError):
+                started = now - error.took
+            elif isinstance(error, QdrantError):
+                self._name = None
+            else:  # The model may have changed.
+                self._model = self._name = None
+                self._queries = {}
             self._resting_until = now + (min(300, _REST * (now - started)) if now - started > 1 else 0)
             if (fault := describe(error)) != self._last_fault:
-                logger.warning("%s Search uses the full-text index alone, and vectors are caught up later.", fault)
+                alone = "for what is not embedded yet" if self._limited else "alone"
+                logger.warning("%s Search uses the full-text index %s, and vectors are caught up later.", fault, alone)
             self._last_fault = fault
 
-    def _similar(self, query: str, within: Sequence[Tape], only: Filter, most: int) -> Scores:
-        (name, model), vector, models = self._collection(), self._query_vector(query[-2000:]), self._models
+    def _catch_up(self, within: Sequence[Tape], most: float, embedding: Callable[[], Embedding]) -> None:
+        name, model = self._collection(embedding())
+        self.purge()
+        with self._connection.index() as index:
+            marks = index.payloads(name, [_point(tape.index_key, 0) for tape in within]) if within else []
+        progress = {mark["key"]: mark["done"] for mark in marks}
+        for tape in within:
+            done = progress.get(tape.index_key, 0)
+            while done < tape.passages and most > 0:
+                batch = self._database.read(partial(passages.following, tape=tape, number=done, most=self._batch))
+                if not batch or not self._store(name, model, tape, batch, self._embed(embedding(), batch)):
+                    break
+                done, most = passages.number_of(batch[-1].id), most - len(batch)
+
+    def _similar(
+        self, name: str, model: Model, vector: Vector, within: Sequence[Tape], only: Filter, most: int
+    ) -> Scores:
+        if len(vector) != model.size:
+            raise BadVectorsError
         ids = {tape.index_key: tape.id for tape in within}
-        # Only passages have a time, so this range also leaves out the points that mark progress.
-        since = only.since if only.since is not None else -(2**62)
-        tests = [
-            self._among("key", list(ids)),
-            models.FieldCondition(key="at", range=models.Range(gte=since, lt=only.until)),
-        ]
-        if only.kinds:
-            tests.append(self._among("kind", only.kinds))
-        with self._connection.client() as client:
-            points = client.query_points(name, vector, query_filter=models.Filter(must=tests), limit=most).points
-        floor = model.floor
+        with self._connection.index() as index:
+            # Each tape's mark may be among them. To filter those out would cost half as much again as the search.
+            found = index.nearest(name, vector, list(ids), only, most + len(ids), model.floor)
+        matches = [(payload, score) for payload, score in found if "n" in payload and score > model.floor][:most]
         return {
-            passages.passage_id(ids[p.payload["key"]], p.payload["n"]): p.score - floor
-            for p in points
-            if p.score > floor
+            passages.passage_id(ids[payload["key"]], payload["n"]): score - model.floor for payload, score in matches
         }
 
-    def _store(self, name: str, model: Model, tape: Tape, batch: list[Passage]) -> bool:
-        point, key = self._models.PointStruct, tape.index_key
-        assert self._embedder is not None
-        vectors = embedding.embed_each(self._embedder, [passage.text for passage in batch], self._timeout)
-        points = []
+    def _query_vector(self, embedding: Embedding, query: str) -> Vector:
+        if (vector := self._queries.get(hash(query))) is None:
+            vector = embedding.query(query)
+            self._queries = dict([*self._queries.items(), (hash(query), vector)][-_QUERIES:])
+        return vector
+
+    def _embed(self, embedding: Embedding, batch: list[Passage]) -> list[Vector | None]:
+        """A whole batch may be more than a limit on tokens ever lets through, so a limit halves the next one."""
+        try:
+            vectors = embedding.each([passage.text for passage in batch])
+        except RateLimitedError:
+            self._batch = max(1, len(batch) // 2)
+            raise
+        self._batch = min(_BATCH, self._batch + 1)
+        return vectors
+
+    def _store(self, name: str, model: Model, tape: Tape, batch: list[Passage], vectors: list[Vector | None]) -> bool:
+        key, points = tape.index_key, []
         for passage, vector in zip(batch, vectors, strict=True):
             number = passages.number_of(passage.id)
             if vector is not None:
                 if len(vector) != model.size:
                     raise BadVectorsError
                 payload = {"key": key, "n": number, "kind": passage.kind, "at": passage.at}
-                points.append(point(id=_point(tape, number), vector=vector, payload=payload))
-        points.append(point(id=_point(tape, 0), vector=[1.0] * model.size, payload={"key": key, "done": number}))
-        with self._connection.client() as client:
-            client.upsert(name, points)
-        now = self._database.read(lambda sql: tapes.by_id(sql, tape.id))
-        if now is None or now.index_key != key:  # It was forgotten while the embedder ran.
-            self._remove([key])
-            return False
-        return True
+                points.append(Point(_point(key, number), vector, payload))
+        with self._connection.index() as index:
+            index.upsert(name, points, Point(_point(key, 0), [1.0] * model.size, {"key": key, "done": number}))
+        if forgotten := self._database.read(partial(_forgotten, tape, batch)):  # While the embedder ran.
+            self._remove(forgotten)
+        self._progressed_at = time.monotonic()
+        return key not in forgotten
 
-    def _collection(self) -> tuple[str, Model]:
-        if opened := self._opened:
-            return opened
-        assert self._embedder is not None
-        model = embedding.identify(self._embedder, self._timeout)
-        with self._connection.client() as client:
-            existing = self._collections(client)
+    def _collection(self, embedding: Embedding) -> tuple[str, Model]:
+        model = self._model = self._model or embedding.identify()
+        if (name := self._name) and self._named_in == os.getpid():  # A forked child may have an index of its own.
+            return name, model
+        with self._connection.index() as index:
+            existing = index.collections(self._prefix)
             for name in existing:
-                if any(model.made(point.payload["probes"]) for point in client.retrieve(name, [_MODEL_POINT])):
+                if any(model.made(payload["probes"]) for payload in index.payloads(name, [_MODEL_POINT])):
                     break
             else:
                 if existing:
                     logger.warning(
                         "The embedding model has changed, so messages are embedded again as they are needed."
                     )
-                name = self._create(client, model)
-        self._opened = (name, model)
+                name = self._prefix + model.name
+                index.create(name, Point(_MODEL_POINT, [1.0] * model.size, {"probes": model.probes}))
+        self._name, self._named_in, self._progressed_at = name, os.getpid(), time.monotonic()
         return name, model
 
-    def _create(self, client: Any, model: Model) -> str:
-        name, models = self._prefix + model.name, self._models
-        if not client.collection_exists(name):
-            client.create_collection(name, models.VectorParams(size=model.size, distance=models.Distance.COSINE))
-        if not self._connection.embedded:
-            for field, kind in (("key", "keyword"), ("kind", "keyword"), ("at", "integer")):
-                client.create_payload_index(name, field, models.PayloadSchemaType(kind))
-        payload = {"probes": model.probes}
-        client.upsert(name, [models.PointStruct(id=_MODEL_POINT, vector=[1.0] * model.size, payload=payload)])
-        return name
-
-    def _collections(self, client: Any) -> list[str]:
-        return sorted(c.name for c in client.get_collections().collections if c.name.startswith(self._prefix))
-
-    def _remove(self, keys: list[str]) -> list[str]:
+    def _remove(self, listed: list[str]) -> list[str]:
         """Returns the collections that were searched for them."""
-        selector = self._models.FilterSelector(filter=self._models.Filter(must=[self._among("key", keys)]))
-        with self._connection.client() as client:
-            for name in (names := self._collections(client)):
-                client.delete(name, selector)
+        parts = [row.partition(":") for row in listed]
+        keys = [key for key, _, number in parts if not number]
+        ids = [_point(key, int(number)) for key, _, number in parts if number]
+        self._queries = {}
+        with self._connection.index() as index:
+            for name in (names := index.collections(self._prefix)):
+                index.remove(name, keys, ids)
         return names
 
-    def _among(self, field: str, values: Sequence[str]) -> Any:
-        return self._models.FieldCondition(key=field, match=self._models.MatchAny(any=list(values)))
-
-    def _embed(self, texts: Sequence[str]) -> list[Vector]:
+    def _embedding(self, patience: float | None = None) -> Embedding:
         assert self._embedder is not None
-        return embedding.embed(self._embedder, texts, self._timeout)
+        return Embedding(self._embedder, self._timeout, patience or (0 if self._limited else TURN_PATIENCE))
 
 
-def describe(error: Exception) -> str:
-    if isinstance(error, FolderInUseError):
-        return (
-            f"Another process has the embedded Qdrant index at {error} open. For several workers, run a Qdrant "
-            "server and pass its URL as qdrant=."
-        )
-    if isinstance(error, BadVectorsError):
-        return "The embedder must return one finite vector for each text, all of one length."
-    return f"The embedder or Qdrant failed ({type(error).__name__})."
+def _forgotten(tape: Tape, batch: list[Passage], sql: Sql) -> list[str]:
+    """What is gone of these passages, in the form of the purge list."""
+    now = tapes.by_id(sql, tape.id)
+    if now is None or now.index_key != tape.index_key:
+        return [tape.index_key]
+    ids = {passage.id for passage in batch}
+    gone = ids - {passage.id for passage in passages.fetch(sql, ids)}
+    return [f"{tape.index_key}:{passages.number_of(id)}" for id in gone]
 
 
-def _point(tape: Tape, number: int) -> str:
-    return str(uuid.uuid5(uuid.UUID(tape.index_key), str(number)))
+def _point(key: str, number: int) -> str:
+    return str(uuid.uuid5(uuid.UUID(key), str(number)))

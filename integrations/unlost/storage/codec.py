@@ -47,12 +47,24 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": lambda value: timedelta(*value),
     "dict": dict,
 }
+_string = json.encoder.encode_basestring
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class Plain(list[Any]):
+    """A list that its maker knows to be small, plain JSON, so that it is not walked."""
+
+
+class Counts(dict[str, int]):
+    """Likewise, small numbers under names of our own."""
 
 
 def dumps(value: Any) -> str:
     """Raises MessageError for a value that is too large, too deep or of a kind that could not come back."""
-    text = _encode(_Writer().plain(value, 0))
+    if type(value) is dict and tuple(value) == ("role", "content") and all(map(_is_text, value.values())):
+        text = f'{{"role":{_string(value["role"])},"content":{_string(value["content"])}}}'  # As most messages are.
+    else:
+        text = _encode(_Writer().plain(value, 0))
     if len(text) > MAX_CHARACTERS:
         raise _too_large()
     return text
@@ -60,6 +72,10 @@ def dumps(value: Any) -> str:
 
 def loads(text: str) -> Any:
     return json.loads(text, object_hook=_revived) if _TAG in text else json.loads(text)
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and len(value) <= MAX_CHARACTERS and encodable(value) == value
 
 
 def _too_large() -> MessageError:
@@ -77,6 +93,8 @@ class _Writer:
         kind = type(value)
         if kind is int:
             return value if value.bit_length() < 64 else _tagged("int", hex(value))
+        if kind is Plain or kind is Counts:
+            return value
         self._left -= len(value) if kind in _SIZED else 1
         if self._left < 0:
             raise _too_large()

@@ -4,13 +4,16 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from sqlalchemy import bindparam, func, literal, literal_column, select, update
+
 from unlost.errors import ConfigurationError
 from unlost.storage import codec
-from unlost.storage.database import Sql, marks
+from unlost.storage.database import Sql, Statement, marks
+from unlost.storage.schema import ENTRIES, TAPES
 
 SPOKEN = ("user", "assistant", "tool")
 MESSAGES = ("system", *SPOKEN)
@@ -26,6 +29,9 @@ KINDS = (
     "prompt",
     "end",
     "erasure",
+    "notes",
+    "correction",
+    "shortening",
 )
 
 DAY = 86_400_000_000
@@ -52,6 +58,8 @@ class Entry(NamedTuple):
     """On a user's tape, the conversation that wrote it."""
     counted_by: str | None = None
     tokens: int | None = None
+    offset: int = 0
+    """The seconds east of UTC at which it was written."""
 
     @staticmethod
     def new(kind: str, value: Any, *, key: str | None = None, source: str | None = None) -> "Entry":
@@ -73,9 +81,20 @@ class Span(NamedTuple):
 Line = tuple[Span, ...]
 """Spans in rising order of seq: the entries that make up a conversation, across forks and branches."""
 
-_COLUMNS = ", ".join(Entry._fields)
-_INSERT = f"INSERT INTO unlost_entries (tape, {_COLUMNS}) VALUES (?, {marks(Entry._fields)})"
-_WITHIN = "FROM unlost_entries WHERE tape = ? AND seq > ? AND seq <= ?"
+_COLUMNS = ", ".join(f'"{name}"' for name in Entry._fields)
+INSERT = f"INSERT INTO {ENTRIES.name} (tape, {_COLUMNS}) VALUES (?, {marks(Entry._fields)})"
+"""Takes a tape's id and an entry. Every turn runs it, and binding by position is cheaper than by name."""
+
+_C = ENTRIES.c
+_WITHIN = (_C.tape == bindparam("tape"), _C.seq > bindparam("after"), _C.seq <= bindparam("through"))
+_SELECT = select(*(_C[name] for name in Entry._fields)).where(*_WITHIN)
+_ADVANCE = update(TAPES).where(TAPES.c.id == bindparam("tape")).values(head=bindparam("head"))
+_LAST_BY_KEY = (
+    select(_C.key, func.max(_C.seq))
+    .where(*_WITHIN, _C.kind == bindparam("kind"))
+    .group_by(_C.key)
+    .order_by(func.min(_C.seq))
+)
 
 
 def now() -> int:
@@ -128,16 +147,16 @@ def append(sql: Sql, tape: int, head: int, entries: Sequence[Entry]) -> list[Ent
 def restore(sql: Sql, tape: int, entries: Sequence[Entry]) -> None:
     """Store entries that are numbered already."""
     if entries:
-        sql.many(_INSERT, [(tape, *entry) for entry in entries])
-        sql.run("UPDATE unlost_tapes SET head = ? WHERE id = ?", entries[-1].seq, tape)
+        sql.many(INSERT, [(tape, *entry) for entry in entries])
+        sql.run(_ADVANCE, tape=tape, head=entries[-1].seq)
 
 
 def read(sql: Sql, line: Line, kinds: Sequence[str] = (), *, newest_first: bool = False) -> Iterator[Entry]:
     """Entries of these kinds, or of all, fetched a page at a time."""
-    query = f"SELECT {_COLUMNS} {_WITHIN}{_of_kind(kinds)} ORDER BY seq {'DESC' if newest_first else ''} LIMIT {_PAGE}"
+    query = _page(tuple(kinds), newest_first)
     for tape, after, through in reversed(line) if newest_first else line:
         while True:
-            rows = sql.rows(query, tape, after, through, *kinds)
+            rows = sql.rows(query, tape=tape, after=after, through=through)
             yield from map(Entry._make, rows)
             if len(rows) < _PAGE:
                 break
@@ -146,10 +165,8 @@ def read(sql: Sql, line: Line, kinds: Sequence[str] = (), *, newest_first: bool 
 
 def latest(sql: Sql, line: Line, kind: str | None, key: str | None = None) -> Entry | None:
     """The last entry of this kind, or with this key, or both."""
-    tests = {name: value for name, value in (("kind", kind), ("key", key)) if value is not None}
-    query = f"SELECT {_COLUMNS} {_WITHIN}{''.join(f' AND {name} = ?' for name in tests)} ORDER BY seq DESC LIMIT 1"
     for span in reversed(line):
-        for row in sql.rows(query, *span, *tests.values()):
+        for row in sql.rows(_last(kind, key is not None), **span._asdict(), key=key):
             return Entry._make(row)
     return None
 
@@ -160,26 +177,43 @@ def at_seq(sql: Sql, line: Line, seq: int) -> Entry | None:
 
 def latest_by_key(sql: Sql, line: Line, kind: str) -> list[Entry]:
     """The last entry of this kind for each key, in the order in which the keys first appeared."""
-    last: dict[str, int] = {}
-    for span in line:
-        last.update(
-            sql.rows(f"SELECT key, max(seq) {_WITHIN} AND kind = ? GROUP BY key ORDER BY min(seq)", *span, kind)
-        )
+    last = dict(row for span in line for row in sql.rows(_LAST_BY_KEY, **span._asdict(), kind=kind))
     return [entry for seq in last.values() if (entry := at_seq(sql, line, seq))]
 
 
 def count(sql: Sql, line: Line, kinds: Sequence[str]) -> int:
-    return sum(sql.value(f"SELECT count(*) {_WITHIN} AND kind IN ({marks(kinds)})", *span, *kinds) for span in line)
+    return sum(sql.value(_count(tuple(kinds)), **span._asdict()) for span in line)
 
 
 def outline(sql: Sql, line: Line, kinds: Sequence[str]) -> list[Entry]:
     """Entries without their bodies."""
-    query = f"SELECT seq, kind, at, '', key, digest {_WITHIN}{_of_kind(kinds)} ORDER BY seq"
-    return [Entry(*row) for span in line for row in sql.rows(query, *span, *kinds)]
+    return [Entry(*row) for span in line for row in sql.rows(_outline(tuple(kinds)), **span._asdict())]
 
 
-def _of_kind(kinds: Sequence[str]) -> str:
+@cache
+def _page(kinds: tuple[str, ...], newest_first: bool) -> Statement:
+    return _SELECT.where(*_of_kind(kinds)).order_by(_C.seq.desc() if newest_first else _C.seq).limit(_PAGE)
+
+
+@cache
+def _last(kind: str | None, keyed: bool) -> Statement:
+    tests = [*_of_kind([kind] if kind else []), *[_C.key == bindparam("key")] * keyed]
+    return _SELECT.where(*tests).order_by(_C.seq.desc()).limit(1)
+
+
+@cache
+def _count(kinds: tuple[str, ...]) -> Statement:
+    return select(func.count()).where(*_WITHIN, _C.kind.in_([literal(kind) for kind in kinds]))
+
+
+@cache
+def _outline(kinds: tuple[str, ...]) -> Statement:
+    columns = select(_C.seq, _C.kind, _C.at, literal(""), _C.key, _C.digest)
+    return columns.where(*_WITHIN, *_of_kind(kinds)).order_by(_C.seq)
+
+
+def _of_kind(kinds: Sequence[str]) -> list[Any]:
     # For several kinds, `|| ''` keeps the planner on the index that is already in seq order.
     if len(kinds) > 1:
-        return f" AND kind || '' IN ({marks(kinds)})"
-    return " AND kind = ?" if kinds else ""
+        return [_C.kind.concat(literal_column("''")).in_([literal(kind) for kind in kinds])]
+    return [_C.kind == kind for kind in kinds]

@@ -1,71 +1,26 @@
 """The schema, as an ordered list of migrations. A released migration never changes; add another."""
 
+import logging
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
-from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text, text
-from sqlalchemy.schema import CreateIndex, CreateTable
+from sqlalchemy import Dialect
+from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 
 from unlost.errors import StorageError
-from unlost.storage.database import Database, Location, Sql
+from unlost.storage.database import WAIT_SECONDS, Database, Location, Sql
+from unlost.storage.schema import FIRST_FORMAT, SECOND_FORMAT, TAPES_BY_BASE
+
+logger = logging.getLogger("unlost")
 
 _LEDGER = "unlost_migrations"
 _ADVISORY_LOCK = 0x756E6C6F7374
 
 
-def _first_format(dialect: Any) -> Iterator[str]:
-    metadata = MetaData()
-
-    def required(kind: Any, *names: str) -> list["Column[Any]"]:
-        return [Column(name, kind, nullable=False) for name in names]
-
-    Table("unlost_meta", metadata, Column("key", Text, primary_key=True), *required(Text, "value"))
-    Table(
-        "unlost_tapes",
-        metadata,
-        Column("id", Integer, primary_key=True),
-        *required(Text, "kind", "name"),
-        Column("owner", Text),
-        Column("base_id", Integer),
-        *required(BigInteger, "base_seq", "head"),
-        *required(Text, "scope", "index_key"),
-        *required(BigInteger, "indexed", "passages", "words"),
-        Index("unlost_tapes_by_name", "kind", "name", unique=True),
-        Index("unlost_tapes_by_owner", "owner"),
-        sqlite_autoincrement=True,
-    )
-    Table(
-        "unlost_entries",
-        metadata,
-        Column("tape", Integer, primary_key=True),
-        Column("seq", BigInteger, primary_key=True),
-        *required(Text, "kind"),
-        *required(BigInteger, "at"),
-        *(Column(name, Text) for name in ("key", "digest", "source", "counted_by")),
-        Column("tokens", Integer),
-        *required(Text, "body"),
-        Index("unlost_entries_by_kind", "tape", "kind", "seq"),
-        Index(
-            "unlost_entries_by_key",
-            "tape",
-            "key",
-            "seq",
-            sqlite_where=text("key IS NOT NULL"),
-            postgresql_where=text("key IS NOT NULL"),
-        ),
-    )
-    Table(
-        "unlost_passages",
-        metadata,
-        Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
-        *required(BigInteger, "seq", "at"),
-        *required(Integer, "start", "stop"),
-        *required(Text, "kind", "text", "terms"),
-    )
-    Table("unlost_purges", metadata, Column("index_key", Text, primary_key=True))
-    for table in metadata.sorted_tables:
+def _first_format(dialect: Dialect) -> Iterator[str]:
+    for table in FIRST_FORMAT:
         yield str(CreateTable(table).compile(dialect=dialect))
         yield from (str(CreateIndex(index).compile(dialect=dialect)) for index in table.indexes)
     if dialect.name == "postgresql":
@@ -77,22 +32,37 @@ def _first_format(dialect: Any) -> Iterator[str]:
     yield f"INSERT INTO unlost_meta VALUES ('id', '{uuid.uuid4().hex}')"
 
 
-MIGRATIONS: list[tuple[str, Callable[[Any], Iterator[str]]]] = [("tapes, entries and the text index", _first_format)]
+def _second_format(dialect: Dialect) -> Iterator[str]:
+    for table, columns in SECOND_FORMAT.items():
+        yield from (f"ALTER TABLE {table.name} ADD {CreateColumn(new).compile(dialect=dialect)}" for new in columns)
+    yield str(CreateIndex(TAPES_BY_BASE).compile(dialect=dialect))
+
+
+MIGRATIONS: list[tuple[str, Callable[[Dialect], Iterator[str]]]] = [
+    ("tapes, entries and the text index", _first_format),
+    ("time zones, speakers and an index of forks", _second_format),
+]
+
+_FIRST_AS_SECOND = (
+    'WITH unlost_entries AS (SELECT *, 0 AS "offset" FROM {0}unlost_entries), '
+    "unlost_passages AS (SELECT *, 0 AS \"offset\", '' AS name FROM {0}unlost_passages) "
+)
 
 
 def open_database(location: Location, *, read_only: bool = False) -> Database:
-    """Open a database and bring it to the current format. One that is not ours is left as it is."""
+    """Open a database and bring it to the current format. One that is not ours, or is only read, stays as it is."""
     database = Database(location, read_only=read_only)
     try:
         version = database.read(lambda sql: _version(sql, database))
-        if version < len(MIGRATIONS):
-            if read_only:
-                raise StorageError(
-                    f"{database.name} holds no unlost data in the current format. Check the path, or open it once "
-                    "with unlost.Memory to upgrade it."
-                )
-            database.use_write_ahead_log()
+        if read_only and not version:
+            raise StorageError(f"{database.name} holds no unlost data. Check the path.")
+        if read_only and version == 1:
+            database.views = _FIRST_AS_SECOND.format("" if database.postgres else "main.")
+        elif version < len(MIGRATIONS):
+            if database.path:
+                _use_write_ahead_log(database)
             database.write(lambda sql: _migrate(sql, database))
+        database.disconnect()  # A server's master opens a Memory and then forks, perhaps without Python's hooks.
     except BaseException:
         database.close()
         raise
@@ -101,9 +71,8 @@ def open_database(location: Location, *, read_only: bool = False) -> Database:
 
 def _version(sql: Sql, database: Database) -> int:
     if sql.postgres:
-        # Not to_regclass: its cache can miss a table that another worker made while this one waited for the lock.
-        listed = "SELECT tablename FROM pg_tables WHERE tablename = ? AND schemaname = ANY(current_schemas(false))"
-        tables = [name for (name,) in sql.rows(listed, _LEDGER)]
+        home, holders = _schemas(sql, database)
+        tables = [_LEDGER] * (home in holders)
     else:
         tables = [name for (name,) in sql.rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
     if _LEDGER not in tables:
@@ -120,9 +89,50 @@ def _version(sql: Sql, database: Database) -> int:
     return version
 
 
+def _schemas(sql: Sql, database: Database) -> tuple[str, list[str]]:
+    """The schema for our tables, which is the search path's first, and those on the path that have such tables."""
+    # Not to_regclass: its cache can miss a table that another worker made while this one waited for the lock.
+    ((path, existing, having),) = sql.rows(
+        "SELECT current_setting('search_path'), current_schemas(false)::text[], "
+        "ARRAY(SELECT schemaname::text FROM pg_tables WHERE tablename = ?)",
+        _LEDGER,
+    )
+    holders, first = [name for name in existing if name in having], path.split(",")[0].strip()
+    first = first[1:-1] if first.startswith('"') else first.lower()
+    if first == "$user" and holders:  # The server's default path. A role may have got its schema after the tables.
+        return holders[0], holders
+    if not existing or (database.search_path and first not in ("$user", existing[0])):
+        raise StorageError(
+            f"{database.name} has no schema {first!r} that this role may use. Run CREATE SCHEMA and GRANT USAGE, or "
+            "correct search_path."
+        )
+    return existing[0], holders
+
+
+def _use_write_ahead_log(database: Database) -> None:
+    # This statement does not wait for a lock by itself, and workers often start together.
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            database.maintain(lambda sql: sql.rows("PRAGMA journal_mode=WAL"))
+            return
+        except StorageError as error:
+            if "is locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
 def _migrate(sql: Sql, database: Database) -> None:
     if sql.postgres:
         sql.rows("SELECT pg_advisory_xact_lock(?)", _ADVISORY_LOCK)
+        home, holders = _schemas(sql, database)
+        if holders and home not in holders:
+            logger.warning(
+                "unlost makes new tables in the schema %r, the first on the search path. To use those that are in "
+                "%r instead, put that schema first.",
+                home,
+                holders[0],
+            )
     done = _version(sql, database)
     sql.run(f"CREATE TABLE IF NOT EXISTS {_LEDGER} (version INTEGER PRIMARY KEY, name TEXT, applied_at TEXT)")
     for version, (name, statements) in enumerate(MIGRATIONS[done:], done + 1):

@@ -6,10 +6,16 @@ number on that tape in the low half, so a tape is a range of ids and neighbours 
 
 import json
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
+from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from unlost.storage import entries
 from unlost.storage.database import Sql, marks
+from unlost.storage.schema import PASSAGES, PURGES, TAPES
 from unlost.storage.tapes import Tape
 
 _BITS = 32
@@ -26,6 +32,10 @@ class Passage(NamedTuple):
     text: str
     terms: str
     """Separated by spaces, with repeats."""
+    offset: int = 0
+    """The seconds east of UTC at which it was written."""
+    name: str = ""
+    """Its speaker's or tool's."""
 
     @property
     def tape(self) -> int:
@@ -47,8 +57,18 @@ class Filter(NamedTuple):
         )
 
 
-_SELECT = f"SELECT {', '.join(Passage._fields)} FROM unlost_passages"
-_INSERT = f"INSERT INTO unlost_passages ({', '.join(Passage._fields)}"
+_COLUMNS = ", ".join(f'"{name}"' for name in Passage._fields)
+_SELECT = f"SELECT {_COLUMNS} FROM unlost_passages"
+_INSERT = f"INSERT INTO unlost_passages ({_COLUMNS}"
+_TAPE = update(TAPES).where(TAPES.c.id == bindparam("tape"))
+_ADDED = _TAPE.values(
+    indexed=bindparam("seq"), passages=TAPES.c.passages + bindparam("added"), words=TAPES.c.words + bindparam("length")
+)
+_CLEARED = _TAPE.values(indexed=TAPES.c.base_seq, passages=0, words=0, index_key=bindparam("key"))
+_BETWEEN = PASSAGES.c.id.between(bindparam("low"), bindparam("high"))
+_SEQS, _TERMS = (select(PASSAGES.c.id, PASSAGES.c[name]).where(_BETWEEN) for name in ("seq", "terms"))
+_DELETE = delete(PASSAGES).where(_BETWEEN)
+_PURGE = insert(PURGES).on_conflict_do_nothing()
 
 
 def passage_id(tape: int, number: int) -> int:
@@ -61,6 +81,8 @@ def number_of(passage: int) -> int:
 
 def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None:
     """Store the tape's next passages. The caller holds its lock."""
+    if entries.latest(sql, (entries.Span(tape.id, tape.head, 2**62),), "erasure"):
+        return  # They may be of text that was forgotten after it had been read.
     if sql.postgres:
         lexemes = "array_to_tsvector(string_to_array(?, ' '))"
         rows = [(*passage, _scoped(tape, passage.terms)) for passage in passages]
@@ -70,21 +92,30 @@ def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None
         terms = [(passage.id, _scoped(tape, passage.terms)) for passage in passages]
         sql.many("INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)", terms)
     words = sum(passage.terms.count(" ") + 1 for passage in passages)
-    update = "UPDATE unlost_tapes SET indexed = ?, passages = passages + ?, words = words + ? WHERE id = ?"
-    sql.run(update, indexed, len(passages), words, tape.id)
+    sql.run(_ADDED, tape=tape.id, seq=indexed, added=len(passages), length=words)
 
 
 def clear(sql: Sql, tape: Tape) -> None:
     """Drop the tape's passages, and list its vectors for removal. The caller holds its lock."""
-    bounds = _bounds([tape])
+    _delete(sql, tape, *_bounds([tape]))
+    sql.run(_PURGE, index_key=tape.index_key)
+    sql.run(_CLEARED, tape=tape.id, key=uuid.uuid4().hex)
+
+
+def remove(sql: Sql, tape: Tape, seqs: Collection[int]) -> None:
+    """`clear`, for the passages of some entries. The others keep their numbers, and so their vectors."""
+    low, high = _bounds([tape])
+    for passage, seq in sql.rows(_SEQS, low=low, high=high):
+        if seq in seqs:
+            _delete(sql, tape, passage, passage)
+            sql.run(_PURGE, index_key=f"{tape.index_key}:{number_of(passage)}")
+
+
+def _delete(sql: Sql, tape: Tape, low: int, high: int) -> None:
     if not sql.postgres:
-        rows = sql.rows("SELECT id, terms FROM unlost_passages WHERE id BETWEEN ? AND ?", *bounds)
         removal = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
-        sql.many(removal, ((passage, _scoped(tape, terms)) for passage, terms in rows))
-    sql.run("DELETE FROM unlost_passages WHERE id BETWEEN ? AND ?", *bounds)
-    sql.run("INSERT INTO unlost_purges VALUES (?) ON CONFLICT DO NOTHING", tape.index_key)
-    update = "UPDATE unlost_tapes SET indexed = base_seq, passages = 0, words = 0, index_key = ? WHERE id = ?"
-    sql.run(update, uuid.uuid4().hex, tape.id)
+        sql.many(removal, ((id, _scoped(tape, terms)) for id, terms in sql.rows(_TERMS, low=low, high=high)))
+    sql.run(_DELETE, low=low, high=high)
 
 
 def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter, most: int) -> list[list[int]]:
@@ -107,12 +138,14 @@ def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter,
         return [ids for (ids,) in sql.rows(query, low, high, *values, scoped)]
     join = " CROSS JOIN unlost_passages ON id = unlost_terms.rowid" if values else ""
     query = (
-        f"SELECT group_concat(found) FROM (SELECT unlost_terms.rowid AS found FROM unlost_terms{join} "
-        f"WHERE unlost_terms MATCH ? AND unlost_terms.rowid BETWEEN ? AND ?{tests.format(id='unlost_terms.rowid')} "
+        f"SELECT json_group_array(found) FROM (SELECT unlost_terms.rowid AS found FROM unlost_terms{join} "
+        f"WHERE unlost_terms MATCH asked.value AND unlost_terms.rowid BETWEEN ? AND ?"
+        f"{tests.format(id='unlost_terms.rowid')} "
         f"ORDER BY unlost_terms.rowid DESC LIMIT {most})"
     )
-    lists = (sql.value(query, f'"{term}"', low, high, *values) for term in scoped)
-    return [json.loads(f"[{ids or ''}]") for ids in lists]
+    each = f"SELECT json_group_array(json(({query}))) FROM json_each(?) AS asked"
+    found: list[list[int]] = json.loads(sql.value(each, low, high, *values, json.dumps([f'"{t}"' for t in scoped])))
+    return found
 
 
 def fetch(sql: Sql, ids: Iterable[int]) -> list[Passage]:
@@ -121,7 +154,7 @@ def fetch(sql: Sql, ids: Iterable[int]) -> list[Passage]:
         rows = sql.rows(f"{_SELECT} WHERE id = ANY(?::bigint[])", f"{{{listed}}}")
     else:
         rows = sql.rows(f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))", f"[{listed}]")
-    return list(map(Passage._make, rows))
+    return list(map(tuple.__new__, repeat(Passage), rows))
 
 
 def following(sql: Sql, tape: Tape, number: int, most: int, only: Filter | None = None) -> list[Passage]:

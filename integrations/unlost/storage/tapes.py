@@ -4,9 +4,13 @@ import hashlib
 import uuid
 from typing import Literal, NamedTuple
 
+from sqlalchemy import bindparam, select
+from sqlalchemy.dialects.postgresql import insert
+
 from unlost.errors import ConfigurationError
 from unlost.quoting import encodable
-from unlost.storage.database import Sql
+from unlost.storage.database import Sql, Statement
+from unlost.storage.schema import TAPES
 
 TapeKind = Literal["conversation", "user"]
 
@@ -33,7 +37,11 @@ class Tape(NamedTuple):
     words: int
 
 
-_SELECT = f"SELECT {', '.join(Tape._fields)} FROM unlost_tapes"
+_ALL = select(TAPES).order_by(TAPES.c.id)
+_NAMED = select(TAPES).where(TAPES.c.kind == bindparam("kind"), TAPES.c.name == bindparam("name"))
+_LOCKED = _NAMED.with_for_update()
+_BY_ID, _BY_OWNER, _BY_BASE = (_ALL.where(TAPES.c[name] == bindparam("of")) for name in ("id", "owner", "base_id"))
+_CREATE = insert(TAPES).inline().values({name: bindparam(name) for name in Tape._fields[1:]}).on_conflict_do_nothing()
 
 
 def checked_name(name: object, what: str) -> str:
@@ -47,26 +55,24 @@ def checked_name(name: object, what: str) -> str:
 
 def find(sql: Sql, kind: TapeKind, name: str, *, lock: bool = False) -> Tape | None:
     """With `lock`, other writers of this tape wait until the transaction ends. SQLite locks the whole file anyway."""
-    rows = sql.rows(
-        f"{_SELECT} WHERE kind = ? AND name = ?{' FOR UPDATE' if lock and sql.postgres else ''}", kind, name
-    )
+    rows = sql.rows(_LOCKED if lock else _NAMED, kind=kind, name=name)
     return Tape._make(rows[0]) if rows else None
 
 
 def by_id(sql: Sql, tape: int) -> Tape | None:
-    return next(map(Tape._make, sql.rows(f"{_SELECT} WHERE id = ?", tape)), None)
+    return next(iter(_listed(sql, _BY_ID, tape)), None)
 
 
 def owned_by(sql: Sql, user: str) -> list[Tape]:
-    return [Tape._make(row) for row in sql.rows(f"{_SELECT} WHERE owner = ? ORDER BY id", user)]
+    return _listed(sql, _BY_OWNER, user)
 
 
 def forks_of(sql: Sql, tape: int) -> list[Tape]:
-    return [Tape._make(row) for row in sql.rows(f"{_SELECT} WHERE base_id = ? ORDER BY id", tape)]
+    return _listed(sql, _BY_BASE, tape)
 
 
 def every(sql: Sql) -> list[Tape]:
-    return [Tape._make(row) for row in sql.rows(f"{_SELECT} ORDER BY id")]
+    return _listed(sql, _ALL)
 
 
 def lock_or_create(
@@ -75,10 +81,10 @@ def lock_or_create(
     while (tape := find(sql, kind, name, lock=True)) is None:
         key = uuid.uuid4().hex
         scope = base.scope if base else hashlib.sha256((owner or key).encode()).hexdigest()[:8]
-        values = (kind, name, owner, base and base.id, base_seq, base_seq, scope, key, base_seq)
-        sql.run(
-            f"INSERT INTO unlost_tapes ({', '.join(Tape._fields[1:])}) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0) ON CONFLICT DO NOTHING",
-            *values,
-        )
+        new = Tape(0, kind, name, owner, base.id if base else None, base_seq, base_seq, scope, key, base_seq, 0, 0)
+        sql.run(_CREATE, **new._asdict())
     return tape
+
+
+def _listed(sql: Sql, statement: Statement, of: object = None) -> list[Tape]:
+    return list(map(Tape._make, sql.rows(statement, of=of)))

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from pydantic import Field
 
-from unlost.messages import Media, Message, Part, Reasoning, Text, as_json, parse_all
+from unlost.content import Media, Part, Reasoning, Text, as_json
+from unlost.messages import Message, parse_all
 from unlost.settings import Settings
+from unlost.tokens.attachments import contents, is_pdf, readable, sealed_tokens
 from unlost.tokens.sources import Source, resolve
 
 Tokenizer: TypeAlias = Any
@@ -28,12 +32,18 @@ class _Prices(Settings, title="TokenCounter"):
 class TokenCounter:
     """Counts tokens as every unlost budget does. Pass one as `tokenizer=` to change the margin or the prices.
 
+    A message's framing, and the opening of the reply, cost 4 tokens with a tiktoken encoding and else 7. A tool call
+    or schema costs its JSON and 8, and a text file its text. Encrypted reasoning is estimated at a token for
+    4 bytes past the first 650, or at its visible text if that is more.
+
     Args:
         tokenizer: a tiktoken encoding or its name, a model name, a Hugging Face tokenizer or the path of its
-            tokenizer.json, or a function from text to a count or to tokens. None is o200k_base.
+            tokenizer.json, or a function from text to a count or to tokens. None is o200k_base, and so is
+            a model name that tiktoken does not know: the Hugging Face Hub is never asked.
         margin: the share added to every count. By default 0.25 for a model name whose tokenizer is unknown, else 0.
-        image_tokens: the price of an image.
-        file_tokens: the price of any other attachment, unless it is plain text.
+        image_tokens: the price of an image. One at low detail costs 85.
+        file_tokens: the price of a PDF's page, and of any other file but text. Only a file that is inline, or at a
+            LlamaIndex block's `path`, is read.
     """
 
     def __init__(
@@ -45,6 +55,7 @@ class TokenCounter:
         file_tokens: int = 1500,
     ) -> None:
         self._prices = _Prices(margin=margin, image_tokens=image_tokens, file_tokens=file_tokens)
+        self._tokenizer = tokenizer
         self._source: Source = tokenizer._source if isinstance(tokenizer, TokenCounter) else resolve(tokenizer)
         self._scale = 1 + (self._source.margin if self._prices.margin is None else self._prices.margin)
 
@@ -57,7 +68,10 @@ class TokenCounter:
     def message(self, message: Mapping[str, Any] | Message) -> int:
         """The tokens of one OpenAI-style message, with its framing."""
         message = Message.parse(message)
-        tokens = self._source.framing + sum(map(self._part, message.parts)) + max(0, len(message.parts) - 1)
+        if len(message.data) == 2 and type(text := message.data.get("content")) is str:  # As most messages are.
+            return self._source.framing + self.text(text)
+        parts = message.parts
+        tokens = self._source.framing + sum(map(self._part, parts, repeat(message))) + max(0, len(parts) - 1)
         for call in message.calls:
             tokens += _CALL_FRAMING + self.text(call.name) + self.text(call.arguments) + self.text(call.id or "")
         for label in (message.call_id, message.data.get("name")):
@@ -73,30 +87,33 @@ class TokenCounter:
     def __deepcopy__(self, memo: object) -> "TokenCounter":
         return self  # Immutable, and frameworks copy the objects that hold one.
 
-    def _part(self, part: Part) -> int:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(TokenCounter, **dict(self._prices)), (self._tokenizer,)
+
+    def _part(self, part: Part, message: Message) -> int:
         if isinstance(part, Text):
             return self.text(part.text)
         if isinstance(part, Media):
-            return self._media(part)
+            return self._media(part, message)
         if isinstance(part, Reasoning):
-            return self.text(as_json(_without_signature(part.value)))
+            return max(self.text(as_json(readable(part.value))), sealed_tokens(part.value))
         nested = part.block.get("content") if isinstance(part.block, Mapping) else None
         if isinstance(nested, list) and all(isinstance(block, str | Mapping) for block in nested):
             return _CALL_FRAMING + self.message({"role": "user", "content": nested})
         return self.text(as_json(part.block))
 
-    def _media(self, media: Media) -> int:
+    def _media(self, media: Media, message: Message) -> int:
         block = media.block
-        if media.kind == "image":
+        if media.kind == "image" and not is_pdf(block):
             inner = block.get("image_url")
             detail = (inner if isinstance(inner, Mapping) else block).get("detail")
             return min(_LOW_DETAIL_IMAGE, self._prices.image_tokens) if detail == "low" else self._prices.image_tokens
-        source = block.get("source")
-        if isinstance(source, Mapping) and source.get("type") == "text":
-            return _CALL_FRAMING + self.text(as_json(source.get("data", "")))
-        if isinstance(block.get("text"), str):
-            return _CALL_FRAMING + self.text(block["text"])
-        return self._prices.file_tokens
+        held = contents(block, message)
+        if isinstance(held, str):
+            return _CALL_FRAMING + self.text(held)
+        if isinstance(held, list):
+            return _CALL_FRAMING + self.message({"role": "user", "content": held})
+        return self._prices.file_tokens * (held or 1)
 
 
 def counter_for(tokenizer: Tokenizer) -> TokenCounter:
@@ -106,9 +123,8 @@ def counter_for(tokenizer: Tokenizer) -> TokenCounter:
 def fingerprint(counter: TokenCounter) -> str | None:
     """Equal for counters that agree on every message, in any process. None where that cannot be known."""
     source, prices = counter._source, counter._prices
-    return (
-        source.name and f"{source.name}/{source.framing}/{counter._scale:g}/{prices.image_tokens}/{prices.file_tokens}"
-    )
+    attachments = f"{prices.image_tokens}/{prices.file_tokens} a page"
+    return source.name and f"{source.name}/{source.framing}/{counter._scale:g}/{attachments}"
 
 
 def _stretches(text: str) -> Iterator[tuple[str, int]]:
@@ -120,12 +136,3 @@ def _stretches(text: str) -> Iterator[tuple[str, int]]:
         yield text[start:end], int(space < 0 or text[end - 1].isspace())
         start = end
     yield text[start:], 0
-
-
-def _without_signature(value: Any) -> Any:
-    """A signature is sent but not billed. Encrypted reasoning is billed, so it stays in the count."""
-    if isinstance(value, list):
-        return [_without_signature(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: _without_signature(item) for key, item in value.items() if key != "signature"}
-    return value

@@ -30,7 +30,6 @@ def batches(messages):
 
 
 class Contestant:
-    stores = "nothing; the app keeps the list"
     file = None
     """Those that write a file name its kind. Contestants of one kind can open the same file."""
 
@@ -78,7 +77,7 @@ def _framed(text):
 
 
 class Unlost(InLlamaIndex):
-    stores, file, recall = "every message, in a file", "unlost", 0
+    file, recall = "unlost", None
 
     def __init__(self, path, summarizer):
         options = {"max_tokens": BUDGET, "tokenizer": ENCODING, "summarizer": summarizer, "recall": self.recall}
@@ -95,20 +94,16 @@ class Unlost(InLlamaIndex):
         self.core.close()
 
 
-class UnlostRecalling(Unlost):
-    recall = 0.25
+class UnlostNotRecalling(Unlost):
+    recall = 0
 
 
 class UnlostInMemory(Unlost):
-    stores, file = "every message, in the process", None
-
-
-class UnlostRecallingInMemory(UnlostInMemory):
-    recall = 0.25
+    file = None
 
 
 class LlamaIndexMemory(InLlamaIndex):
-    stores, file = "every message, in a file", "llama-index"
+    file = "llama-index"
 
     def __init__(self, path, summarizer):
         self.memory = Memory.from_defaults(
@@ -139,8 +134,6 @@ class _LlamaIndexModel(MockLLM):
 
 
 class SummaryBuffer(InLlamaIndex):
-    stores = "only the window and its summary, in the process"
-
     def __init__(self, path, summarizer):
         llm = _LlamaIndexModel()
         llm.summarizer = summarizer
@@ -159,7 +152,7 @@ class SummaryBuffer(InLlamaIndex):
         return list(self.memory.get())
 
 
-class _LangChainModel(SimpleChatModel):
+class LangChainSummarizer(SimpleChatModel):
     summarizer: Callable
     _llm_type = "stand-in"
 
@@ -167,7 +160,7 @@ class _LangChainModel(SimpleChatModel):
         return self.summarizer("\n".join(message.text for message in messages))
 
 
-def _counted(messages):
+def counted(messages):
     """Exact, and each message is counted once: the best case for both fit and speed."""
     total = 0
     for message in messages:
@@ -179,7 +172,7 @@ def _counted(messages):
 
 class InLangChain(Contestant):
     def __init__(self, path, summarizer):
-        self.model, self.messages = _LangChainModel(summarizer=summarizer), []
+        self.model, self.messages = LangChainSummarizer(summarizer=summarizer), []
 
     @staticmethod
     def native(message):
@@ -199,16 +192,14 @@ class InLangChain(Contestant):
 class Trimming(InLangChain):
     async def prompt(self):
         shape = {"strategy": "last", "start_on": "human", "end_on": ("human", "tool"), "include_system": True}
-        return trim_messages(self.messages, max_tokens=BUDGET, token_counter=_counted, **shape)
+        return trim_messages(self.messages, max_tokens=BUDGET, token_counter=counted, **shape)
 
 
 class Middleware(InLangChain):
-    stores = "nothing; it removes summarized messages from the agent's state"
-
     def __init__(self, path, summarizer):
         super().__init__(path, summarizer)
         sizes = {"trigger": ("tokens", BUDGET), "keep": ("tokens", BUDGET // 2)}
-        self.middleware = SummarizationMiddleware(self.model, token_counter=_counted, **sizes)
+        self.middleware = SummarizationMiddleware(self.model, token_counter=counted, **sizes)
 
     async def load(self, history):
         for batch in batches(history):
@@ -232,18 +223,16 @@ class Langmem(InLangChain):
             max_tokens=BUDGET,
             max_tokens_before_summary=BUDGET - SUMMARY_ROOM,
             max_summary_tokens=SUMMARY_ROOM,
-            token_counter=_counted,
+            token_counter=counted,
         )
         self.summary = result.running_summary
         return list(result.messages)
 
 
-DEFAULT = "unlost, file, recall on"
 CONTESTANTS = {
-    "unlost, file, recall off": Unlost,
-    DEFAULT: UnlostRecalling,
-    "unlost, in memory, recall off": UnlostInMemory,
-    "unlost, in memory, recall on": UnlostRecallingInMemory,
+    "unlost": Unlost,
+    "unlost, recall=0": UnlostNotRecalling,
+    "unlost, no file": UnlostInMemory,
     "LlamaIndex Memory": LlamaIndexMemory,
     "ChatSummaryMemoryBuffer": SummaryBuffer,
     "SummarizationMiddleware": Middleware,

@@ -13,8 +13,7 @@ import unlost
 from tests import postgres
 from tests.benchmarks.chats import BUDGET, Summarizer, english, exchanges, prose
 from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone, peak_mib, processes, together
-from tests.benchmarks.timing.passages import with_ratio
-from tests.benchmarks.timing.reporting import field, grid
+from tests.benchmarks.timing.reporting import grid, listed, number, ratio, worst
 
 RAM_DISK = "/dev/shm"
 NO_POSTGRES = "PostgreSQL was not measured: it needs the server's binaries and the `postgres` extra."
@@ -40,27 +39,23 @@ def _opened(database):
     return unlost.Memory(database, max_tokens=BUDGET, summarizer=Summarizer())
 
 
-def _crowd(path, marks):
-    memory, peaks = _opened(path), []
-    for number in range(marks[-1] + 1):
-        chat = memory.conversation(f"chat {number}")
-        chat.add(*english(3, seed=number))
+def _crowd(path, count):
+    memory = _opened(path)
+    for index in range(count + 1):
+        chat = memory.conversation(f"chat {index}")
+        chat.add(*english(3, seed=index))
         chat.context()
-        if number in (0, *marks):
-            peaks.append(peak_mib())
-    return [peak - peaks[0] for peak in peaks[1:]]
+        if not index:
+            before = peak_mib()
+    return peak_mib() - before
 
 
-def conversations_section(run):
-    marks = run.size([100, 1000, 2500, 5000, 10_000], [10, 50])
+def _many_conversations(run):
+    count = run.size(10_000, 50)
+    # A RAM disk saves time, and its pages are not counted as the process's.
     with tempfile.TemporaryDirectory(dir=RAM_DISK if os.access(RAM_DISK, os.W_OK) else run.folder) as folder:
-        result = alone(60, _crowd, f"{folder}/memory.db", marks)
-    yield (
-        "One `Memory` on a SQLite file serves one conversation after another, each with three messages and a prompt. "
-        "The file is on a RAM disk where there is one, to save time; its pages are not counted as the process's."
-    )
-    row = [field(result, index) for index in range(len(marks))]
-    yield grid("Conversations", [f"{mark:,}" for mark in marks], {"Growth of peak memory, MiB": row})
+        growth = alone(90, _crowd, f"{folder}/memory.db", count)
+    return f"Serving {count:,} short conversations adds {number(growth)} MiB of peak memory."
 
 
 ODD_TEXT = {
@@ -84,21 +79,18 @@ def _store(database, write, size):
     return watch.wall if history == [message] else Unfinished("came back changed")
 
 
-def odd_text_section(run):
-    sizes = run.size([250_000, 1_000_000], [5000, 20_000])
-    with databases(run) as kinds:
-        rows = {
-            f"{name}, {what}": with_ratio(*(alone(10, _store, empty(), write, size) for size in sizes))
-            for name, empty in kinds.items()
-            for what, write in ODD_TEXT.items()
-        }
-    yield (
-        "One message is stored, counted, indexed, cut to fit a prompt, read back and compared. Wall time includes the "
-        f"server's work. Linear time gives a ratio of about {sizes[1] // sizes[0]} or less."
+def _odd_text(run, kinds):
+    small, large = run.size([250_000, 1_000_000], [5000, 20_000])
+    times = [
+        [alone(10, _store, empty(), write, size) for size in (small, large)]
+        for empty in kinds.values()
+        for write in ODD_TEXT.values()
+    ]
+    slowest, growth = worst(long for _, long in times), worst(ratio(long, short) for short, long in times)
+    return (
+        f"Storing, fitting and reading a {large:,}-character message, even one with NULs, lone surrogates or no "
+        f"spaces, takes at most {number(slowest)} ms, and at most {number(growth)} times as long as a quarter of it."
     )
-    yield grid("Wall ms", [*(f"{size:,} characters" for size in sizes), "Ratio"], rows)
-    if "PostgreSQL" not in kinds:
-        yield NO_POSTGRES
 
 
 def _prepare(database, names):
@@ -139,20 +131,15 @@ def _throughput(database, workers, shared, seconds):
     return sum(turns) / (max(ends) - min(starts)) if results[-1] == 2 * sum(turns) else Unfinished("wrong count")
 
 
-def workers_section(run):
+def section(run):
     seconds, counts = run.size((2, WORKERS), (0.1, WORKERS[:2]))
     with databases(run) as kinds:
+        yield f"{_many_conversations(run)} {_odd_text(run, kinds)}"
         rows = {
-            f"{name}, {what}": [_throughput(empty(), count, shared, seconds) for count in counts]
+            name: [listed(*(_throughput(empty(), n, shared, seconds) for n in counts)) for shared in (False, True)]
             for name, empty in kinds.items()
-            for what, shared in (("a conversation each", False), ("one shared conversation", True))
         }
-    yield (
-        f"Worker processes take turns with no pause for {seconds:g} s, with the default recall. Here a turn builds "
-        "the prompt for an incoming question, then stores it with its reply in one commit. Afterwards the stored "
-        "messages are counted. Both databases flush every commit to disk. PostgreSQL is on loopback, and shares the "
-        "cores with the workers."
-    )
-    yield grid("Turns a second, in all", [f"{count} worker{'s' * (count > 1)}" for count in counts], rows)
+    yield f"Below, {listed(*counts)} processes take turns for {seconds:g} s, with one synced commit a turn."
+    yield grid("Turns a second", ["A conversation each", "One shared"], rows)
     if "PostgreSQL" not in kinds:
         yield NO_POSTGRES

@@ -12,7 +12,7 @@ from statistics import median
 from tests import postgres
 from tests.benchmarks.timing.cells import Stopwatch
 
-PACKAGES = ("unlost", "langchain", "langchain-core", "langchain-community", "langmem", "llama-index-core", "tiktoken")
+PACKAGES = ("langchain", "langchain-core", "langmem", "llama-index-core", "qdrant-edge-py")
 
 
 def describe(folder):
@@ -24,9 +24,8 @@ def describe(folder):
         software.append(f"PostgreSQL {banner.split()[2]}")
     software += [f"{package} {version(package)}" for package in PACKAGES]
     return (
-        f"Measured on {cores} cores of {_processor()} with {memory:.0f} GiB, under {platform.system()}. A small write "
-        f"with fsync takes {_fsync_ms(folder):.1f} ms (median). The load average was {os.getloadavg()[0]:.1f} at the "
-        f"start. Versions: {', '.join(software)}."
+        f"It ran under {platform.system()} on {cores} cores of {_processor()} with {memory:.0f} GiB, at a load of "
+        f"{os.getloadavg()[0]:.1f}, with {_fsync_ms(folder):.1f} ms for an fsync and with {', '.join(software)}."
     )
 
 

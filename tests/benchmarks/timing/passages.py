@@ -10,11 +10,10 @@ from llama_index.core.schema import NodeWithScore, TextNode
 from langchain_unlost import HeadTailReranker
 from llama_index_unlost import HeadTailPostprocessor
 from tests.benchmarks.chats import BUDGET, prose
-from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone
-from tests.benchmarks.timing.reporting import grid, verdict, wins
+from tests.benchmarks.timing.cells import Stopwatch, alone
+from tests.benchmarks.timing.reporting import listed, worst
 
 ALLOWANCE, REPEATS, WORDS = 15, 3, 100
-OURS = "unlost HeadTailReranker"
 
 
 def _documents(texts):
@@ -26,8 +25,8 @@ def _nodes(texts):
 
 
 PROCESSORS = {
-    OURS: (_documents, lambda: HeadTailReranker(max_tokens=BUDGET).invoke),
-    "unlost HeadTailPostprocessor": (_nodes, lambda: HeadTailPostprocessor(max_tokens=BUDGET).postprocess_nodes),
+    "HeadTailReranker": (_documents, lambda: HeadTailReranker(max_tokens=BUDGET).invoke),
+    "HeadTailPostprocessor": (_nodes, lambda: HeadTailPostprocessor(max_tokens=BUDGET).postprocess_nodes),
     "LangChain LongContextReorder": (_documents, lambda: LangChainReorder().transform_documents),
     "LlamaIndex LongContextReorder": (_nodes, lambda: LlamaIndexReorder().postprocess_nodes),
 }
@@ -46,19 +45,15 @@ def _cpu(wrap, build, count, shared):
 
 def section(run):
     counts = run.size([100, 1000], [10, 30])
-    columns, won = [f"{count:,} passages" for count in counts], []
+
+    def cost(names, count):
+        """The slowest, of distinct passages and of those that share three quarters of their text."""
+        shares = 0, WORDS * 3 // 4
+        return worst(alone(ALLOWANCE, _cpu, *PROCESSORS[name], count, shared) for name in names for shared in shares)
+
+    names = list(PROCESSORS)
+    ours, theirs = (listed(*(cost(pair, count) for count in counts)) for pair in (names[:2], names[2:]))
     yield (
-        f"Passages of {WORDS} words, new ones for each of {REPEATS} runs, of which the fastest counts. Ours also drop "
-        f"duplicates, count tokens and fit {BUDGET:,} of them; the peers only reorder. Passages that share three "
-        "quarters of their text are the hard case for finding duplicates."
+        f"For {listed(*counts)} passages of {WORDS} words, distinct or mostly boilerplate, ours take up to {ours} ms "
+        f"of CPU (best of {REPEATS}). Either `LongContextReorder`, which only reorders, takes up to {theirs}."
     )
-    for what, shared in (("distinct passages", 0), ("shared boilerplate", WORDS * 3 // 4)):
-        rows = {name: [alone(ALLOWANCE, _cpu, *how, n, shared) for n in counts] for name, how in PROCESSORS.items()}
-        won += wins(what, columns, rows, OURS)
-        yield grid(f"CPU ms, {what}", [*columns, "Ratio"], {name: with_ratio(*pair) for name, pair in rows.items()})
-    yield verdict(OURS, won)
-
-
-def with_ratio(small, large):
-    unknown = isinstance(small, Unfinished) or isinstance(large, Unfinished) or not small
-    return [small, large, "" if unknown else large / small]

@@ -3,9 +3,6 @@
 from tests.benchmarks.timing.cells import Unfinished
 from unlost.evaluation.output import table
 
-NOISE = 0.05
-"""A peer that is ahead by a smaller share than this is not listed."""
-
 
 def number(value):
     if not isinstance(value, int | float):
@@ -22,19 +19,16 @@ def grid(corner, columns, rows):
     return table([corner, *columns], [[name, *map(number, values)] for name, values in rows.items()])
 
 
-def wins(what, columns, rows, ours, higher=False):
-    """A line for each peer that beats the row named `ours` in some column."""
-
-    def beats(theirs, mine):
-        if isinstance(theirs, Unfinished) or isinstance(mine, Unfinished):
-            return not isinstance(theirs, Unfinished)
-        return theirs > mine if higher else theirs < mine * (1 - NOISE)
-
-    for name, values in rows.items():
-        won = [column for column, *pair in zip(columns, values, rows[ours], strict=True) if beats(*pair)]
-        if won and not name.startswith("unlost"):
-            yield f"- {name}, {what}: {'all columns' if len(won) == len(columns) > 1 else '; '.join(won)}."
+def listed(*values):
+    *first, last = map(number, values)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
-def verdict(ours, lines):
-    return f'**Where a peer wins** against "{ours}":\n\n' + ("\n".join(lines) or "- Nowhere in this section.")
+def worst(values):
+    """The largest, or the first that is unfinished."""
+    values = list(values)
+    return next((value for value in values if isinstance(value, Unfinished)), None) or max(values)
+
+
+def ratio(part, whole):
+    return next((value for value in (part, whole) if isinstance(value, Unfinished)), None) or part / whole

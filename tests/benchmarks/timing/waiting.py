@@ -6,8 +6,8 @@ import time
 import unlost
 from tests.benchmarks.chats import BUDGET, Summarizer, english, exchanges
 from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone, together
-from tests.benchmarks.timing.contestants import CONTESTANTS, DEFAULT
-from tests.benchmarks.timing.reporting import field, grid, verdict, wins
+from tests.benchmarks.timing.contestants import LlamaIndexMemory, Unlost
+from tests.benchmarks.timing.reporting import field, listed, number
 from tests.benchmarks.timing.turns import stored, take_turn
 
 TICK = 0.001
@@ -15,58 +15,39 @@ BLOCKING = 0.2
 
 
 class Slow(Summarizer):
-    """`calls` counts the calls that have ended."""
-
     def __init__(self, seconds):
         super().__init__()
-        self.seconds, self.begun = seconds, 0
+        self.seconds = seconds
 
     def __call__(self, prompt):
-        self.begun += 1
         time.sleep(self.seconds)
         return super().__call__(prompt)
 
 
-def _converse(path, background, recall, seconds, turns):
-    summarizer, waits = Slow(seconds), []
-    memory = unlost.Memory(path, max_tokens=BUDGET, summarizer=summarizer, recall=recall, background=background)
-    chat = memory.conversation("chat")
+def _longest_turn(path, background, seconds, turns):
+    memory = unlost.Memory(path, max_tokens=BUDGET, summarizer=(summarizer := Slow(seconds)), background=background)
+    chat, waits = memory.conversation("chat"), []
     chat.add(*english(10))
     chat.search("first calls are slow")
-    for question, reply in exchanges(3 * turns):
+    for question, reply in exchanges(turns):
         with Stopwatch() as watch:
             chat.add(question)
             chat.context()
             chat.add(reply)
         waits.append(watch.wall)
-        time.sleep(seconds / 20)
-        # The background variants go on until there is a summary under way for `close` to find.
-        if len(waits) >= turns and (summarizer.begun > summarizer.calls or not background):
-            break
-        time.sleep(seconds * 9 / 20)
-    running = summarizer.begun - summarizer.calls
-    with Stopwatch() as closing:
-        memory.close()
-    left = summarizer.begun - summarizer.calls
-    return len(waits), summarizer.calls, max(waits), running, closing.wall, left
+        time.sleep(seconds / 2)
+    memory.close()
+    return max(waits) if summarizer.calls else Unfinished("no summary")
 
 
-def background_section(run):
-    seconds, turns = run.size(2, 0.2), run.size(28, 24)
-    variants = {
-        f"background={background}, recall={recall}": (run.folder / f"{background}-{recall}.db", background, recall)
-        for background in (False, True)
-        for recall in (0, 0.25)
-    }
-    results = together(60, _converse, [(*variant, seconds, turns) for variant in variants.values()])
-    columns = ["Turns", "Summaries", "Longest turn, ms", "Running at close", "close, ms", "Running after"]
-    yield (
-        f"unlost on a SQLite file, with a summarizer that takes {seconds:g} s and {seconds / 2:g} s between turns. A "
-        "person who reads and types leaves longer, which gives the background more time. The background variants are "
-        "closed while a summary is under way, to show that `close` waits for it."
+def _background(run):
+    seconds = run.size(2, 0.2)
+    cells = [(run.folder / f"background-{background}.db", background, seconds, 30) for background in (False, True)]
+    waited, prepared = map(number, together(60, _longest_turn, cells))
+    return (
+        f"With a {seconds:g} s summarizer and {seconds / 2:g} s between turns, the longest of 30 turns takes {waited} "
+        f"ms, or {prepared} with `background=True`."
     )
-    rows = {name: [field(cell, n) for n in range(len(columns))] for name, cell in zip(variants, results, strict=True)}
-    yield grid("Settings", columns, rows)
 
 
 async def _longest_stall(work):
@@ -98,22 +79,24 @@ async def _stalls(kind, path, turns, characters):
         for pair in rest:
             await take_turn(contestant, *pair)
 
-    work = asyncio.sleep(0.5), converse(), take_turn(contestant, *large), contestant.history()
+    work = converse(), take_turn(contestant, *large), contestant.history()
     return [await _longest_stall(one) for one in work]
 
 
-def stall_section(run):
+def _event_loop(run):
     messages, turns, characters = run.size((10_000, 50, 10**6), (100, 5, 10**4))
-    columns, rows = ["Idle", f"{turns} turns", f"A question of {characters:,} characters", "Reading the history"], {}
-    for name, kind in CONTESTANTS.items():
-        if kind.file:
-            path = stored(run, kind, messages, "stalls")
-            result = path if isinstance(path, Unfinished) else alone(20, _stalls, kind, path, turns, characters)
-            rows[name] = [field(result, index) for index in range(len(columns))]
-    yield (
-        f"The longest that a task which wakes every {1000 * TICK:g} ms is late during async calls, at {messages:,} "
-        f"messages. unlost's summarizer here is a sync function that blocks for {1000 * BLOCKING:g} ms. Work in "
-        "another thread still delays the loop while it holds the interpreter's lock."
+
+    def stalls(kind):
+        path = stored(run, kind, messages, "stalls")
+        result = path if isinstance(path, Unfinished) else alone(20, _stalls, kind, path, turns, characters)
+        return listed(*(field(result, index) for index in range(3)))
+
+    return (
+        f"At {messages:,} messages, the event loop's longest stalls are {stalls(Unlost)} ms: in {turns} turns with a "
+        f"blocking summarizer, for a {characters:,}-character question, and reading the history. LlamaIndex Memory's "
+        f"are {stalls(LlamaIndexMemory)}."
     )
-    yield grid("Longest stall, ms", columns, rows)
-    yield verdict(DEFAULT, wins("shorter stall", columns[1:], {name: row[1:] for name, row in rows.items()}, DEFAULT))
+
+
+def section(run):
+    yield f"{_background(run)} {_event_loop(run)}"

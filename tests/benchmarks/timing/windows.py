@@ -1,19 +1,19 @@
 """What the prompts are like: how well they cache, and which hard conversations they survive."""
 
-from collections import Counter
+import sys
 from itertools import chain, pairwise, takewhile
 from statistics import fmean
 
 from tests.benchmarks import judge
 from tests.benchmarks.chats import BUDGET, Summarizer, chinese, encode, english, tokens, tool_turn
 from tests.benchmarks.timing.cells import Unfinished, together
-from tests.benchmarks.timing.contestants import CONTESTANTS, DEFAULT
-from tests.benchmarks.timing.reporting import field, grid, verdict, wins
+from tests.benchmarks.timing.contestants import CONTESTANTS, UnlostInMemory
+from tests.benchmarks.timing.reporting import field, grid
 
 ALLOWANCE = 60
 FILLING = 30
 """The first prompts, in which the window is still filling, are left out of reuse and fill."""
-COMPARED = {name: kind for name, kind in CONTESTANTS.items() if "in memory" not in name}
+COMPARED = {name: kind for name, kind in CONTESTANTS.items() if kind is not UnlostInMemory}
 
 
 async def prompts(contestant, messages, said):
@@ -36,24 +36,6 @@ async def _reuse(kind, path, messages):
     return 100 * sum(reused) / sum(lengths), 100 * fmean(sizes) / BUDGET, summarizer.calls
 
 
-def reuse_section(run):
-    messages = run.size(600, 80)
-    cells = [(kind, run.folder / f"reuse-{kind.__name__}.db", messages) for kind in COMPARED.values()]
-    results = dict(zip(COMPARED, together(ALLOWANCE, _reuse, cells), strict=True))
-    columns = ["Prefix reuse, %", "Budget fill, %", "Summarizer calls"]
-    rows = {name: [field(result, index) for index in range(3)] for name, result in results.items()}
-    yield (
-        f"{messages // 2} turns, of which the first {FILLING} count only for summarizer calls. Reuse is the share of "
-        "prompt tokens that repeat the start of the previous prompt, which is what a provider's cache can serve. Fill "
-        "is the mean share of the budget that is used. Read them together: a nearly empty prompt is easy to reuse. "
-        "Recalled messages change with each question, so recall costs reuse. No calls means no summary."
-    )
-    yield grid("Contestant", columns, rows)
-    shares, calls = ({name: values[part] for name, values in rows.items()} for part in (slice(2), slice(2, 3)))
-    won = [*wins("higher", columns[:2], shares, DEFAULT, higher=True), *wins("fewer", columns[2:], calls, DEFAULT)]
-    yield verdict(DEFAULT, won)
-
-
 def _unreachable(prompt):
     raise ConnectionError("the summarizer is down")
 
@@ -67,52 +49,50 @@ def scenarios(length):
     return {
         "English": (english(length), Summarizer()),
         "Chinese": (chinese(length), Summarizer()),
-        "parallel tool calls": (parallel, Summarizer()),
-        "a huge result": (chain(english(40), tool_turn(0, calls=1, words=30_000), english(10, seed=1)), Summarizer()),
-        "summarizer down": (english(length), _unreachable),
-        "verbose summarizer": (english(length), Summarizer(words=3000)),
-        "special-token text": (chain(special, english(length)), Summarizer()),
+        "calls": (parallel, Summarizer()),
+        "result": (chain(english(40), tool_turn(0, calls=1, words=30_000), english(10, seed=1)), Summarizer()),
+        "down": (english(length), _unreachable),
+        "verbose": (english(length), Summarizer(words=3000)),
+        "tokens": (chain(special, english(length)), Summarizer()),
     }
 
 
 async def _survive(kind, path, messages, summarizer):
-    """How many prompts had each fault, and whether the history is whole."""
-    contestant, found, judged, said = kind(path, summarizer), Counter(), 0, []
+    """The faults of the prompts, and whether the history is whole."""
+    contestant, found, said = kind(path, summarizer), set(), []
     try:
         async for prompt in prompts(contestant, messages, said):
             found.update(judge.faults(prompt, said, BUDGET, tokens))
-            judged += 1
-        problems = [f"{fault} in {count} of {judged}" for fault, count in sorted(found.items())]
     except Exception as error:
-        problems = [f"raised {type(error).__name__}"]
-    return problems, judge.is_whole(map(contestant.plain, await contestant.history()), said)
+        found.add(f"raised {type(error).__name__}")
+    return sorted(found), judge.is_whole(map(contestant.plain, await contestant.history()), said)
 
 
-def scenario_section(run):
-    length, sound, whole, notes = run.size(140, 70), {}, {}, []
-    for name, kind in COMPARED.items():
-        cases = scenarios(length)
-        cells = [(kind, run.folder / f"{kind.__name__}-{n}.db", *case) for n, case in enumerate(cases.values())]
-        results = together(ALLOWANCE, _survive, cells)
-        results = [([str(result)], False) if isinstance(result, Unfinished) else result for result in results]
-        sound[name], whole[name] = [not problems for problems, _ in results], [kept for _, kept in results]
-        notes += [
-            [name, case, "; ".join(problems)] for case, (problems, _) in zip(cases, results, strict=True) if problems
-        ]
+def _hard_chats(run, name, kind):
+    """The chats with a faulty prompt, and how many were kept whole. Each fault is printed."""
+    cases, failed, whole = scenarios(run.size(140, 70)), [], 0
+    cells = [(kind, run.folder / f"{kind.__name__}-{case}.db", *setup) for case, setup in cases.items()]
+    for case, result in zip(cases, together(ALLOWANCE, _survive, cells), strict=True):
+        faults, kept = ([str(result)], False) if isinstance(result, Unfinished) else result
+        whole += kept
+        if faults:
+            failed.append(case)
+            print(f"{name}, {case}: {', '.join(faults)}", file=sys.stderr)
+    return ", ".join(failed) or "none", whole
+
+
+def section(run):
+    messages = run.size(600, 80)
+    cells = [(kind, run.folder / f"reuse-{kind.__name__}.db", messages) for kind in COMPARED.values()]
+    rows = {
+        name: [*(field(result, index) for index in range(3)), *_hard_chats(run, name, kind)]
+        for (name, kind), result in zip(COMPARED.items(), together(ALLOWANCE, _reuse, cells), strict=True)
+    }
     yield (
-        f"Conversations of up to {length + 2} messages are replayed. The prompt is judged wherever a model would be "
-        "called. It must fit the budget; have at most one system message, first, then a user turn, and not end on the "
-        "assistant's; keep each tool call with its result; and hold the question and the newest result. The huge "
-        "result has 30,000 words, and the verbose summarizer writes 3,000 whatever it is asked. Nothing is lost if the "
-        "contestant, or the list that it works on, still gives back every message. A LangGraph checkpointer's older "
-        "checkpoints, which are not used here, would hold what the middleware removes. Some providers accept a prompt "
-        "that starts on the assistant's turn, which counts as invalid roles here."
+        f"Over {messages // 2} turns, reuse is the share of tokens that repeat the previous prompt's start, and fill "
+        f"the share of the budget used, both from turn {FILLING}. Seven hard chats follow: English, Chinese, parallel "
+        "tool *calls*, a 30,000-word *result*, a summarizer that is *down* or *verbose*, and special *tokens*. One "
+        "fails if a prompt raises, overflows, misorders roles (as by starting on the assistant's), splits a tool pair, "
+        "or lacks the question or newest result. It is whole if every message comes back, without a checkpointer."
     )
-    totals = {name: [f"{sum(part[name])} of {len(cases)}" for part in (sound, whole)] for name in COMPARED}
-    yield grid("Scenarios", ["Every prompt sound", "Nothing lost"], totals)
-    marks = {name: ["yes" if held else "no" for held in values] for name, values in sound.items()}
-    yield grid("Every prompt sound", cases, marks)
-    if notes:
-        yield "\n".join(f"- {name}, {case}: {problems}." for name, case, problems in notes)
-    won = wins("sound prompts", cases, sound, DEFAULT, True), wins("nothing lost", cases, whole, DEFAULT, True)
-    yield verdict(DEFAULT, chain(*won))
+    yield grid("Memory", ["Reuse, %", "Fill, %", "Summaries", "Failed", "Whole"], rows)

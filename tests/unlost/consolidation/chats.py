@@ -2,32 +2,15 @@
 
 from itertools import cycle, pairwise
 
-import pytest
 from hypothesis import strategies as st
 
-from unlost.budget import handover
-from unlost.consolidation import marks
 from unlost.messages import Message
-from unlost.quoting import quote
 
 STRATEGIES = ["recap", "snowball", "restart", "rewrite"]
 SHARDS = ["Plan a trip for me.", "It must be in Norway.", "My budget is 900 euros."]
 GUESS = "Perhaps Spain."
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 THINKING = {"type": "thinking", "thinking": "I should look it up.", "signature": "c2ln"}
-
-
-@pytest.fixture(autouse=True)
-def fresh_process():
-    """Memory's notes and consolidation's marks are filed under texts, which tests share."""
-    forget_prompts()
-    yield
-    forget_prompts()
-
-
-def forget_prompts():
-    handover._notes.clear()
-    marks._marks.clear()
 
 
 def system(content):
@@ -114,11 +97,8 @@ def conversations(draw):
     count = draw(st.integers(1, 6))
     for number in range(count):
         question = f"U{number}: {draw(prose)}."
-        tags = ["working_context", "earlier_summary"] * (number == 0) + ["recalled_messages"] * (number == count - 1)
-        sections = [quote(tag, f"{tag.upper()} {draw(prose)[:60]}") for tag in tags if draw(st.booleans())]
-        content = "\n\n".join([*sections, question])
-        block = {"type": "text", "text": content}
-        messages.append(user(draw(st.sampled_from([content, content, [block], [IMAGE, block]]))))
+        block = {"type": "text", "text": question}
+        messages.append(user(draw(st.sampled_from([question, question, [block], [IMAGE, block]]))))
         for _ in range(draw(st.integers(0, 2))):
             messages += step("call", draw(prose), draw(st.sampled_from([None, [THINKING]])))
         if number < count - 1:

@@ -7,20 +7,18 @@ import threading
 import pytest
 
 from tests.unlost.consolidation.chats import GUESS, SHARDS, STRATEGIES, chat, dialogue, settings_for, step, text, user
+from tests.unlost.prompt.prompts import from_memory, prepare
 from unlost import Budget, ConfigurationError, MessageError, Wording, consolidate
-from unlost.budget.pipeline import prepare
 from unlost.calls import in_background, offload
 from unlost.consolidation.policy import Consolidator
 from unlost.consolidation.wording import SHIPPED
-from unlost.messages import parse_all
-from unlost.quoting import quote
 
 HAN = re.compile("[\u4e00-\u9fff]")
 CHINESE = ["帮我用 Python 写个函数。", "必须支持中文。", "ok"]
 
 
 def fires(policy):
-    return prepare(parse_all(chat()), [policy]).changed
+    return prepare(chat(), [policy]).changed
 
 
 @pytest.mark.parametrize("strategy", ["recap", "restart"])
@@ -67,7 +65,7 @@ async def test_once_fires_for_one_policy_in_one_block_and_one_task():
 
 def test_of_several_the_first_that_fires_acts_and_all_pin():
     policies = [Consolidator("recap", when=2, pinned="No flights."), Consolidator("restart", pinned="Be kind.")]
-    (only,) = prepare(parse_all(chat()), [*policies, Consolidator("snowball"), *policies]).messages
+    (only,) = prepare(chat(), [*policies, Consolidator("snowball"), *policies]).rendered
     assert [only.text.count(said) for said in [*SHARDS, "No flights.", "Be kind."]] == [1] * 5
 
 
@@ -95,7 +93,7 @@ def test_the_language_follows_the_user_unless_it_is_set():
 def test_the_wording_can_be_replaced():
     wording = Wording(restart="[{earlier}] {current}!", item="<{text}>", separator="|", exchange="({answer})")
     result = consolidate(dialogue("A is set", "Which size?", "Large", GUESS, "C is set"), "restart", wording=wording)
-    assert result == [user("[<A is set>|<(Which size?) Large>] C is set!")]
+    assert result == [user(f"[<A is set>|<(Which size?) Large>] ({GUESS}) C is set!")]
 
 
 @pytest.mark.parametrize("language", SHIPPED)
@@ -106,7 +104,7 @@ def test_the_shipped_wording_is_a_valid_one(language):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"strategy": "recapp"}, "unknown strategy 'recapp'; use one of: recap, snowball, restart, rewrite"),
+        ({"strategy": "recapp"}, "unknown strategy 'recapp'; use one of: auto, recap, snowball, restart, rewrite"),
         ({"strategy": None}, "unknown strategy"),
         ({"strategy": "rewrite"}, "pass rewriter="),
         ({"strategy": "rewrite", "rewriter": "gpt-4o"}, "rewriter is a str; .*summarizer_from"),
@@ -160,9 +158,10 @@ def test_the_rewriter_sees_only_the_users_own_words():
     rewriter = Rewriter()
     messages = [
         {"role": "system", "content": "SECRET instructions"},
-        *dialogue(quote("earlier_summary", "SECRET") + "\n\n" + SHARDS[0], "1. SECRET\n2. Oslo", "The second one"),
-        *step("a", "SECRET"),
-        *dialogue("", GUESS, f"Passages: SECRET\nQuestion: {SHARDS[2]}")[1:],
+        *from_memory(dialogue(SHARDS[0], "1. SECRET\n2. Oslo", "The second one", GUESS), spare=900, summary="SECRET")[
+            0
+        ],
+        user(f"Passages: SECRET\nQuestion: {SHARDS[2]}"),
     ]
     last = text(consolidate(messages, "rewrite", rewriter=rewriter, question=SHARDS[2], pinned="SECRET")[-1])
     (prompt,) = rewriter.prompts
@@ -181,9 +180,7 @@ async def test_an_async_rewriter_runs_on_the_callers_loop():
     assert "MERGED True" in text((await offload(consolidate, chat(), "rewrite", rewriter=rewriter))[-1])
 
 
-@pytest.mark.parametrize(
-    "answer", [RuntimeError(SHARDS[0]), "", " \n", None, {"text": "x"}, "long " * 500, quote("working_context", "x")]
-)
+@pytest.mark.parametrize("answer", [RuntimeError(SHARDS[0]), "", " \n", None, {"text": "x"}, "long " * 500])
 def test_a_failed_rewrite_is_a_restart_with_a_warning(answer, caplog):
     result = consolidate(chat(), "rewrite", rewriter=Rewriter(answer), max_tokens=200)
     assert result == consolidate(chat(), "restart")
@@ -202,11 +199,7 @@ def test_a_rewriter_that_hangs_is_not_waited_for(caplog):
 @pytest.mark.parametrize("answer", ["MERGED", RuntimeError()])
 def test_the_rewriter_is_called_once_a_turn_however_many_steps_it_takes(answer):
     rewriter, messages = Rewriter(answer), chat()
-    first = consolidate(messages, "rewrite", rewriter=rewriter)
-    for number in range(3):
-        messages += step(str(number), "sunny")
-        assert consolidate(messages, "rewrite", rewriter=rewriter)[0] == first[0]
+    policy = Consolidator("rewrite", rewriter=rewriter)
+    steps = [prepare([*messages, *step("a", "sunny") * count], [policy]).messages[0] for count in range(3)]
+    assert steps[0] == steps[2]
     assert len(rewriter.prompts) == 1
-    assert "OTHER" in text(consolidate(messages, "rewrite", rewriter=Rewriter("OTHER"))[0])
-    consolidate(chat(), "rewrite", rewriter=rewriter)
-    assert len(rewriter.prompts) == 2

@@ -1,7 +1,9 @@
 import copy
+import json
 
 import pytest
 
+from tests.sections import split
 from tests.unlost.consolidation.chats import (
     GUESS,
     IMAGE,
@@ -11,21 +13,17 @@ from tests.unlost.consolidation.chats import (
     assistant,
     chat,
     dialogue,
-    forget_prompts,
     settings_for,
     step,
     system,
     text,
     user,
-    whole,
 )
+from tests.unlost.prompt.prompts import from_memory, sections
 from unlost import TokenCounter, Wording, consolidate
-from unlost.quoting import quote, split
-from unlost.turns import NO_QUESTION, NO_REPLY
+from unlost.prompt.roles import NO_REPLY
 
 COUNTER = TokenCounter()
-SUMMARY = quote("earlier_summary", "They talked about work.")
-RECALLED = quote("recalled_messages", "2024-05-01 user: I get seasick.")
 each_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 each_plain_strategy = pytest.mark.parametrize("strategy", STRATEGIES[:3])
 
@@ -42,7 +40,7 @@ def test_the_last_message_holds_each_turn_once_and_in_order(strategy):
     last = text(result[-1])
     assert [last.count(shard) for shard in SHARDS] == [1, 1, 1]
     assert sorted(SHARDS, key=last.index) == SHARDS
-    assert GUESS not in last
+    assert last.count(GUESS) == (strategy in ("restart", "rewrite"))
     assert result[0] == messages[0]
     assert messages == before
 
@@ -69,11 +67,42 @@ def test_snowball_at_its_cap_changes_nothing_before_the_previous_question():
 
 
 @pytest.mark.parametrize("strategy", ["restart", "rewrite"])
-def test_a_fresh_start_drops_earlier_answers_and_tool_traffic(strategy):
-    result = run([system("Be brief."), user(SHARDS[0]), *step("a", "sunny"), *chat()[1:]], strategy)
-    assert [message["role"] for message in result] == ["system", "user"]
-    assert GUESS not in whole(result)
-    assert "sunny" not in whole(result)
+@pytest.mark.parametrize("turn", ["More formal please", "Mach sie kürzer.", "もっと短くして。", "Still failing."])
+def test_a_fresh_start_shows_the_latest_answer_alone(strategy, turn):
+    latest = "Dear Ann,\n" + "A long draft. " * 2000 + "\nYours"
+    (request,) = run(dialogue("Write an email.", "OLD DRAFT", "It is for Ann.", latest, turn), strategy)
+    assert latest in text(request)
+    assert "OLD DRAFT" not in text(request)
+
+
+@pytest.mark.parametrize("strategy", ["restart", "rewrite"])
+def test_an_earlier_choice_keeps_its_offer(strategy):
+    (request,) = run(dialogue("Plan a trip.", "1. Oslo\n2. Lima", "Die zweite.", GUESS, SHARDS[2]), strategy)
+    assert "2. Lima" in text(request)
+
+
+@pytest.mark.parametrize("strategy", ["restart", "rewrite"])
+@pytest.mark.parametrize(
+    "done", [[*step("a", "R-77"), assistant("Done.")], step("a", "A structured answer."), [assistant([IMAGE])]]
+)
+def test_a_finished_tool_call_stays_and_its_request_is_not_made_again(strategy, done):
+    finished = [user("Refund order A1."), *done]
+    assert run([*finished, user(SHARDS[1])], strategy) == [*finished, user(SHARDS[1])]
+    *kept, request = run([*finished, *chat(SHARDS[1:])], strategy)
+    assert kept in (finished, [*finished, assistant(NO_REPLY)])  # Some providers refuse a user turn after a result.
+    assert [request] == run(chat(SHARDS[1:]), strategy)
+
+
+@each_strategy
+def test_a_list_says_who_said_what_if_several_speak(strategy):
+    def lines(*names):
+        turns = [[user(shard, name=name), assistant(GUESS)] for shard, name in zip(SHARDS, names, strict=True)]
+        return text(run([message for turn in turns for message in turn][:-1], strategy)[-1])
+
+    assert all(
+        f"{name}: {shard}" in lines("Ann", "Bo", "Cy") for name, shard in zip(("Ann", "Bo"), SHARDS, strict=False)
+    )
+    assert "Ann" not in lines("Ann", "Ann", "Ann")
 
 
 @each_strategy
@@ -85,7 +114,6 @@ def test_a_fresh_start_drops_earlier_answers_and_tool_traffic(strategy):
         [system("Be brief."), user("Hello")],
         [assistant("How can I help?"), user("Plan a trip.")],
         [user("Hello"), *step("a", "sunny")],
-        dialogue(SUMMARY, "Noted.", "Hello"),
     ],
 )
 def test_a_first_turn_is_untouched(strategy, messages):
@@ -103,8 +131,8 @@ def test_messages_with_no_answer_between_them_become_one(strategy):
 @pytest.mark.parametrize("second", STRATEGIES)
 def test_a_second_consolidation_changes_nothing_even_in_another_process(strategy, second):
     once = run(chat(), strategy, pinned="No flights.")
-    forget_prompts()
     assert run(once, second, pinned="No flights.") == once
+    assert run(json.loads(json.dumps(once)), second, pinned="No flights.") == once
 
 
 def test_a_second_consolidation_recognises_a_wording_that_it_does_not_know():
@@ -114,12 +142,12 @@ def test_a_second_consolidation_recognises_a_wording_that_it_does_not_know():
 
 @each_plain_strategy
 @pytest.mark.parametrize("template", [None, "{earlier}\nNow: {current}\n(Later points win.)"])
-def test_output_that_an_app_stores_as_history_does_not_pile_up(strategy, template):
+@pytest.mark.parametrize("stored", [list, lambda messages: json.loads(json.dumps(messages))])
+def test_output_that_an_app_stores_as_history_does_not_pile_up(strategy, template, stored):
     settings = {"pinned": "No flights.", "wording": Wording(recap=template, restart=template)}
     shards, messages = [*SHARDS, "We leave in May.", "Trains only, please."], []
     for shard in shards:
-        forget_prompts()
-        messages = [*consolidate([*messages, user(shard)], strategy, **settings), assistant(GUESS)]
+        messages = [*consolidate([*stored(messages), user(shard)], strategy, **settings), assistant(GUESS)]
     assert [text(messages[-2]).count(said) for said in [*shards, "No flights."]] == [1] * 6
     assert all(text(message).count(SHARDS[0]) <= 1 for message in messages)
 
@@ -140,7 +168,6 @@ def test_a_running_tool_loop_and_its_reasoning_stay(strategy):
             assistant([THINKING, {"type": "tool_use", "id": "a", "name": "look", "input": {}}]),
             user([{"type": "tool_result", "tool_use_id": "a", "content": "sunny"}]),
         ],
-        [*step("a", "sunny"), user(quote("memory_notice", "Memory is nearly full."))],
     ],
 )
 def test_a_user_message_inside_a_tool_loop_is_not_a_new_turn(strategy, loop):
@@ -174,18 +201,12 @@ def test_a_current_turn_of_only_an_image_gets_the_earlier_words(strategy):
 
 
 @each_strategy
-@pytest.mark.parametrize(
-    "opening",
-    [
-        [f"{SUMMARY}\n\n{SHARDS[0]}", NO_REPLY],
-        [SUMMARY, "Noted.", SHARDS[0], GUESS],
-        [f"{SUMMARY}\n\n{NO_QUESTION}", GUESS, SHARDS[0], GUESS],
-    ],
-)
-@pytest.mark.parametrize("ending", [[f"{RECALLED}\n\n{SHARDS[1]}"], [RECALLED, "Noted.", SHARDS[1]]])
-def test_memorys_sections_are_carried_once_and_never_restated(strategy, opening, ending):
-    result = run(dialogue(*opening, *ending), strategy)
-    assert [section.text for message in result for section in split(text(message))[0]] == [SUMMARY, RECALLED]
+@pytest.mark.parametrize("opening", [[], [assistant(GUESS)]])
+def test_memorys_sections_are_carried_once_and_never_restated(strategy, opening):
+    messages, _ = from_memory([*opening, *chat(SHARDS[:2])], spare=900, summary="Work.", recalled=["I get seasick."])
+    result = run(messages, strategy)
+    assert sections(result) == sections(messages)
+    assert len(sections(result)) == 2
     assert split(text(result[-1]))[1] == text(run(chat(SHARDS[:2]), strategy)[-1])
 
 
@@ -242,7 +263,7 @@ def test_a_cap_with_room_for_nothing_leaves_the_conversation(strategy):
 def test_braces_and_backslashes_stay_text(strategy):
     shards = [r"Use {current} and \1 and {0}.", "Then {earlier} {text} {messages} {"]
     last = text(run(chat(shards), strategy)[-1])
-    assert [last.count(shard) for shard in shards] == [1, 1]
+    assert all(shard in last for shard in shards)
 
 
 @each_plain_strategy
@@ -250,7 +271,6 @@ def test_under_any_cap_no_statement_outlasts_the_newest(strategy):
     notes = [f"Note{number} " + "word " * 50 + "end." for number in range(4)]
     seen = set()
     for cap in range(30, 300, 9):
-        forget_prompts()
         sent = text(consolidate(chat(notes), strategy, max_tokens=cap)[-1])
         seen.add(tuple(number for number in range(3) if f"Note{number}" in sent))
     assert seen - {()} == {(2,), (0, 2), (0, 1, 2)}

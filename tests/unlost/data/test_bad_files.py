@@ -85,7 +85,7 @@ def test_every_field_of_every_body_is_checked(backup):
 @pytest.mark.parametrize("in_export", [False, True])
 def test_the_limits_on_size_and_nesting_hold_on_import(opened, backup, tmp_path, monkeypatch, in_export):
     def file(extra):
-        message = {"role": "system", "content": "hi", "extra": extra}
+        message = {"role": "system", "content": "hi", "audio": extra}
         head, tape, entry = read(backup)[:3]
         closing = {"unlost": "end", "tapes": 1, "entries": 1}
         return write(tmp_path / "a", [head, tape, {**entry, "body": message}, closing] if in_export else [message])
@@ -113,7 +113,7 @@ def test_a_message_over_the_real_size_limit_is_refused(opened):
     [
         "quokka",
         ["quokka"],
-        {"role": "user", "text": "quokka"},
+        {"role": "user", "said": "quokka"},
         {"role": "user", "content": {"quokka": 1}},
         {"role": "user", "content": "x", "timestamp": "quokka"},
         {"messages": [user("x")], "user": {"about": "quokka"}},

@@ -1,14 +1,16 @@
 import logging
 import random
 import sqlite3
+import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 import unlost
 from tests.unlost.data.stock import assistant, fill, rows, stored, talk, user
-from unlost.storage import database as databases
+from unlost.storage import erasing
 
 
 def on_disk(folder):
@@ -65,7 +67,9 @@ def test_the_bytes_leave_the_file_and_its_log(opened, tmp_path, names):
     assert b"uokka" not in on_disk(tmp_path) and b"dingo" in on_disk(tmp_path)
 
 
-def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path):
+def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path, monkeypatch):
+    monkeypatch.setattr(erasing, "_MERGED_PAGES", 1)
+    monkeypatch.setattr(erasing, "_PAUSE_SECONDS", 0)
     memory, chance = opened(tmp_path / "m.db", tokenizer=len), random.Random(2)
     for turn in range(400):
         name = chance.choice("abcdefgh")
@@ -78,8 +82,34 @@ def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path):
         assert f"zq{name}x".encode() not in on_disk(tmp_path)
 
 
+def test_the_bytes_leave_while_others_write_and_index(opened, tmp_path, monkeypatch):
+    monkeypatch.setattr(erasing, "_MERGED_PAGES", 1)
+    monkeypatch.setattr(erasing, "READERS_SECONDS", 60)
+    memory, stop = opened(tmp_path / "m.db", tokenizer=len), threading.Event()
+    memory.conversation("bulk").add(*[user(" ".join(f"w{n}x{m}" for m in range(20))) for n in range(100)])
+    memory.conversation("bulk").search("w1x1")
+
+    def chat_on(chat):
+        while not stop.wait(0.005):
+            chat.add(user("hello there"))
+            chat.search("hello")
+
+    with ThreadPoolExecutor() as pool:
+        others = [pool.submit(chat_on, each.conversation("t")) for each in (memory, opened(tmp_path / "m.db"))]
+        try:
+            for letter in "abz":
+                memory.conversation("v").add(user(f"{letter}qxsecret"))
+                memory.conversation("v").search("secret")
+                assert not memory.forget(conversation="v").notes
+                # In another process, since closing the file here would drop SQLite's locks.
+                assert subprocess.run(["grep", "-aq", "qxsecret", *tmp_path.glob("m.db*")]).returncode == 1
+        finally:
+            stop.set()
+    assert [other.result() for other in others] == [None, None]
+
+
 def test_a_reader_that_keeps_the_log_is_reported(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(erasing, "READERS_SECONDS", 0.05)
     memory = opened(tmp_path / "m.db")
     memory.conversation("c").add(user("quokka"))
     with closing(sqlite3.connect(tmp_path / "m.db", isolation_level=None)) as reader:

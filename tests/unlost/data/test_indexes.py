@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -17,14 +19,23 @@ def passages_in(client):
     return sum("n" in point.payload for c in collections for point in client.scroll(c.name, limit=1000)[0])
 
 
+def passages_beside(database):
+    (folder,) = [*database.parent.glob("m.db.qdrant/shards/unlost_*")] or [None]
+    if folder is None:
+        return 0
+    edge = pytest.importorskip("qdrant_edge")
+    with closing(edge.EdgeShard.load(str(folder))) as shard:
+        return sum("n" in point.payload for point in shard.scroll(edge.ScrollRequest(limit=99, with_payload=True))[0])
+
+
 @pytest.fixture
 def embedded(qdrant, tmp_path):
-    """A database with three vectors in the folder beside it, and a function that opens that folder."""
+    """A database with three vectors in the folder beside it."""
     with unlost.Memory(tmp_path / "m.db", embedder=embed) as memory:
         memory.conversation("a").add(user("quokka one"), user("quokka two"))
         memory.conversation("b").add(user("wombat"))
         memory.reindex()
-    return tmp_path / "m.db", lambda: closing(qdrant.QdrantClient(path=str(tmp_path / "m.db.qdrant")))
+    return tmp_path / "m.db"
 
 
 def test_reindex_mends_a_damaged_text_index(filled):
@@ -53,32 +64,29 @@ def test_forget_and_reindex_reach_a_given_index(database, opened, qdrant):
 
 
 def test_with_no_embedder_the_default_folder_is_purged_and_dropped(embedded, opened):
-    path, folder = embedded
-    assert not opened(path).forget(conversation="a").notes
-    with folder() as client:
-        assert passages_in(client) == 1
-    assert "dropped" in opened(path).reindex().notes[0]
-    with folder() as client:
-        assert passages_in(client) == 0
-    with unlost.Memory(path, embedder=embed) as app:
+    assert not opened(embedded).forget(conversation="a").notes
+    assert passages_beside(embedded) == 1
+    assert "dropped" in opened(embedded).reindex().notes[0]
+    assert passages_beside(embedded) == 0
+    with unlost.Memory(embedded, embedder=embed) as app:
         app.conversation("b").search("wombat")
-    with folder() as client:
-        assert passages_in(client) == 1
+    assert passages_beside(embedded) == 1
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_folder_in_use_is_purged_by_its_holder(embedded, opened, caplog):
-    path, folder = embedded
-    with folder() as client:
-        app = opened(path, embedder=embed, qdrant=client)
-        (note,) = opened(path).forget(conversation="a").notes
-        assert "next searches" in note and "Another process" in note and note in caplog.text
-        assert passages_in(client) == 3
+def test_a_folder_in_use_is_purged_by_its_holder(embedded):
+    def elsewhere(statement):
+        script = f"import sys, unlost; print(unlost.Memory(sys.argv[1], tokenizer=len).{statement})"
+        return subprocess.run([sys.executable, "-c", script, embedded], capture_output=True, text=True)
+
+    with unlost.Memory(embedded, embedder=embed) as app:
         app.conversation("b").search("wombat")
-        assert passages_in(client) == 1
-        with pytest.raises(unlost.StorageError, match=r"Another process.*text index is rebuilt"):
-            opened(path).reindex()
-        assert app.conversation("b").search("wombat") and passages_in(client) == 1
+        notes = elsewhere("forget(conversation='a').notes").stdout
+        assert "next searches" in notes and "Another process" in notes
+        app.conversation("b").search("wombat")
+        refusal = elsewhere("reindex()").stderr
+        assert all(part in refusal for part in ("StorageError", "Another process", "text index is rebuilt"))
+        assert app.conversation("b").search("wombat")
+    assert passages_beside(embedded) == 1
 
 
 @pytest.mark.parametrize(
@@ -94,7 +102,7 @@ def test_a_failing_embedder_raises_without_quoting_text(embedded, opened, caplog
         return embed(texts)
 
     caplog.set_level(logging.DEBUG)
-    memory = opened(embedded[0], embedder=failing)
+    memory = opened(embedded, embedder=failing)
     with pytest.raises(unlost.StorageError, match=f"RuntimeError.*{consequence}") as raised:
         memory.reindex()
     assert memory.conversation("a").search("quokka")

@@ -25,7 +25,7 @@ class Receipt:
 def test_everything_comes_back_through_either_database(database, opened, tmp_path):
     first, second, third = fill(opened(max_tokens=400)), opened(database, max_tokens=400), opened(max_tokens=400)
     kinds = {entry.kind for _, held in stored(first).values() for entry in held}
-    assert kinds >= set(entries.KINDS) - {"erasure", "warning"}
+    assert kinds >= set(entries.KINDS) - {"erasure", "warning", "notes", "correction", "shortening"}
 
     written = first.export(tmp_path / "a.jsonl")
     assert second.import_(tmp_path / "a.jsonl") == written
@@ -37,6 +37,7 @@ def test_everything_comes_back_through_either_database(database, opened, tmp_pat
     assert "nobody's 笔记" in (tmp_path / "a.jsonl").read_text(encoding="utf-8")
     for name in first.conversations():
         before, after = first.conversation(name), second.conversation(name)
+        assert after.search("fact") == before.search("fact")  # Both are then indexed as far, which ranking reflects.
         assert after.context("fact 3?").messages == before.context("fact 3?").messages
     assert second.conversation("trip").search("21 grams")[0].text.startswith("Fact 3")
     assert second.archive("ada").search("island")[0].tags == ("travel",)

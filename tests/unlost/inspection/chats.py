@@ -116,6 +116,6 @@ def past_of(database, name):
         return opened.read(lambda sql: Past(sql, conversation(sql, name)))
 
 
-def replayed(past):
-    options = options_for(past)[0]
-    return [past.replay(prompt, options) for prompt in past.prompts]
+def replayed(past, counter=None):
+    counter = counter or options_for(past)[0].counter
+    return [past.replay(prompt, counter) for prompt in past.prompts]

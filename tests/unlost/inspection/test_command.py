@@ -187,7 +187,7 @@ def test_a_page_holds_each_message_once_and_takes_few_queries(tmp_path, opened, 
         chat.context()
         chat.add(assistant("Yes."))
     queries, rows = [], Sql.rows
-    monkeypatch.setattr(Sql, "rows", lambda sql, *statement: queries.append(statement) or rows(sql, *statement))
+    monkeypatch.setattr(Sql, "rows", lambda sql, *given, **named: queries.append(given) or rows(sql, *given, **named))
     inspect(tmp_path / "m.db", "--html", tmp_path / "map.html")
     page = (tmp_path / "map.html").read_text("utf-8")
     assert len(json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["prompts"]) == 151

@@ -8,14 +8,14 @@ def test_a_context_prints_as_a_table(opened):
     chat.blocks["名前"] = "Ada"
     chat.add(user("One\ntwo\x1b[0m"), assistant("word " * 20))
     assert str(chat.context("Three?")).splitlines() == [
-        "3 messages, 268 of 500 tokens: system 16, blocks 80, queue 125, question 13, framing 34",
+        "3 messages, 241 of 500 tokens: system 16, blocks 80, queue 125, question 13, framing 7",
         "#  region    tokens  fate  origin               text (reason)",
         "0  system        16  kept  instructions         Be brief.",
         "1  blocks        80  kept  名前                 [名前] Ada",
         r"1  queue         18  kept  user message 2       One two\x1b[0m",
         "2  queue        107  kept  assistant message 3  word word word word word word word word wor…",
         "-  question      13  kept  query                Three? (sent by the caller)",
-        "-  framing       34  kept  the chat template    (opens the reply)",
+        "-  framing        7  kept  the chat template    (opens the reply)",
     ]
 
 

@@ -1,35 +1,15 @@
-"""The page in a real browser, which is started once."""
+"""The page in a real browser."""
 
-import os
 import random
-import shutil
-from importlib.util import find_spec
 
 import pytest
 
+from tests.browser import SHOWN, tab, visit  # noqa: F401
 from tests.unlost.inspection.chats import assistant, call, quarters, result, trip, user
 from tests.unlost.inspection.stories import ACTIONS, Story
 from unlost.cli.main import main
-from unlost.memory.context import shown_text
+from unlost.memory.window.context import shown_text
 from unlost.messages import Message
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-SHOWN = """[...document.querySelectorAll('.part')].map(part =>
-    [part.dataset.role, [...part.querySelectorAll('.tag, .text')].map(node => node.textContent).join('\\n')])"""
-
-
-@pytest.fixture(scope="module")
-def tab():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not (chromium and find_spec("playwright")):
-        reason = "needs chromium on PATH (apt-get install chromium) and the test extra"
-        (pytest.fail if os.environ.get("UNLOST_REQUIRE_CHROMIUM") else pytest.skip)(reason)
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        yield browser.new_page(offline=True)
-        browser.close()
 
 
 @pytest.fixture
@@ -38,27 +18,12 @@ def memory(tmp_path, opened):
 
 
 @pytest.fixture
-def show(tab, tmp_path):
-    """Opens a conversation's page. No page may log an error, open a dialog or ask for anything but itself."""
-    faults = []
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "console": lambda message: faults.append(message.text),
-        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
-        "request": lambda request: request.is_navigation_request() or faults.append(request.url),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-
-    def open_page(name):
+def show(visit, tmp_path):  # noqa: F811
+    def open_page(name, fragment=""):
         assert main(["inspect", str(tmp_path / "m.db"), name, "--html", str(tmp_path / "map.html")]) == 0
-        tab.goto((tmp_path / "map.html").as_uri())
-        return tab
+        return visit(tmp_path / "map.html", fragment)
 
-    yield open_page
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert faults == []
+    return open_page
 
 
 def verdict(page, words):
@@ -69,7 +34,7 @@ def verdict(page, words):
 def test_the_page_shows_each_prompt_as_it_was_returned(tmp_path, opened, show):
     def squashed(messages):
         """Neighbouring parts of one role are sent as one message, so compare each character and who said it."""
-        marks = ((role, text.replace("[image]", "").replace("‹", "<")) for role, text in messages)
+        marks = ((role, text.replace("[image]", "")) for role, text in messages)
         return [(role, character) for role, text in marks for character in "".join(text.split())]
 
     chance = random.Random(1)
@@ -94,15 +59,15 @@ def test_search_tells_what_became_of_a_message(memory, show):
     page = show("portugal-trip")
     page.fill("#number", "28")
     assert verdict(page, "SEVERE peanut").startswith("recalled: It had left the queue")
-    page.click("text=Show in the prompt")
+    page.click("text=Show in prompt 28")
     assert page.evaluate("document.activeElement.dataset.region") == "recalled"
     assert verdict(page, "leave our bags").startswith("in the queue")
-    assert verdict(page, "tourist trap").startswith("only summarized: It had been evicted. Recall did not pick it.")
-    assert verdict(page, "is it a tourist trap?").endswith("Your words are not in the summary.")
+    assert verdict(page, "Sintra doable").startswith("only summarized: It had been evicted. Recall ")
+    assert verdict(page, "doable").endswith("Your words are not in the summary.")
     assert verdict(page, "flight home") == "absent: It was stored after this prompt was made."
     assert verdict(page, "#1").startswith("in the system text")
     page.fill("#number", "6")
-    assert verdict(page, "Guesthouse 40:").startswith("cut: It was too large")
+    assert verdict(page, "Guesthouse 40:").startswith("cut: It was shortened")
     assert page.inner_text(".why").endswith("not in the part that was shown.")
     assert verdict(page, "Guesthouse 79:").endswith("Your words are in the part that was shown.")
     page.fill("#search", "(zebra")
@@ -165,6 +130,83 @@ def test_an_empty_conversation_and_a_long_one(memory, show):
     memory.conversation("long").add([say(f"Note {n}.") for n in range(300) for say in (user, assistant)])
     page = show("long")
     page.fill("#search", "note")
-    assert (page.inner_text("#found"), page.locator(".result").count()) == ("600 messages with these words.", 50)
+    assert page.inner_text("#found").startswith("600 messages with") and page.locator(".result").count() == 50
     page.click("#more")
     assert page.locator(".result").count() == 250
+
+
+def focus(page):
+    return page.evaluate("(({id, className, dataset}) => id || `${className} ${dataset.seq}`)(document.activeElement)")
+
+
+def test_a_found_question_leads_to_its_prompt_and_the_url_names_both(memory, show):
+    trip(memory)
+    page = show("portugal-trip")
+    page.fill("#search", "sintra doable")
+    page.click("text=where it was asked")
+    page.wait_for_selector(".badge:has-text('in the queue'), .badge:has-text('the question')")
+    assert page.evaluate(SHOWN)[-1] == ["user", "Is Sintra doable as a day trip?"]
+    number, fragment = page.input_value("#number"), page.evaluate("location.hash")
+    assert fragment == f"#prompt={number}&search=sintra+doable"
+    page = show("portugal-trip", fragment)
+    assert (page.input_value("#number"), page.input_value("#search")) == (number, "sintra doable")
+    assert page.inner_text("#search-title") == f"Was it in prompt {number}?"
+    page.fill("#search", "Rossio")
+    assert page.locator("text=which it answered").count() == 0  # It answered this one.
+    page.fill("#search", "Pinhão")
+    page.click("text=which it answered")
+    page.wait_for_selector(".part:last-child:has-text('drink wine')")
+
+
+def test_words_match_where_they_start_and_in_any_width(tmp_path, opened, show):
+    chat = opened(
+        tmp_path / "m.db", max_tokens=300, recall=0, summarizer=lambda prompt: "A location. Zebras."
+    ).conversation("c")
+    chat.add(user("My cat is ill."), assistant("Sorry."))
+    chat.add(*[say(f"Line {n} of a long talk about nothing.") for n in range(20) for say in (user, assistant)])
+    chat.add(user("你好，ＡＢＣ！我的猫很好"))
+    chat.context()
+    chat.add(assistant("Fine."))
+    page = show("c")
+    assert verdict(page, "cat").endswith("Your words are not in the summary.")
+    assert "they are in" not in page.inner_text("#found")
+    page.fill("#search", "zebras")
+    assert page.inner_text("#found") == "No message with these words. In prompt 1 they are in: summary"
+    for typed, marked in [("你好，", "你好，"), ("abc!", "ＡＢＣ！"), ("猫", "猫")]:
+        page.fill("#search", typed)
+        assert page.locator("mark").all_inner_texts() == [marked] * 2
+
+
+def test_recall_that_had_no_room_says_so(memory, show):
+    chat = memory.conversation("c")
+    for n in range(30):
+        chat.add(user(f"The heron {n} stood {'very ' * 30}still."), assistant("Yes."))
+    chat.add(
+        user("Trains are late."),
+        *[say(f"Filler {'and so on ' * 12}") for _ in range(12) for say in (assistant, user)],
+        assistant("So."),
+    )
+    chat.context("Which heron stood still?")
+    chat.add(user("Which heron stood still?"), assistant("All."))
+    page = show("c")
+    page.fill("#search", "heron very")
+    assert any("Recall found it, but had no room for it." in why for why in page.locator(".why").all_inner_texts())
+    assert "Recall did not find it." in verdict(page, "trains")
+
+
+def test_totals_are_text_and_the_focus_is_never_lost(memory, show):
+    chat = memory.conversation("long")
+    chat.add([say(f"Note {n}.") for n in range(40) for say in (user, assistant)])
+    context = chat.context()
+    chat.add(assistant("Done."))
+    page = show("long")
+    totals = [int(text.split()[-1]) for text in page.locator("#regions li").all_inner_texts()]
+    assert sum(totals) == context.tokens
+    page.keyboard.type("/note 39")
+    steps = [("Enter", "result 79"), ("Enter", "part 79"), ("Escape", "result 79"), ("j", "result 79")]
+    for key, place in [*steps, ("Escape", "search"), ("Escape", "prompt")]:
+        page.keyboard.press(key)
+        assert focus(page) == place
+    page.fill("#search", "note")
+    page.press("#more", "Enter")
+    assert focus(page) == "result 51"

@@ -11,7 +11,8 @@ from tests.unlost.inspection.stories import ACTIONS, Story
 from unlost.inspection.listing import conversation
 from unlost.inspection.past import Past
 from unlost.memory import hosting
-from unlost.memory.recording import Record
+from unlost.memory.window.assembly import Inputs
+from unlost.memory.window.recording import Record
 from unlost.storage import entries
 
 
@@ -24,10 +25,12 @@ def outline(context):
     return [replace(part, tokens=0) if part.region in ("recalled", "filler") else part for part in context.parts]
 
 
-def check_replays(memory, story):
+def check_replays(memory, story, counter=None):
+    """Shortened answers are counted anew, so their share is exact only with the `counter` that built the prompt."""
     for name, prompts in story.prompts.items():
         past = live_past(memory, name)
-        own = [again for again, prompt in zip(replayed(past), past.prompts, strict=True) if prompt.conversation == name]
+        pairs = zip(replayed(past, counter), past.prompts, strict=True)
+        own = [again for again, prompt in pairs if prompt.conversation == name]
         for returned, again in zip(prompts, own, strict=True):
             assert again.messages == returned.messages
             assert (again.query, again.tokens, again.max_tokens) == (
@@ -46,29 +49,32 @@ def check_replays(memory, story):
 def test_a_replayed_prompt_equals_the_one_that_was_returned(seed, budget, traffic, scope):
     chance = random.Random(seed)
     with unlost.Memory(max_tokens=budget, keep_tool_traffic=traffic, recall_scope=scope) as memory:
-        check_replays(memory, Story(memory, chance).play(chance.choices(ACTIONS, k=20)))
+        check_replays(memory, Story(memory, chance).play(chance.choices(ACTIONS, k=20)), unlost.TokenCounter())
 
 
 def test_every_field_of_a_record_is_replayed_from_either_database(database, opened):
-    memory, chance = opened(database, max_tokens=700, tokenizer=quarters, recall_scope="user"), random.Random(1)
+    memory, chance = (
+        opened(database, max_tokens=700, tokenizer=quarters, recall=0.25, recall_scope="user"),
+        random.Random(1),
+    )
     story = Story(memory, chance).play(chance.choices(ACTIONS, k=12))
     story.play(["system", "anchor", *["chain"] * 8, "broken", "unanswered"])
     story.chat.blocks.define("human", "Ada", shared=True)
     story.chat.add(user("And?"), result("orphan", "?"), call("big"), result("big", "word " * 900))
     story.answer(assistant("Long."))
     chat = story.chat
-    story.prompts[chat.id].append(hosting.assemble(chat, hosting.Request("Well?", inline_system=True)))
+    story.prompts[chat.id].append(hosting.assemble(chat, Inputs("Well?", inline_system=True)))
     chat.add(assistant("Yes."))
     story.play(["anchor"])
     for _ in range(40):  # Through a warning and an eviction, to a question that leaves the summary little room.
         story.prompts[chat.id].append(chat.context("More?", tools=chat.tools()[:1]))
         chat.add(user("More?"), assistant(f"The {story.text(5)} costs {chance.randrange(999)} euros."))
-    story.prompts[chat.id].append(chat.context("why " * 540))
+    story.prompts[chat.id].append(chat.context("why " * 520))
     chat.add(assistant("Because."))
     check_replays(memory, story)
     records = [prompt.record for name in story.prompts for prompt in live_past(memory, name).prompts]
     used = {field for record in records for field, value in record._asdict().items() if value}
-    assert used == set(Record._fields)
+    assert used == set(Record._fields[: Record._fields.index("sent")])  # The adapters' contract covers the rest.
 
 
 def test_region_sizes_are_those_of_a_tokenizer_that_inspect_lacks(tmp_path, opened):
@@ -90,7 +96,7 @@ def test_the_stored_form_of_a_record(opened):
     entry = memory._services.database.read(lambda sql: entries.latest(sql, line, "prompt"))
     assert json.loads(entry.body) == {
         "max_tokens": 500,
-        "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 34},
+        "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 7},
         "head": 3,
         "system": live_past(memory, "c").entries[5].key,
         "blocks": {"human": 1},
@@ -124,7 +130,7 @@ def test_what_was_forgotten_is_gone_and_not_mistaken_for_what_took_its_place(ope
     chat = memory.conversation("new", user="ada")
     chat.context("What is my locker code?")
     chat.add(assistant("It is on file."))
-    assert str(replayed(live_past(memory, "new"))[0].messages).count("4471") == 2
+    assert str(replayed(live_past(memory, "new"))[0].messages).count("4471") == 3  # A block, a note and recall.
 
     memory.forget(conversation="old")
     memory.conversation("old", user="ada").add(user("My favourite tea is jasmine."))

@@ -318,3 +318,10 @@ def test_a_note_on_one_conversation_does_not_limit_another_that_began_alike(open
     chat.add(user("Hello"))
     chat.context()
     assert unlost.consolidate(history, "recap") == before
+
+
+def test_the_summary_quotes_make_believe_with_its_opening(opened):
+    chat = opened(max_tokens=1000, recall=0).conversation("c")
+    chat.add(user("Let's play a game. I am a pirate captain from Tortuga, aged 61."), assistant("Aye."))
+    chat.add(*(message for _ in range(90) for message in (user("Go on."), assistant("Aye."))))
+    assert "Let's play a game. I am a pirate captain" in section(chat.context("So?"), "earlier_summary")

@@ -5,6 +5,7 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assistant, call, result, section, shown, small_talk, talk, user
 from unlost.memory import hosting
+from unlost.memory.window.assembly import Inputs
 from unlost.messages import parse_all
 
 
@@ -34,7 +35,7 @@ def test_a_handoff_starts_from_the_current_message_with_its_state(chat):
 
 
 def test_a_handoff_between_turns_starts_with_the_next_and_recall_reaches_past_it(chat):
-    chat.add(user("My locker code is 7731."), assistant("Noted."))
+    chat.add(user("The locker code is 7731."), assistant("Noted."))
     chat.handoff("billing")
     assert "7731" not in shown(chat.context("How much do I owe?"))
     assert "7731" in section(chat.context("What is my locker code?"), "recalled_messages")
@@ -103,7 +104,7 @@ def test_time_travel_goes_back_and_forth_by_id(chat):
 def test_runs_that_overlap_each_see_their_own_question_and_lose_nothing(chat):
     sync(chat, "a", user("First?"))
     sync(chat, "b", user("Second?"))
-    assert hosting.assemble(chat, hosting.Request(run=["a"])).messages == [user("First?")]
+    assert hosting.assemble(chat, Inputs(run=["a"])).messages == [user("First?")]
     sync(chat, "ac", user("First?"), assistant("One."), branch=False)
     sync(chat, "bd", user("Second?"), assistant("Two."), branch=False)
     assert [m["content"] for m in chat.history()] == ["First?", "Second?", "One.", "Two."]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.unlost.memory.chats import assert_valid, assistant, section, shown, small_talk, talk, user
-from unlost.memory.journal import CACHED_TAPES
+from unlost.memory.tape.journal import CACHED_TAPES
 from unlost.storage import entries
 
 WORKER = """
@@ -124,7 +124,8 @@ def test_a_summary_prepared_in_the_background_is_the_one_that_is_used(opened):
     chat = memory.conversation("c")
     for turn in range(100):
         [context] = talk(chat, 1, turn)
-        memory._services.background.drain()
+        with ThreadPoolExecutor(1) as pool:  # Draining runs a job that has not started yet.
+            pool.submit(memory._services.background.drain).result()
     assert threading.current_thread() not in threads
     assert len(threads) - 1 <= len(evictions(chat)) > 2
     assert section(context, "earlier_summary").endswith(f"summary {len(evictions(chat))}")
@@ -133,14 +134,20 @@ def test_a_summary_prepared_in_the_background_is_the_one_that_is_used(opened):
 def test_close_waits_for_background_work_and_keeps_it(opened, tmp_path):
     summarizer = Gated()
     memory = opened(tmp_path / "m.db", max_tokens=1500, summarizer=summarizer, background=True, tokenizer=str.split)
-    talk(memory.conversation("c"), 24)
+    summarizer.release.set()
+    chat = memory.conversation("c")
+    chat.add(*small_talk(60))
+    chat.context()
+    summarizer.release.clear()
+    summarizer.entered.clear()
+    talk(chat, 9, 60)
     assert summarizer.entered.wait(30)
     with ThreadPoolExecutor(1) as pool:
         closing = pool.submit(memory.close)
         assert not closing.done()
         summarizer.release.set()
     assert closing.exception() is None
-    assert "the gated summary" in shown(opened(tmp_path / "m.db").conversation("c").context())
+    assert len(evictions(opened(tmp_path / "m.db").conversation("c"))) == 2
 
 
 def test_the_cache_is_bounded_and_opening_reads_only_the_end(opened, tmp_path):
@@ -164,4 +171,5 @@ async def test_background_work_runs_an_async_summarizer_on_the_apps_loop(opened)
     async with opened(max_tokens=1500, summarizer=summarizer, background=True, tokenizer=str.split) as memory:
         await memory.conversation("c").aadd(*small_talk(24))
         await memory.conversation("c").acontext()
+        await memory.conversation("c").acontext("And then?")
     assert loops == [asyncio.get_running_loop()]

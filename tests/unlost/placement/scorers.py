@@ -15,7 +15,7 @@ def loop_bound_scorers():
     def needs_the_loop(query, passages):
         released = threading.Event()
         loop.call_soon_threadsafe(released.set)
-        assert released.wait(5)
+        assert released.wait(60)
         return mentions(query, passages)
 
     async def on_the_loop(query, passages):

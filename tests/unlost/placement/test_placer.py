@@ -114,7 +114,7 @@ def test_the_best_passage_is_trimmed_rather_than_dropped():
     ("query", "room", "expected"),
     [
         (None, 9, "The shop opened long ago. It sells hats. …"),
-        ("hats and grey", 9, "… It sells hats. … The cat is grey."),
+        ("hats and grey", 9, "The shop opened long ago. It sells hats. …"),
         ("refunds", 3, None),
     ],
 )

@@ -1,14 +1,18 @@
-"""Vector search through the real Qdrant client, embedded."""
+"""Vector search through Qdrant's real engine and client."""
 
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
 from tests.unlost.memory.chats import Embedder, assistant, prose, section, small_talk, talk, user
+from unlost.search.qdrant import server_url
 
 qdrant_client = pytest.importorskip("qdrant_client")
 
@@ -68,6 +72,39 @@ def test_a_server_that_is_down_does_not_fail_the_turn(opened, caplog):
         chat.add(user("Blue car."))
         assert chat.search("blue")
     assert "Qdrant failed" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("address", "status", "said"),
+    [
+        ("localhost:{}", 403, "Qdrant failed (HTTP 403 Forbidden). Check QDRANT_API_KEY"),
+        (" 127.0.0.1:{}\n", 503, "Qdrant failed (HTTP 503 Service Unavailable)"),
+        ("http://127.0.0.1:{}", 429, "Qdrant failed (HTTP 429"),
+    ],
+)
+def test_an_address_is_a_server_whose_status_is_shown(opened, caplog, tmp_path, monkeypatch, address, status, said):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("Retry-After", "1")
+            self.end_headers()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("QDRANT_API_KEY", "")
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        chat = opened(embedder=Embedder(), qdrant=address.format(server.server_port)).conversation("c")
+        chat.add(user("Blue car."))
+        found = chat.search("blue")
+        server.shutdown()
+    assert found and said in caplog.text and not list(tmp_path.iterdir())
+
+
+def test_addresses_are_told_from_folders():
+    servers = ["localhost", "qdrant:6333", "q.example:443/prefix", "[::1]:6333", "127.0.0.1", "a1.cloud.qdrant.io"]
+    folders = ["vectors", "chat.db.qdrant", "./localhost:6333", Path("localhost:6333"), "C:\\data", "C:1", "a/b:1"]
+    assert [place for place in servers + folders if server_url(place)] == servers
 
 
 @pytest.mark.parametrize("later", [Embedder(salt="other"), Embedder(size=300), None])

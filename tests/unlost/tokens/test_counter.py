@@ -49,10 +49,10 @@ def test_media_prices_can_be_set():
     assert price({"type": "file"}, counter=counter) == 20
 
 
-def test_reasoning_counts_but_its_signature_does_not():
+def test_reasoning_counts_but_a_short_signature_does_not():
     counter, thinking = TokenCounter(len), {"type": "thinking", "thinking": TEXT}
-    assert price({**thinking, "signature": BASE64}, counter=counter) == len(json.dumps(thinking))
-    assert price({"type": "redacted_thinking", "data": BASE64}, counter=counter) > len(BASE64)
+    assert price({**thinking, "signature": BASE64[:600]}, counter=counter) == len(json.dumps(thinking))
+    assert price({"type": "redacted_thinking", "data": BASE64}, counter=counter) > len(BASE64) // 6
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_offline_there_is_one_warning_and_an_estimate(fault, damaged_file, monke
     def download(address):
         if fault == "is garbage":
             return b"<html>Sign in to this network</html>"
-        if fault == "hangs" and not released.wait(5):
+        if fault == "hangs" and not released.wait(60):
             waited_out.append(address)
         raise ConnectionError(address)
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from unlost.consolidation.function import consolidate
 from unlost.consolidation.wording import Strategy, Wording
 from unlost.evaluation.exchange import Reply
-from unlost.evaluation.simulation.tasks import Task
+from unlost.evaluation.simulation.tasks import Task, ToolUse
+from unlost.standalone import consolidate
 
-Condition = Literal["full", "concat", "sharded", "recap", "snowball", "restart", "rewrite"]
+Condition = Literal["full", "concat", "sharded", "auto", "recap", "snowball", "restart", "rewrite"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 
@@ -45,7 +45,7 @@ class Player:
     wording: Wording | None
 
     def play(self, task: Task, condition: Condition) -> Conversation:
-        history = [{"role": "system", "content": task.system}] if task.system else []
+        history: Messages = [{"role": "system", "content": task.system}] if task.system else []
         if condition == "full" or condition == "concat":
             text = task.question if condition == "full" else _concatenated(task)
             return self._turn([*history, {"role": "user", "content": text}], None, spent=0)
@@ -55,6 +55,8 @@ class Player:
         spent = 0
         for shard in earlier:
             history.append({"role": "user", "content": shard.text})
+            if shard.tool:
+                history += _tool_messages(shard.tool, f"call{len(history):05}")
             reply = shard.reply
             if reply is None:
                 turn = self._turn(history, early, spent=spent)
@@ -95,7 +97,16 @@ class Player:
 
 def in_asking_order(conditions: Sequence[Condition]) -> list[Condition]:
     """An order in which prompts share long prefixes with the one before, which a server's cache rewards."""
-    return sorted(conditions, key=("sharded", "recap", "snowball", "restart", "full", "concat", "rewrite").index)
+    order = ("sharded", "auto", "recap", "snowball", "restart", "full", "concat", "rewrite")
+    return sorted(conditions, key=order.index)
+
+
+def _tool_messages(tool: ToolUse, call_id: str) -> Messages:
+    call = {"id": call_id, "type": "function", "function": {"name": tool.name, "arguments": tool.arguments}}
+    return [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call_id, "content": tool.result},
+    ]
 
 
 def _concatenated(task: Task) -> str:

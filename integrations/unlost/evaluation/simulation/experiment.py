@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from unlost.calls import call
 from unlost.consolidation.wording import Wording
+from unlost.content import as_json
 from unlost.errors import ConfigurationError, MessageError
 from unlost.evaluation.exchange import Reply
 from unlost.evaluation.runner import Session
@@ -20,7 +21,7 @@ from unlost.evaluation.simulation.outcomes import Item, Outcome
 from unlost.evaluation.simulation.result import SimulationResult
 from unlost.evaluation.simulation.scoring import Score, is_scorable, scorer_for
 from unlost.evaluation.simulation.tasks import Task, TaskSource, load
-from unlost.messages import as_json, copied
+from unlost.messages import copied
 from unlost.settings import Settings
 
 logger = logging.getLogger("unlost")
@@ -172,7 +173,7 @@ def simulate(
         items: how many tasks to play, at most.
         runs: how often to play each. Aptitude and unreliability need at least 2; the paper has 10.
         conditions: which to play. "sharded" is the baseline, and is always played.
-        every_turn: fire recap, restart and rewrite on every turn, as `when="always"` does, not on the last alone.
+        every_turn: fire every strategy on every turn, as `when="always"` does, not on the last alone.
         scorer: a sync or async function from the last reply and the task's dict to a score from 0 to 1.
         wording: a wording to try in place of the shipped one.
         max_tokens: the limit of a reply: by default 100 for generated tasks, else 1,000. A rewrite gets twice that.

@@ -22,6 +22,7 @@ _COLOURS = {
     "full": "#404040",
     "concat": "#a0a0a0",
     "sharded": "#d55e00",
+    "auto": "#e69f00",
     "recap": "#56b4e9",
     "snowball": "#cc79a7",
     "restart": "#0072b2",

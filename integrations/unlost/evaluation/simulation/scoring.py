@@ -18,7 +18,7 @@ Score = Callable[[str], float]
 
 # Their answers need a database, a test runner or the paper's own metrics.
 _NEEDS_OWN_SCORER = {"code", "database", "actions", "data2text", "summary", "translation"}
-_SENTENCE_END = re.compile(r"(?<=[.!?:])[\"')]*\s+|(?<=[。！？：\n])")
+_SENTENCE_END = re.compile(r"(?<=[.!?:])[\"'”)]*\s+|(?<=[。！？：\n])")
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\d+(?:\.\d+)?|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -26,6 +26,7 @@ _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:\.\d+)?|(?<![\w.])\.\d+)")
 _FINAL = re.compile(r"(?:####|\\boxed|answer(?: is|:))(?=\W{0,12}\d)", re.IGNORECASE)
 _VALUE = r""""[^"\n]*"|'[^'\n]*'|\[[^\]]*\]?|[^,(){}\n]+"""
 _POSITIONAL = re.compile(r"\w\(([^()=]*)\)")
+_SIGNATURE = re.compile(r"\bdef \w+\([^()]*\)")
 _OPENING_WORDS = 3
 
 
@@ -50,7 +51,7 @@ def _by_answer(task: Task) -> Score:
             "arguments that are texts or numbers, or pass a scorer of your own."
         )
     if isinstance(answer, Mapping):
-        return partial(_arguments, {str(name): _words(value) for name, value in answer.items()})
+        return partial(_arguments, task, {str(name): _words(value) for name, value in answer.items()})
     return partial(_facts, task, _with_stale(task, values))
 
 
@@ -60,21 +61,30 @@ def _facts(task: Task, facts: list[tuple[str, list[str]]], reply: str) -> float:
 
     def holds(fact: str, stale: list[str]) -> bool:
         # "York" replaced by "New York" is not stale inside its replacement.
-        return fact in said and not any(
-            old in (everything.replace(fact, " ") if old in fact else everything) for old in stale
+        return any(form in said for form in _with_plurals(fact)) and not any(
+            old in (everything.replace(fact, " ") if old in fact else everything) for old in _with_plurals(*stale)
         )
 
     return sum(holds(*fact) for fact in facts) / len(facts)
 
 
-def _arguments(expected: Mapping[str, str], reply: str) -> float:
+def _with_plurals(*values: str) -> list[str]:
+    """A class "on Tuesdays" is on Tuesday."""
+    return [*values, *(f"{value[:-1]}s " for value in values)]
+
+
+def _arguments(task: Task, expected: Mapping[str, str], reply: str) -> float:
     """The share of the arguments that a call or a JSON object gives their right value, and no other value."""
+    for shard in task.shards:  # A scripted call that comes back unchanged has been neither edited nor corrected.
+        reply = reply.replace(shard.reply, "") if shard.reply and "=" in shard.reply else reply
+    reply = _SIGNATURE.sub("", reply)  # A function's definition is not a call of it.
     calls = [re.findall(rf"\s*({_VALUE})", call) for call in _POSITIONAL.findall(reply)]
     # A tool call's envelope has a "name" of its own.
     reply = re.sub(r'"name"\s*:\s*"[^"]*"\s*,\s*(?="(?:arguments|parameters)")', "", reply)
     right = 0
     for position, (name, value) in enumerate(expected.items()):
         given = re.findall(rf"""(?<!\w){re.escape(name)}(?:["']\s*:|\s*=)\s*({_VALUE})""", reply)
+        given = [text for text in given if text.strip() != name]  # Its body hands on its parameters.
         given = given or [call[position] for call in calls if len(call) == len(expected)]
         right += {_words(text) for text in given if _is_value(text)} == {value}
     return right / len(expected)
@@ -99,6 +109,7 @@ def _without_echo(task: Task, reply: str) -> str:
 
 def _echoes(task: Task) -> set[str]:
     turns = [task.question or "", *(f"{shard.text}\n{shard.reply or ''}" for shard in task.shards)]
+    turns += [shard.tool.result for shard in task.shards if shard.tool]
     sentences = (_bare(sentence) for turn in turns for sentence in _SENTENCE_END.split(turn))
     return {sentence for sentence in sentences if len(sentence.split()) >= _OPENING_WORDS}
 

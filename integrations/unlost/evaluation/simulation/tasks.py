@@ -6,12 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from unlost.content import as_json
 from unlost.errors import ConfigurationError, MessageError
 from unlost.records import read_records
 
 TaskSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 _EXAMPLE = '{"shards": ["first turn", "second turn"], "answer": "..."}'
+_TOOL_EXAMPLE = '{"shard": "...", "tool": {"name": "...", "arguments": {}, "result": "..."}, "reply": "..."}'
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    name: str
+    arguments: str
+    """As JSON."""
+    result: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +29,8 @@ class Shard:
     text: str
     reply: str | None = None
     """Scripted words of the assistant, for a later shard to refer to. The model is not asked on this turn."""
+    tool: ToolUse | None = None
+    """A scripted call that comes before the reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +104,14 @@ def _shard(shard: object) -> Shard:
     text = _text(fields, "shard") or _text(fields, "shard_text")
     if text is None:
         raise MessageError('a shard has no text. Write each as "the words" or as {"shard": "the words"}.')
-    return Shard(text, _text(fields, "reply"))
+    reply, tool = _text(fields, "reply"), fields.get("tool")
+    if tool is None:
+        return Shard(text, reply)
+    use = tool if isinstance(tool, Mapping) else {}
+    name, result, arguments = _text(use, "name"), _text(use, "result"), use.get("arguments", {})
+    if not (name and result and reply and isinstance(arguments, Mapping)):
+        raise MessageError(f'a shard\'s "tool" needs a name, a result and a "reply" after it. Write {_TOOL_EXAMPLE}.')
+    return Shard(text, reply, ToolUse(name, as_json(arguments), result))
 
 
 def _label(fields: Mapping[str, Any], name: str) -> str:

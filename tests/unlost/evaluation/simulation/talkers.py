@@ -9,7 +9,8 @@ def tasks(count=8, **fields):
     """Four facts, one a turn."""
     lists = [[f"x{number}{letter}" for letter in "abcd"] for number in range(count)]
     return [
-        {"shards": [f"One part is {fact}." for fact in facts], "question": f"Use {', '.join(facts)}.", "answer": facts}
+        {"shards": [f"Write up {facts[0]} now.", *(f"It must hold {fact}." for fact in facts[1:])], "answer": facts}
+        | {"question": f"Use {', '.join(facts)}."}
         | fields
         for facts in lists
     ]

@@ -11,7 +11,7 @@ from tests.unlost.evaluation.simulation.talkers import forgetful, parrot, perfec
 from unlost import ConfigurationError, Wording, consolidate
 from unlost.evaluation import Endpoint, ModelError, Runner, simulate, statistics
 
-EVERY = ("full", "concat", "sharded", "recap", "snowball", "restart", "rewrite")
+EVERY = ("full", "concat", "sharded", "auto", "recap", "snowball", "restart", "rewrite")
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,7 @@ def test_a_model_that_reads_only_the_last_turn_gains_from_every_strategy():
 
 def test_a_model_that_clings_to_its_answer_gains_only_from_starting_afresh():
     result = simulate(stubborn, tasks())
-    assert result.performance == dict.fromkeys(EVERY, 1) | dict.fromkeys(["sharded", "recap", "snowball"], 0.25)
+    assert result.performance == dict.fromkeys(EVERY, 1) | dict.fromkeys(["sharded", "auto", "recap", "snowball"], 0.25)
     assert "Use restart: it scores +75.0" in str(result)
 
 
@@ -95,7 +95,7 @@ def test_one_run_claims_no_reliability():
     assert "one run gives neither" in str(result)
 
 
-@pytest.mark.parametrize("strategy", ["recap", "snowball", "restart"])
+@pytest.mark.parametrize("strategy", ["auto", "recap", "snowball", "restart"])
 @pytest.mark.parametrize("wording", [None, Wording(item="* {text}")])
 def test_every_turn_sends_what_an_app_with_the_plugin_sends(strategy, wording):
     (task,) = tasks(1, system="Be brief.")
@@ -111,8 +111,8 @@ def test_every_turn_sends_what_an_app_with_the_plugin_sends(strategy, wording):
 def test_strategies_share_the_earlier_turns_of_sharded_but_each_pays_for_them(capsys):
     with serving(forgetful) as server:
         result = simulate(Endpoint("m", base_url=server.url), tasks(1), max_tokens=30)
-    assert len(server.requests) == 4 + 1 + 3 + 1 + 1 + 1 + 2
-    assert "13 requests to m" in capsys.readouterr().err
+    assert len(server.requests) == 4 + 1 + 1 + 3 + 1 + 1 + 1 + 2
+    assert "14 requests to m" in capsys.readouterr().err
     assert [request["max_tokens"] for request in server.requests[-3:]] == [30, 60, 30]
     assert last_prompt(result, "recap")[:-1] == last_prompt(result, "sharded")[:-1]
     figures = result.to_dict()["conditions"]
@@ -136,6 +136,17 @@ def test_a_scripted_reply_is_not_asked_for_and_reaches_restart_and_concat():
     assert result.performance == {"concat": 1, "sharded": 1, "restart": 1}
 
 
+@pytest.mark.parametrize("condition", ["sharded", "auto", "restart"])
+def test_a_scripted_tool_call_reaches_the_model(condition):
+    tool = {"name": "book", "arguments": {"city": "Oslo"}, "result": "x1a"}
+    task = {"shards": [{"shard": "Book it.", "tool": tool, "reply": "Done."}, "Say the number."], "answer": "x1a"}
+    result = simulate(perfect, [task], conditions=[condition])
+    _, call, outcome, _, _ = last_prompt(result, condition)
+    assert json.loads(call["tool_calls"][0]["function"]["arguments"]) == {"city": "Oslo"}
+    assert outcome["tool_call_id"] == call["tool_calls"][0]["id"]
+    assert result.performance[condition] == 1
+
+
 def test_a_failed_rewriter_fails_the_run_rather_than_counting_as_restart():
     with serving(perfect, [*[None] * 4, (400, {}, "Broken")]) as server, pytest.raises(ModelError, match="400"):
         simulate(Endpoint("m", base_url=server.url), tasks(1), conditions=["rewrite"])
@@ -151,7 +162,7 @@ def test_a_partial_run_is_reported_on_whole_tasks_and_can_be_extended(tmp_path):
     partial = run(5, cached_only=True).to_dict()
     assert (partial["items"], partial["notes"][0]) == (2, "3 unfinished tasks are left out.")
     run(3)
-    assert len(model.prompts) == 3 * 13
+    assert len(model.prompts) == 3 * 14
 
 
 def test_a_users_scorer_gets_the_reply_and_a_copy_of_the_task():

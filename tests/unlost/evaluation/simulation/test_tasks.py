@@ -49,6 +49,7 @@ def test_the_papers_format_is_played_in_the_order_of_its_shard_ids(tmp_path, enc
         ({"shards": "a"}, '"shards" must list'),
         ({"shards": ["a", " "]}, "a shard has no text"),
         ({"shards": [{"shard": "a", "reply": "b"}]}, 'the last shard has a "reply"'),
+        ({"shards": [{"shard": "a", "tool": "book", "reply": "b"}, "c"]}, 'a shard.s "tool" needs a name'),
         ({"shards": ["a"], "system": 3}, '"system" is 3'),
         ({"shards": ["a"]}, '"answer" is None'),
     ],
@@ -68,24 +69,25 @@ def test_nothing_to_play_is_an_error(data, fault):
 
 
 def test_generated_tasks_are_balanced_repeatable_and_extendable():
-    records = generate(20, 1)
-    kinds = ["plain", "correction", "reference", "topic-change", "new-question"]
+    records = generate(32, 1)
+    kinds = ["plain", "correction", "reference", "topic-change", "new-question", "edit", "dispute", "action"]
     assert Counter(record["kind"] for record in records) == dict.fromkeys(kinds, 4)
-    assert records == generate(30, 1)[:20]
-    assert [record["shards"] for record in records] != [record["shards"] for record in generate(20, 2)]
+    assert records == generate(40, 1)[:32]
+    assert [record["shards"] for record in records] != [record["shards"] for record in generate(32, 2)]
 
 
 @given(st.integers())
 def test_every_generated_task_can_be_solved_and_its_stale_values_cost(seed):
-    for task in load(generate(20, seed)):
+    for task in load(generate(16, seed)):
         answer, stale = task.record["answer"], task.record.get("stale", {})
         values = list(answer.values()) if isinstance(answer, dict) else answer
         said = " ".join([task.system, *(shard.text for shard in task.shards)])
-        offered = " ".join(shard.reply or "" for shard in task.shards)
+        offered = " ".join(f"{shard.reply} {shard.tool}" for shard in task.shards)
         assert all(value in task.system + task.question for value in values)
-        assert sum(value not in said and value in offered for value in values) == (task.kind == "reference")
+        only_offered = sum(value not in said and value in offered for value in values)
+        assert only_offered == {"reference": 1, "edit": 2, "action": 1}.get(task.kind, 0)
         assert all(value in said + offered for value in values)
-        assert bool(stale) == (task.kind != "plain")
+        assert bool(stale) == (task.kind not in ("plain", "action"))
 
         right = outdated = json.dumps(answer)
         for value, (old, *_) in stale.items():

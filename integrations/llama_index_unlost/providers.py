@@ -1,0 +1,124 @@
+"""Tells the core which model a request is for, and what its reply reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from llama_index.core.llms import LLM, ChatMessage
+
+from llama_index_unlost import blocks
+from llama_index_unlost.convert import FRAMEWORK, from_core, to_core
+from unlost.messages import NATIVE, Message
+from unlost.providers import anthropic, bedrock
+from unlost.providers.learning import Receipt
+from unlost.providers.target import STAMP, Breakpoints, Target
+
+_TOTALS = ("prompt_tokens", "prompt_token_count")
+_SHARES = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_BEDROCK_SHARES = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+
+
+class _CacheControl:
+    """The Anthropic LLM reads a breakpoint from a message's `additional_kwargs`, or from a CachePoint block."""
+
+    looks_back = True
+
+    def lifetimes(self, message: Message) -> list[str]:
+        native = message.native(FRAMEWORK)
+        holders = [*(entry["fields"] for entry in native.get("layout", ()) if _is_point(entry)), native.get("kwargs")]
+        return [one["cache_control"].get("ttl") or "" for one in holders if one and one.get("cache_control")]
+
+    def marked(self, message: Message, lifetime: str) -> Message | None:
+        # On a result it would go inside it, and the LLM sends a system message's text alone.
+        if message.role in ("tool", "system") or not (message.text.strip() or message.calls):
+            return None
+        native = message.native(FRAMEWORK)
+        mark = {"type": "ephemeral", **({"ttl": lifetime} if lifetime else {})}
+        return _with_native(message, {**native, "kwargs": {**native.get("kwargs", {}), "cache_control": mark}})
+
+    def unmarked(self, message: Message) -> Message:
+        native = dict(message.native(FRAMEWORK))
+        native["kwargs"] = {key: value for key, value in native.get("kwargs", {}).items() if key != "cache_control"}
+        if "layout" in native:
+            native["layout"] = [entry for entry in native["layout"] if not _is_point(entry)]
+        return _with_native(message, native)
+
+
+@dataclass
+class _CachePoints(_CacheControl):
+    """The Bedrock LLM reads only the block, which has one lifetime."""
+
+    nova: bool
+
+    def marked(self, message: Message, lifetime: str) -> Message | None:
+        if message.role == "tool" or not (message.text.strip() or message.calls) or (self.nova and message.calls):
+            return None
+        made = from_core(message)
+        made.blocks.append(blocks.build({"block_type": "cache", "cache_control": {"type": "default"}}))
+        return to_core(made)
+
+
+def target_of(llm: LLM, options: Mapping[str, Any]) -> Target:
+    """`options` are the call's keyword arguments."""
+    fields = vars(llm)
+    name = model if isinstance(model := fields.get("model"), str) else ""
+    automatic = options.get("cache_control") or (fields.get("additional_kwargs") or {}).get("cache_control")
+    taken = ["prompt-caching" in str(options.get("extra_headers")), options.get("tool_caching")]
+    taken += [fields.get("system_prompt_caching"), fields.get("tool_caching")]
+    return Target(
+        name,
+        _breakpoints(llm.class_name(), name, fields),
+        taken=sum(map(bool, taken)),
+        automatic=automatic.get("ttl", "") if isinstance(automatic, Mapping) else None,
+        undercounts=llm.class_name() == "Ollama_llm",
+        stamp_of=_stamp_of,
+    )
+
+
+def untracked(llm: LLM) -> dict[str, Any]:
+    """The options that keep the server from putting the LLM's earlier requests before this one."""
+    return {"previous_response_id": None} if vars(llm).get("track_previous_responses") else {}
+
+
+def read(reply: Any, receipt: Receipt) -> None:
+    """Note the usage in a response, or in a chunk of one, and stamp its thinking if that needs it."""
+    raw, message = getattr(reply, "raw", None), getattr(reply, "message", None)
+    holders = (raw, *(_field(raw, name) for name in ("response", "message", "metadata", "data")))
+    for usage in (_field(holder, name) for holder in holders if holder for name in ("usage", "usage_metadata")):
+        counts = (sum(_count(usage, name) for name in names) for names in (_TOTALS, _SHARES, _BEDROCK_SHARES))
+        receipt.reported = max(receipt.reported, *counts)
+        receipt.served = receipt.served or bool(_field(usage, "server_tool_use"))
+    if isinstance(message, ChatMessage) and receipt.stamp:
+        # Not in additional_kwargs, which some LLMs send. Each chunk holds the whole message so far.
+        for block in message.blocks:
+            held = getattr(block, "additional_information", {})
+            if held.get("signature") and STAMP not in held:
+                held[STAMP] = receipt.stamp()
+
+
+def _breakpoints(kind: str, name: str, fields: Mapping[str, Any]) -> Breakpoints | None:
+    if kind == "Bedrock_Converse_LLM" and "cache" in blocks.CLASSES and (points := bedrock.cache_points(name)):
+        return _CachePoints(points.nova)
+    # With cache_idx the LLM marks messages itself.
+    marks = kind == "Anthropic_LLM" and fields.get("cache_idx") is None and anthropic.version(name)
+    return _CacheControl() if marks else None
+
+
+def _stamp_of(message: Message) -> object:
+    return next((block.get(STAMP) for block in message.data.get("thinking_blocks") or ()), None)
+
+
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+def _count(usage: Any, name: str) -> int:
+    return count if isinstance(count := _field(usage, name), int) else 0
+
+
+def _is_point(entry: Mapping[str, Any]) -> bool:
+    return bool(entry["kind"] == "cache")
+
+
+def _with_native(message: Message, native: Mapping[str, Any]) -> Message:
+    return message.replace(**{NATIVE: {**message.data.get(NATIVE, {}), FRAMEWORK: native}})

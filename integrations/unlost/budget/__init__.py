@@ -1,1 +1,0 @@
-"""One budget for the whole prompt, and how the plugins share it."""

@@ -1,0 +1,47 @@
+"""`unlost import`, and the options that say how to read a source."""
+
+import argparse
+from typing import Any
+
+from unlost.cli.data import show
+
+SOURCE = "a JSON or JSON Lines file, ChatGPT's zip, a SQLite file or a postgresql:// URL; it is only read"
+_HINTS = {
+    "table": ("NAME", "the table or view of messages, if the database has several; a view can join in the user"),
+    "conversation_field": ("NAME", "the field that names the conversation, or 'none'; a.b nests, and a,b joins two"),
+    "user_field": ("NAME", "the field that names the user, or 'none'"),
+    "time_field": ("NAME", "the field that holds the time, or 'none'"),
+    "time_format": ("FORMAT", "a strptime pattern, or seconds, milliseconds, microseconds or nanoseconds"),
+    "time_zone": ("ZONE", "the zone of times that give no offset, such as Europe/Oslo (default: UTC)"),
+}
+
+
+def register(subparsers: Any) -> None:
+    summary = "read an export, or the chat history that another program kept"
+    parser = subparsers.add_parser("import", help=summary, description=f"R{summary[1:]}.")
+    parser.set_defaults(run=_import, interrupted="It is safe to run the command again.")
+    parser.add_argument("database", metavar="DB", help="a SQLite file or a postgresql:// URL")
+    parser.add_argument("file", metavar="SOURCE", help=SOURCE)
+    parser.add_argument("--conversation", metavar="ID", help="their conversation (default: as the source says)")
+    parser.add_argument("--user", metavar="ID", help="the user that they belong to")
+    add_hints(parser)
+
+
+def add_hints(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the source", "needed only when a message asks for one")
+    for name, (metavar, text) in _HINTS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+
+
+def hints(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in _HINTS}
+
+
+def _import(arguments: argparse.Namespace) -> None:
+    from unlost.conversations import Memory
+    from unlost.data.sources.reading import source_of
+
+    source_of(arguments.file)  # Before a database is made for what is not there.
+    with Memory(arguments.database) as memory:
+        names = {"conversation": arguments.conversation, "user": arguments.user}
+        show("Imported", memory.import_(arguments.file, **names, **hints(arguments)))

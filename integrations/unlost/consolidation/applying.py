@@ -1,0 +1,101 @@
+"""Applies the first policy that fires to a prompt, as far as there is room, and pins constraints."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unlost.consolidation.policy import Consolidator, Plan
+from unlost.copying import altered
+from unlost.prompt.fitting import Rules, make_room
+from unlost.prompt.parts import size
+from unlost.prompt.prompt import Change, Prompt
+from unlost.tokens.budget import Budget
+
+DEFAULT_CAP = 4000
+_ITEM = 4  # What a list adds to one restated turn.
+_RECAP_SHARE: float = Budget.model_fields["recap"].default
+
+
+def consolidated(
+    prompt: Prompt, policies: Sequence[Consolidator], rules: Rules, budget: Budget | None, window: int | None
+) -> tuple[Prompt, list[Change]]:
+    """The result may still be too large. `window` is the limit on the whole request, if one is known."""
+    if not policies:
+        return prompt, []
+    prompt = altered(prompt, considered=True)
+    if not prompt.turns or (user := prompt.turns[-1].user) is None:
+        return prompt, []
+    if not user.tokens:  # With no limit nothing was counted, and the changes to this turn are still reported.
+        counted = user._replace(tokens=prompt.counter.message(user.message))
+        prompt = prompt.with_current(replace(prompt.turns[-1], user=counted))
+    prompt, pinned = _pinned(prompt, policies)
+    first = not any(turn.user for turn in prompt.turns[-3:-1])
+    for policy in () if prompt.consolidated or first else policies:
+        if due := policy.due(prompt):
+            whole = window or (prompt.origin.limit if prompt.origin else None)
+            prompt, changes = _carried_out(prompt, policy.plan(prompt, due, _cap(policy, prompt, whole, budget)), rules)
+            return altered(prompt, consolidated=True), [*changes, *pinned]
+    return prompt, pinned
+
+
+def _pinned(prompt: Prompt, policies: Sequence[Consolidator]) -> tuple[Prompt, list[Change]]:
+    """End the current user turn with each policy's pinned line, unless it is there."""
+    turn = prompt.turns[-1]
+    lines = dict.fromkeys(line for policy in policies for line in policy.pinned_lines()[:1])
+    if not (missing := [line for line in lines if f"\n{line}\n" not in f"\n{turn.messages[0].text}\n"]):
+        return prompt, []
+    pinned = turn.with_edits(prompt.counter, closing="\n".join(filter(None, [turn.edits.closing, *missing])))
+    growth = pinned.tokens - turn.tokens
+    return altered(prompt.with_current(pinned), wanted=prompt.wanted + growth), [
+        Change("pinned", "constraints", growth)
+    ]
+
+
+def _cap(policy: Consolidator, prompt: Prompt, whole: int | None, budget: Budget | None) -> int:
+    """The most that restated text may take in a request of `whole` tokens."""
+    if whole is None and policy.max_tokens:
+        return policy.max_tokens
+    cap = DEFAULT_CAP if whole is None else int((budget.recap if budget else _RECAP_SHARE) * whole)
+    if policy.replaces_turns:  # The room of the turns that go is there for their restatement.
+        cap += size(prompt.turns[:-1])
+    if policy.max_tokens:
+        cap = min(cap, policy.max_tokens) if budget else policy.max_tokens
+    return cap if whole is None else min(cap, whole * 3 // 4)
+
+
+def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list[Change]]:
+    """Carry out as much of the plan as fits, and note the room that it wanted."""
+    if plan.strategy == "auto" and not plan.points:
+        return prompt, []
+    wanted, shrunk = None, 0
+    # If the last exchange has to go in any case, restated turns are all that is left of it.
+    doomed = make_room(prompt, rules)[0].excess > 0
+    # A guess that the request is in pieces is no reason to take anything from a history that is whole.
+    spares = plan.strategy == "auto" and prompt.excess <= 0 and _is_whole(prompt)
+    while plan.cap > 0:
+        turns, action = plan.carry_out()
+        if turns == prompt.turns:
+            break
+        result, growth = altered(prompt, turns=turns), size(turns) - size(prompt.turns)
+        changes = [Change(action, "earlier turns", growth)]
+        if len(turns) < len(prompt.turns):
+            added = turns[-1].tokens - prompt.turns[-1].tokens
+            changes = [Change(action, "earlier turns", added), Change("dropped", "replaced turns", added - growth)]
+            replaced = (item for turn in prompt.turns[len(turns) - 1 : -1] for item in turn.items)
+            result = result.noting(replaced, "replaced by the restated request")
+        if wanted is None and not spares:  # The next turn restates this one too.
+            wanted = prompt.wanted + max(0, min(plan.cap, growth + prompt.counter.text(turns[-1].words) + _ITEM))
+        last_exchange = doomed or plan.strategy in ("restart", "rewrite")
+        result, given_up = (result, []) if spares else make_room(result, rules, last_exchange=last_exchange)
+        if (excess := result.excess) <= 0:
+            return altered(result, wanted=wanted or prompt.wanted), [*changes, *given_up, *_shrunk(shrunk)]
+        shrunk += min(excess, changes[0].tokens)
+        plan = plan.smaller(turns[-1], excess)
+    return altered(prompt, wanted=wanted or prompt.wanted), _shrunk(shrunk)
+
+
+def _is_whole(prompt: Prompt) -> bool:
+    return prompt.summary is None and not any(item.trim for turn in prompt.turns for item in turn.rest)
+
+
+def _shrunk(tokens: int) -> list[Change]:
+    return [Change("cut", "restated turns", tokens)] if tokens > 0 else []

@@ -1,0 +1,142 @@
+"""What a message dict holds, typed: the blocks of its content, its reasoning and its tool calls."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from unlost.copying import light_dataclass
+from unlost.errors import MessageError
+
+MediaKind = Literal["image", "file"]
+
+_TEXT_BLOCKS = {"text", "input_text", "output_text"}
+_IMAGE_BLOCKS = {"image", "image_url", "input_image"}
+_FILE_BLOCKS = {"file", "input_file", "document", "audio", "input_audio", "video", "video_url", "media", "document_url"}
+_REASONING_BLOCKS = {"reasoning", "thinking", "redacted_thinking", "reasoning_content"}
+_CALL_BLOCKS = {"tool_use", "tool_call", "function_call"}
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+
+
+@light_dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image, or a file of any other kind, including sound and video."""
+
+    kind: MediaKind
+    block: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """A model's reasoning, with its signature if it has one. It is passed on whole or not at all."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A provider's block that unlost passes on without knowing what it is."""
+
+    block: Any
+
+
+Part = Text | Media | Reasoning | Opaque
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str | None
+    name: str
+    arguments: str
+
+
+def as_json(value: Any) -> str:
+    """A value as a provider would see it in a request. For counting and showing, not for storing."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    except (ValueError, RecursionError):
+        raise MessageError("A message is nested too deeply, or holds itself. Flatten it.") from None
+
+
+def is_text(block: Any) -> bool:
+    if isinstance(block, Mapping):
+        return _kind(block, "text") in _TEXT_BLOCKS and isinstance(block.get("text"), str)
+    return isinstance(block, str)
+
+
+def _kind(block: Mapping[str, Any], default: str) -> str:
+    return str(block.get("type", default))
+
+
+def as_blocks(content: Any) -> list[Any]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    return list(content or ())
+
+
+def joined(first: Any, second: Any) -> Any:
+    if not first or not second:
+        return first or second
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [*as_blocks(first), *as_blocks(second)]
+
+
+def parts_of(data: Mapping[str, Any], calls: tuple[ToolCall, ...]) -> tuple[Part, ...]:
+    content = data.get("content")
+    parts: list[Part] = []
+    if isinstance(content, str):
+        parts.append(Text(content))
+    elif isinstance(content, list | tuple):
+        parts.extend(part for block in content if (part := part_of(block, bool(calls))))
+    elif content is not None:
+        raise MessageError(
+            f"A message's content must be a string, a list of blocks or None, not {type(content).__name__}. "
+            "Convert it with str() or json.dumps()."
+        )
+    parts.extend(Reasoning(data[key]) for key in REASONING_FIELDS if data.get(key))
+    if data.get("refusal"):
+        parts.append(Opaque(data["refusal"]))
+    return tuple(parts)
+
+
+def part_of(block: Any, has_calls: bool) -> Part | None:
+    if is_text(block):
+        return Text(block if isinstance(block, str) else block["text"])
+    if not isinstance(block, Mapping):
+        raise MessageError(f"A content block must be a string or a dict, not {type(block).__name__}. Convert it.")
+    kind = _kind(block, str(next(iter(block), "")))  # Bedrock names a block's kind by its only key.
+    if kind in _IMAGE_BLOCKS:
+        return Media("image", block)
+    if kind in _FILE_BLOCKS or (kind == "text-plain" and not block.get("text")):
+        return Media("file", block)
+    if kind in _REASONING_BLOCKS:
+        return Reasoning(block)
+    if kind in _CALL_BLOCKS and has_calls:
+        return None  # The provider's own copy of an entry of tool_calls.
+    return Opaque(block)
+
+
+def calls_of(data: Mapping[str, Any]) -> tuple[ToolCall, ...]:
+    listed = data.get("tool_calls") or ()
+    if not listed and data.get("function_call"):
+        listed = [{"function": data["function_call"]}]
+    if not isinstance(listed, list | tuple):
+        raise MessageError(f"tool_calls must be a list, not {type(listed).__name__}. Put the calls in a list.")
+    return tuple(_call(call) for call in listed)
+
+
+def _call(call: Any) -> ToolCall:
+    function = (call.get("function") or call.get("custom")) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping):
+        raise MessageError(
+            "A tool call must look like {'id': ..., 'type': 'function', 'function': {'name': ..., 'arguments': ...}}. "
+            "Convert an SDK's object with .model_dump()."
+        )
+    arguments = as_json(function.get("arguments", function.get("input", "")))
+    return ToolCall(None if call.get("id") is None else str(call["id"]), str(function.get("name") or ""), arguments)

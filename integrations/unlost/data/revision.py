@@ -1,0 +1,143 @@
+"""Changes the past of tapes that live on, and then mends all that was derived from it.
+
+An entry keeps its place, so handles, branches and forks stay true. It becomes a placeholder or an empty `erasure`.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from unlost.content import ToolCall
+from unlost.data import selection, summaries
+from unlost.data.quotations import FORGOTTEN, Quotations
+from unlost.memory.options import Options
+from unlost.memory.tape.state import digest
+from unlost.memory.tools.specs import NAMES
+from unlost.messages import Message
+from unlost.storage import codec, entries, erasing, lines, passages
+from unlost.storage.database import Sql
+from unlost.storage.entries import Entry
+from unlost.storage.tapes import Tape
+
+_SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps")
+_RESTATED = ("before", "after", "closing")
+
+
+class Revision:
+    """The caller holds the tapes' locks, and gives every fork of a tape along with it."""
+
+    def __init__(self, sql: Sql, tapes: Sequence[Tape], options: Options) -> None:
+        self.sql, self.tapes, self._options = sql, tapes, options
+        self._changed: dict[int, dict[int, Entry]] = defaultdict(dict)
+        self._messages: dict[int, set[int]] = defaultdict(set)
+
+    def read(self, *kinds: str) -> Iterator[tuple[Tape, Entry]]:
+        for tape in self.tapes:
+            yield from ((tape, entry) for entry in entries.read(self.sql, selection.own(tape), kinds))
+
+    def rewrite(self, tape: Tape, entry: Entry, value: Any, **fields: Any) -> bool:
+        """Whether that changed it."""
+        new = entry._replace(body=codec.dumps(value), **fields)
+        if new.kind == entry.kind and new.value == entry.value:
+            return False
+        erasing.put(self.sql, tape, new)
+        self._changed[tape.id][entry.seq] = new
+        if entry.kind in entries.SPOKEN:
+            self._messages[tape.id].add(entry.seq)
+        return True
+
+    def remove(self, tape: Tape, entry: Entry) -> bool:
+        """A message's id stays, so that a framework which still has the message does not store it again."""
+        key = entry.key if entry.kind in entries.SPOKEN else None
+        cleared = dict.fromkeys(("digest", "source", "counted_by", "tokens"))
+        return self.rewrite(tape, entry, {}, kind="erasure", key=key, **cleared)
+
+    def blank(self, tape: Tape, entry: Entry) -> bool:
+        """Leave of a message what a valid conversation needs: its role, and the ids and names of its calls."""
+        message = Message.parse(entry.value)
+        data: dict[str, Any] = {"role": message.data["role"], "content": "" if entry.kind == "system" else FORGOTTEN}
+        if entry.kind == "tool":
+            data.update((name, message.data[name]) for name in ("tool_call_id", "name") if name in message.data)
+        if message.calls:
+            data["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": "{}"}}
+                for call in message.calls
+            ]
+        return self.rewrite(tape, entry, data, digest=digest(Message.parse(data)), counted_by=None, tokens=None)
+
+    def finish(self, quotations: Quotations) -> tuple[str, ...]:
+        """Mend what was derived, tell other processes, and return the conversations that changed."""
+        self._blank_tool_traffic(quotations)
+        wholes = {tape.id: lines.ancestry(self.sql, tape) for tape in self.tapes}
+        for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages, self._options):
+            self.rewrite(tape, entry, value)
+        touched = [tape for tape in self.tapes if self._inherited(wholes[tape.id], self._changed)]
+        for tape in touched:
+            self._mend_references(tape, self._inherited(wholes[tape.id], self._messages), quotations)
+        for tape in touched:
+            own = self._changed[tape.id]
+            if any(entry.kind == "document" for entry in own.values()):
+                passages.clear(self.sql, tape)  # What is left of it has to be indexed again.
+            elif own:
+                passages.remove(self.sql, tape, own.keys())
+            changed = self._inherited(wholes[tape.id], self._messages)
+            blanked = [seq for seq, entry in changed.items() if entry.key and entry.kind in entries.SPOKEN]
+            entries.append(self.sql, tape.id, tape.head, [Entry.new("erasure", {"blanked": blanked})])
+        return selection.names(touched)
+
+    def _inherited(self, whole: entries.Line, changes: dict[int, Any]) -> dict[int, Entry]:
+        return {
+            seq: self._changed[span.tape][seq] for span in whole for seq in changes[span.tape] if seq <= span.through
+        }
+
+    def _blank_tool_traffic(self, quotations: Quotations) -> None:
+        """The memory tools' calls and results hold copies of what was stored."""
+        ours: set[str | None] = set()
+        for tape, entry in self.read("assistant", "tool"):
+            message = Message.parse(entry.value)
+            calls = [call for call in message.calls if call.name in NAMES]
+            ours = ours - {call.id for call in message.calls} | {call.id for call in calls}
+            result = entry.kind == "tool" and (message.call_id in ours or message.text.startswith("<memory_data>"))
+            copies = [message.text] if result else [text for call in calls for text in arguments_of(call).values()]
+            if any(map(quotations.within, copies)):
+                self.blank(tape, entry)
+
+    def _mend_references(self, tape: Tape, gone: dict[int, Entry], quotations: Quotations) -> None:
+        removed = max((seq for seq, entry in gone.items() if entry.kind == "erasure"), default=0)
+        first, last = min(gone, default=0), max(gone, default=0)
+        for entry in entries.read(self.sql, selection.own(tape), ("prompt", "preamble", "notes", "correction")):
+            value = entry.value
+            if entry.kind == "prompt" and value.get("start", 0) < removed:
+                self.remove(tape, entry)
+            elif entry.kind == "prompt":
+                showed = value.get("start", 0) < last and first < entry.seq
+                self.rewrite(tape, entry, _mended_record(value, gone, quotations, showed))
+            elif entry.kind == "notes":
+                self.rewrite(
+                    tape, entry, {**value, "quotes": [span for span in value["quotes"] if span[0] not in gone]}
+                )
+            elif entry.kind == "correction" and str(entry.key).partition(":")[0] in map(str, gone):
+                self.remove(tape, entry)
+            else:
+                self.rewrite(tape, entry, quotations.removed(value))
+
+
+def arguments_of(call: ToolCall) -> dict[str, str]:
+    with suppress(ValueError, AttributeError, RecursionError):
+        return {name: str(value) for name, value in json.loads(call.arguments).items()}
+    return {"content": call.arguments}
+
+
+def _mended_record(record: dict[str, Any], gone: dict[int, Entry], quotations: Quotations, showed: bool) -> Any:
+    record = {name: quotations.removed(value) if name in _SPELLED_OUT else value for name, value in record.items()}
+    if "cuts" in record:
+        record["cuts"] = [cut for cut in record["cuts"] if cut["seq"] not in gone]
+    if "edits" in record:
+        record["edits"] = [edit for edit in record["edits"] if edit["seq"] not in gone]
+    for edit in record.get("edits", ()) if showed else ():  # A model may have restated it in other words.
+        edit.update((name, FORGOTTEN) for name in _RESTATED if name in edit)
+    if gone and isinstance(record.get("summary"), dict):
+        record["summary"] = {**record["summary"], "text": FORGOTTEN, "base": None, "pinned": None}
+    return record

@@ -1,0 +1,74 @@
+"""Opens a source of any kind: a file, ChatGPT's archive or a database."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL
+
+from unlost.data.files import FilePath, path_of
+from unlost.data.sources import tables
+from unlost.data.sources.grouping import Histories
+from unlost.data.sources.history import Hints
+from unlost.errors import ConfigurationError, MessageError
+from unlost.records import read_records
+from unlost.storage.locations import url_of
+
+Source = Path | URL
+Placed = tuple[str, Any]
+
+
+def source_of(given: FilePath) -> Source:
+    if not (isinstance(given, str) and "://" in given):
+        path = path_of(given)
+    elif (url := url_of(given)).get_backend_name() != "sqlite":
+        return url
+    else:
+        path = path_of(url.database)
+    os.stat(path)
+    return path
+
+
+def is_database(source: Source) -> bool:
+    return isinstance(source, URL) or tables.is_sqlite(source)
+
+
+def records(source: Source, table: str | None) -> Iterator[Placed]:
+    """Each record, with its place."""
+    if isinstance(source, URL) or tables.is_sqlite(source):
+        yield from tables.records(source, table)
+    elif table is not None:
+        raise ConfigurationError(f"{source} is not a database. Leave out --table.")
+    elif source.suffix.lower() == ".zip":
+        yield from _archived(source)
+    else:
+        yield from ((f"{source}, line {number}", record) for number, record in read_records(source))
+
+
+@contextmanager
+def histories(source: Source, placed: Iterable[Placed], hints: Hints) -> Iterator[Histories]:
+    """The conversations in a source's records. Every record has been read and checked before the first is given."""
+    stem = source.name.removesuffix(".gz").rsplit(".", 1)[0] if isinstance(source, Path) else source.database
+    with closing(Histories(tables.name_of(source), hints.table or stem or "imported", hints)) as found:
+        for place, record in placed:
+            found.take(record, place)
+        found.check()
+        yield found
+
+
+def _archived(path: Path) -> Iterator[Placed]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = sorted(name for name in archive.namelist() if re.search(r"(^|/)conversations[-\d]*\.json$", name))
+            if not names:
+                raise MessageError(f"{path} holds no conversations.json. Unpack it, and give the file of messages.")
+            for name in names:
+                with archive.open(name) as file:
+                    for number, record in read_records(f"{path}/{name}", file):
+                        yield f"{path}/{name}, line {number}", record
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise MessageError(f"Cannot unpack {path} ({error}). Download it again, or unpack it yourself.") from None

@@ -1,0 +1,1 @@
+"""The tape of a conversation: its state, and how entries get onto it."""

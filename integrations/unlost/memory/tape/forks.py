@@ -1,0 +1,80 @@
+"""Forks: a side conversation that starts from a point of another, and is merged back or discarded."""
+
+import uuid
+
+from unlost.errors import ConfigurationError
+from unlost.memory.tape.journal import Journal
+from unlost.memory.tape.state import State
+from unlost.storage import entries, tapes
+from unlost.storage.database import Sql
+from unlost.storage.entries import Entry, Span
+
+
+def fork(journal: Journal, at: int | None, name: str | None) -> Journal:
+    name = (
+        tapes.checked_name(name, "The fork's id")
+        if name is not None
+        else f"{journal.name[:200]}~{uuid.uuid4().hex[:8]}"
+    )
+
+    def create(sql: Sql, state: State) -> list[Entry]:
+        assert state.tape is not None
+        if tapes.find(sql, "conversation", name):
+            raise ConfigurationError(f"There is a conversation {name!r} already. Give the fork another id.")
+        place = state.head
+        if at is not None:
+            messages = entries.outline(sql, state.line, entries.MESSAGES)
+            if not isinstance(at, int) or abs(at) > len(messages):
+                raise ConfigurationError(
+                    f"at is {at!r:.20}. Give how many of the {len(messages)} messages the fork starts with."
+                )
+            place = messages[at].seq - 1 if at < len(messages) else place
+        tapes.lock_or_create(sql, "conversation", name, state.tape.owner, state.tape, place)
+        return []
+
+    journal.write(create)
+    return journal.of_conversation(name, journal.owner)
+
+
+def blank(journal: Journal, name: str) -> Journal:
+    """A fork that starts with nothing. It is made the first time that it is asked for."""
+    fork = journal.of_conversation(tapes.checked_name(name, "The fork's id"), journal.owner)
+
+    def create(sql: Sql, state: State) -> list[Entry]:
+        tapes.lock_or_create(sql, "conversation", name, state.tape and state.tape.owner, state.tape, 0)
+        return []
+
+    if fork.read().tape is None:
+        journal.write(create)
+    return fork
+
+
+def end(journal: Journal, *, merge: bool) -> None:
+    """Close a fork. To merge, what it added is appended to its base in the same transaction."""
+
+    def decide(sql: Sql, state: State) -> list[Entry]:
+        tape = state.tape
+        base = tapes.by_id(sql, tape.base_id) if tape and tape.base_id is not None else None
+        if tape is None or base is None:
+            raise ConfigurationError(
+                f"The conversation {journal.name!r} is not a fork. Call this on what fork() returned."
+            )
+        if merge and not state.ended:
+            own = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
+            kept = entries.read(sql, (Span(tape.id, tape.base_seq, tape.head),), ("block", "document"))
+            added = sorted([*own, *kept])
+            journal.of_conversation(base.name, base.owner).append(sql, lambda _, now: _moved(added, now.head))
+        return [Entry.new("end", {"how": "merged" if merge else "discarded"})]
+
+    journal.write(decide)
+
+
+def _moved(added: list[Entry], head: int) -> list[Entry]:
+    """The entries as they will stand after `head`. An anchor names a seq, so it is renumbered."""
+    moved = []
+    for entry in added:
+        if entry.kind == "anchor":
+            after = head + sum(earlier.seq <= entry.value["after"] for earlier in added)
+            entry = entry._replace(body=Entry.new("anchor", {**entry.value, "after": after}).body)
+        moved.append(entry)
+    return moved

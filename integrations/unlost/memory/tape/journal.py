@@ -1,0 +1,159 @@
+"""One tape as this process sees it: a cached state that is checked against the database at every use."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from unlost.errors import ConfigurationError
+from unlost.memory.background import Job
+from unlost.memory.options import Options
+from unlost.memory.tape.state import State, folded, load
+from unlost.storage import entries, tapes
+from unlost.storage.database import Database, Sql
+from unlost.storage.entries import Entry, Line, Span
+from unlost.storage.tapes import Tape, TapeKind
+
+CACHED_TAPES = 256
+_FOLDED_AT_MOST = 2000
+_COUNTED_BY = attrgetter("counted_by")
+_UPKEEP = ("eviction", "notes", "shortening", "warning")
+"""What assembly may write, even to a fork that has ended."""
+
+Decision = Callable[[Sql, State], Sequence[Entry]]
+
+
+class Summarizing(NamedTuple):
+    """A summary that is under way or ready, and what it builds on. Other threads join it instead of repeating it."""
+
+    basis: object
+    through: int
+    past: Line
+    job: Job[Any]
+
+
+@dataclass
+class Cache:
+    """What a process remembers of a tape. Any of it may be dropped at any time."""
+
+    state: State = field(default_factory=State)
+    unrecorded: Callable[[State, Sequence[Entry]], list[Entry]] | None = None
+    """Gives the record of the last prompt. It is written with the next messages, so that assembly only reads."""
+    derived: dict[str, Any] = field(default_factory=dict)
+    """What the last prompt worked out, so that the next one's work follows what has changed."""
+    summarizing: Summarizing | None = None
+    indexing: Job[None] | None = None
+    overhead: int | None = None
+    """What the system text and tools took of the last prompt. None before the first."""
+
+
+class Caches:
+    def __init__(self) -> None:
+        self._caches: OrderedDict[tuple[TapeKind, str], Cache] = OrderedDict()
+
+    def of(self, kind: TapeKind, name: str) -> Cache:
+        # Each step is atomic. A lock would be one more thing that a fork can leave held.
+        caches, key = self._caches, (kind, name)
+        cache = caches.get(key) or caches.setdefault(key, Cache())
+        try:
+            caches.move_to_end(key)
+            if len(caches) > CACHED_TAPES:
+                caches.popitem(last=False)
+        except KeyError:  # Another thread has dropped it.
+            pass
+        return cache
+
+    def items(self) -> list[tuple[tuple[TapeKind, str], Cache]]:
+        return list(self._caches.copy().items())
+
+    def drop(self, kind: TapeKind, name: str) -> None:
+        self._caches.pop((kind, name), None)
+
+    def clear(self) -> None:
+        self._caches.clear()
+
+
+@dataclass(frozen=True)
+class Journal:
+    database: Database
+    options: Options
+    caches: Caches
+    kind: TapeKind
+    name: str
+    owner: str | None
+    """The user that the caller named. None accepts whichever user the tape has."""
+
+    @property
+    def cache(self) -> Cache:
+        return self.caches.of(self.kind, self.name)
+
+    @property
+    def room_for_notes(self) -> int:
+        """What blocks and a handoff's state may take together, so that a model's edits always leave room for a turn."""
+        return (self.options.max_tokens - (self.cache.overhead or 0)) * 2 // 3
+
+    def of_user(self, user: str) -> "Journal":
+        return Journal(self.database, self.options, self.caches, "user", user, user)
+
+    def of_conversation(self, name: str, user: str | None) -> "Journal":
+        return Journal(self.database, self.options, self.caches, "conversation", name, user)
+
+    def read(self) -> State:
+        return self.remember(self.database.read(self.state))
+
+    def write(self, decide: Decision, *, create: bool = True) -> State:
+        """Append what `decide` returns for the latest state. No other writer can come between the two."""
+        return self.remember(self.database.write(lambda sql: self.append(sql, decide, create=create)))
+
+    def state(self, sql: Sql) -> State:
+        return self._current(sql, tapes.find(sql, self.kind, self.name))
+
+    def append(self, sql: Sql, decide: Decision, *, create: bool = True) -> State:
+        """`write`, within a larger transaction."""
+        if not create and tapes.find(sql, self.kind, self.name, lock=True) is None:
+            return State()
+        tape = tapes.lock_or_create(sql, self.kind, self.name, self.owner)
+        state = self._current(sql, tape)
+        decided = decide(sql, state)
+        if decided and state.ended and any(entry.kind not in _UPKEEP for entry in decided):
+            raise ConfigurationError(f"The fork {self.name!r} was {state.ended}. Go on in its base, or fork again.")
+        added = entries.append(sql, tape.id, tape.head, decided)
+        return self._advanced(sql, state, tape._replace(head=tape.head + len(added)), added, own=True)
+
+    def remember(self, state: State) -> State:
+        """Cache a state. Only a committed one may be given."""
+        cache, limit = self.cache, self.options.loaded_tokens
+        # A queue that is added to and never read would grow without end.
+        overgrown = (
+            len(state.queue) % 64 < 2 and sum(i.tokens for i in state.queue if i.seq > state.shortened) > 4 * limit
+        )
+        cache.state = State() if overgrown or len(state.queue) > limit else state
+        return state
+
+    def _current(self, sql: Sql, tape: Tape | None) -> State:
+        if tape is None:
+            return State()
+        if self.owner is not None and tape.owner != self.owner:
+            holder = "another user" if tape.owner else "no user"
+            raise ConfigurationError(
+                f"The conversation {self.name!r} was started for {holder}, so it cannot be opened for the user "
+                f"{self.owner!r}. Give each user's conversations ids of their own, and name the user from the start."
+            )
+        state = self.cache.state
+        if state.tape == tape:
+            return state
+        if state.tape is None or state.tape.id != tape.id or not 0 <= tape.head - state.head <= _FOLDED_AT_MOST:
+            if state.tape:
+                self.cache.derived.clear()
+            return load(sql, tape, self.options)
+        added = list(entries.read(sql, (Span(tape.id, state.head, tape.head),))) if tape.head > state.head else []
+        if any(entry.kind == "erasure" for entry in added):
+            self.caches.drop(self.kind, self.name)
+        return self._advanced(sql, state, tape, added, own=False)
+
+    def _advanced(self, sql: Sql, state: State, tape: Tape, added: list[Entry], *, own: bool) -> State:
+        # Entries copied from another tape keep their counts, which another counter may have made.
+        own = own and {None, self.options.counted_by}.issuperset(map(_COUNTED_BY, added))
+        after = folded(state, tape, added, self.options, own=own) if len(added) <= _FOLDED_AT_MOST else None
+        return after or load(sql, tape, self.options)

@@ -1,0 +1,250 @@
+"""A conversation as it stands: an immutable value, folded from its tape's entries or loaded from their end."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from unlost.content import as_json
+from unlost.copying import altered
+from unlost.memory.options import Options
+from unlost.memory.working import quotes
+from unlost.messages import Message
+from unlost.prompt.parts import Item
+from unlost.storage import codec, entries, lines
+from unlost.storage.database import Sql
+from unlost.storage.entries import Entry, Line
+from unlost.storage.tapes import Tape
+
+REPLACES = "replaces"
+"""The key of a system message that takes the place of those before it."""
+
+_UNFOLDABLE, _KIND = frozenset(("branch", "erasure", "anchor")), attrgetter("kind")
+
+
+class Block(NamedTuple):
+    value: str
+    limit: int
+    read_only: bool = False
+    seq: int = 0
+
+
+class Anchor(NamedTuple):
+    name: str
+    state: str
+    after: int
+    """The prompt starts after this seq, which is before the anchor's own if a turn was running."""
+    at: int
+    reset: bool = False
+    seq: int = 0
+
+
+class Eviction(NamedTuple):
+    """Messages up to `through` have left the queue, and `text` is the summary that stands for them.
+
+    Its times are local, as they are only shown as days.
+    """
+
+    through: int
+    text: str
+    first_at: int
+    last_at: int
+    covered: int
+    """How far the summarizer has got. If it failed, this is behind `through`, and `base` is what it last wrote."""
+    base: str | None = None
+    pinned: int | None = None
+    """The question of a running turn whose early steps were evicted. It stays in the queue."""
+    seq: int = 0
+
+
+@dataclass(frozen=True)
+class State:
+    tape: Tape | None = None
+    line: Line = ()
+    instructions: tuple[Message, ...] = ()
+    blocks: Mapping[str, Block] = field(default_factory=dict)
+    anchor: Anchor | None = None
+    reset_at: int = 0
+    eviction: Eviction | None = None
+    queue: tuple[Item, ...] = ()
+    backlog: bool = False
+    """Whether older messages that were never evicted lie before the queue, unread."""
+    turns: int = 0
+    warned: int | None = None
+    """The message that was newest when the pressure warning was shown, since the last eviction."""
+    preambles: tuple[str | None, ...] = ()
+    """The keys of the last system texts that were recorded for past prompts."""
+    claimed: int = 0
+    """The room that later stages wanted, by the last prompt's record."""
+    ended: str | None = None
+    erased: int = 0
+    """The seq of the last erasure."""
+    shortened: int = 0
+    """Turns up to this seq show only the leads of their answers."""
+    notes: quotes.Quotes = ()
+    corrections: Mapping[str, Entry] = field(default_factory=dict)
+    """What the app has made of a note, by the note's key."""
+
+    @property
+    def head(self) -> int:
+        return self.tape.head if self.tape else 0
+
+    @property
+    def running(self) -> Item | None:
+        """The question of the last turn, if that has had no final answer."""
+        if self.queue and self.queue[-1].message.role == "assistant" and not self.queue[-1].message.calls:
+            return None
+        return next((item for item in reversed(self.queue) if item.message.role == "user"), None)
+
+    @property
+    def start(self) -> int:
+        """The queue holds what comes after this seq."""
+        return self.eviction.through if self.eviction else self.anchor.after if self.anchor else 0
+
+
+def digest(message: Message) -> str:
+    """Equal for messages that say the same, whatever their ids and metadata."""
+    said: list[Any] = [message.role, message.text]
+    if message.calls or message.call_id or len(message.parts) > 1 or not message.text:
+        calls = [(call.id, call.name, _canonical(call.arguments)) for call in message.calls]
+        said += [message.call_id, calls, as_json(message.attachments)]
+    return hashlib.blake2b(repr(said).encode("utf-8", "replace"), digest_size=8).hexdigest()
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def message_entry(
+    message: Message, at: int, options: Options, key: str | None = None, source: str | None = None, offset: int = 0
+) -> Entry:
+    body, tokens = codec.dumps(message.data), options.counter.message(message)
+    return Entry(0, message.role, at, body, key, digest(message), source, options.counted_by, tokens, offset)
+
+
+def entry_of(kind: str, value: Anchor | Block | Eviction, key: str | None = None, source: str | None = None) -> Entry:
+    fields = value._asdict()
+    del fields["seq"]
+    return Entry.new(kind, fields, key=key, source=source)
+
+
+def item_of(entry: Entry, options: Options, *, own: bool = False) -> Item:
+    """The stored count serves if this Memory made it (`own`), or one that counts alike."""
+    message = Message.parse(entry.value)
+    trusted = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
+    tokens = entry.tokens if trusted and entry.tokens is not None else options.counter.message(message)
+    return Item(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
+
+
+def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *, own: bool = False) -> State | None:
+    """The state after these entries, or None if they change the past so that it must be loaded anew."""
+    if not _UNFOLDABLE.isdisjoint(map(_KIND, added)):
+        return None
+    line = lines.extended(state.line, tape.id, state.head, tape.head) if added else state.line
+    spoken: list[Item] = []
+    for entry in added:
+        if entry.kind in entries.SPOKEN:
+            spoken.append(item_of(entry, options, own=own))
+        elif entry.kind == "notes" and not options.notes:
+            continue
+        elif entry.kind != "document" and (entry.kind != "prompt" or state.claimed or '"claimed"' in entry.body):
+            state, spoken = _applied(_queued(state, spoken, options), entry), []
+    return _queued(state, spoken, options, tape=tape, line=line)
+
+
+def evicted(state: State, eviction: Eviction) -> State:
+    queue = tuple(item for item in state.queue if item.seq > eviction.through or item.seq == eviction.pinned)
+    return altered(state, eviction=eviction, queue=queue, backlog=False, warned=None)
+
+
+def load(sql: Sql, tape: Tape, options: Options) -> State:
+    """Reads the latest entry of each kind and the queue, never the whole tape."""
+    whole = lines.ancestry(sql, tape)
+    line = lines.path(whole, lines.branches(sql, whole), tape.head)
+    state = State(tape, line)
+    # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
+    marks = [*entries.latest_by_key(sql, whole, "block"), *_instructions(sql, whole)]
+    marks += [*entries.latest_by_key(sql, whole, "correction"), *filter(None, [entries.latest(sql, whole, "erasure")])]
+    marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
+    kinds = ("anchor", "eviction", "shortening", "warning", "preamble", "prompt")
+    last = (entries.latest(sql, line, kind) for kind in kinds)
+    for entry in [*marks, *sorted(filter(None, last))]:
+        state = _applied(state, entry)
+    queue, backlog = newest(sql, entries.clipped(line, state.start), options, state.shortened)
+    notes = quotes.load(sql, entries.clipped(line, state.reset_at), queue) if options.notes else ()
+    if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
+        queue.insert(0, item_of(question, options))
+    turns = entries.count(sql, entries.clipped(line, state.anchor.after if state.anchor else 0), ["user"])
+    return altered(state, queue=tuple(queue), backlog=backlog, turns=turns, notes=notes)
+
+
+def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[list[Item], bool]:
+    """The last turns of the line, up to the limit on what is read at once, and whether there are older ones."""
+    items, left = list[Item](), options.loaded_tokens
+    for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
+        if left < 0 and items[-1].message.role == "user":
+            return items[::-1], True
+        if left < -options.loaded_tokens and items[-1].message.role == "assistant":  # One turn is longer than that.
+            question = entries.latest(sql, entries.clipped(line, 0, entry.seq), "user")
+            return [*([item_of(question, options)] if question else []), *reversed(items)], True
+        items.append(item := item_of(entry, options))
+        traffic = item.message.role == "tool" or item.message.calls
+        largest = options.result_limit if item.message.role == "tool" else options.max_tokens
+        brief = entry.seq <= shortened and item.message.role != "user"
+        left -= 1 if brief or (traffic and not options.keep_tool_traffic) else min(item.tokens, largest)
+    return items[::-1], False
+
+
+def _instructions(sql: Sql, whole: Line) -> list[Entry]:
+    """The system messages in force, each read once however often it was added."""
+    listed = entries.outline(sql, whole, ["system"])
+    start = max((index for index, entry in enumerate(listed) if entry.key == REPLACES), default=0)
+    firsts = sorted({entry.digest: entry.seq for entry in reversed(listed[start:])}.values())
+    return [entry for seq in firsts if (entry := entries.at_seq(sql, whole, seq))]
+
+
+def _queued(state: State, items: Sequence[Item], options: Options, **changes: Any) -> State:
+    asked = [item for item in items if item.message.role == "user"]
+    if asked and options.notes and (found := quotes.found_in(asked)):
+        changes["notes"] = quotes.merged(state.notes, found)
+    return altered(state, queue=(*state.queue, *items), turns=state.turns + len(asked), **changes)
+
+
+def _applied(state: State, entry: Entry) -> State:
+    value = entry.value
+    match entry.kind:
+        case "system":
+            kept = () if entry.key == REPLACES else state.instructions
+            distinct = {message.text: message for message in (*kept, Message.parse(value)) if message.text}
+            return altered(state, instructions=tuple(distinct.values()))
+        case "block":
+            blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
+            return altered(state, blocks={label: block for label, block in blocks.items() if block})
+        case "eviction":
+            return evicted(state, Eviction(**value, seq=entry.seq))
+        case "anchor":
+            anchor = Anchor(**value, seq=entry.seq)
+            reset_at = entry.seq if anchor.reset else state.reset_at
+            return altered(state, anchor=anchor, reset_at=reset_at, eviction=None, warned=None)
+        case "shortening":
+            return altered(state, shortened=value["through"])
+        case "notes":
+            return altered(state, notes=quotes.restored(value, state.notes, state.queue))
+        case "correction":
+            return altered(state, corrections={**state.corrections, str(entry.key): entry})
+        case "erasure":
+            return altered(state, erased=entry.seq)
+        case "warning":
+            return altered(state, warned=value["after"])
+        case "preamble":
+            return altered(state, preambles=(*state.preambles[-3:], entry.key))
+        case "prompt":
+            return altered(state, claimed=value.get("claimed", 0))
+        case "end":
+            return altered(state, ended=value["how"])
+    return state

@@ -1,0 +1,40 @@
+"""A conversation's messages in pages, with what an app needs to show, read or erase each."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from unlost.settings import Settings
+from unlost.storage import entries
+from unlost.storage.database import Sql
+from unlost.storage.entries import Line
+
+
+@dataclass(frozen=True)
+class StoredMessage:
+    """A row of `Conversation.messages`."""
+
+    handle: int
+    """`Conversation.read` and `Memory.forget` take it. It never changes."""
+    at: datetime
+    message: dict[str, Any]
+
+
+class Paging(Settings, title="paging"):
+    limit: int = Field(gt=0, lt=2**31)
+    page: int = Field(gt=0)
+
+    @property
+    def skipped(self) -> int:
+        return min((self.page - 1) * self.limit, 2**31 - 1)
+
+
+def page(sql: Sql, line: Line, paging: Paging, newest_first: bool) -> list[StoredMessage]:
+    step = -1 if newest_first else 1
+    seqs = [entry.seq for entry in entries.outline(sql, line, entries.MESSAGES)][::step]
+    if not (wanted := seqs[paging.skipped :][: paging.limit]):
+        return []
+    found = entries.read(sql, entries.clipped(line, min(wanted) - 1, max(wanted)), entries.MESSAGES)
+    return [StoredMessage(entry.seq, entries.from_stamp(entry.at), entry.value) for entry in found][::step]

@@ -1,0 +1,140 @@
+"""The ways in which messages and anchors get onto a conversation's tape. Each is one transaction."""
+
+from collections.abc import Callable, Sequence
+
+from unlost.errors import ConfigurationError
+from unlost.memory.tape import syncing
+from unlost.memory.tape.echoes import Keyed, as_written
+from unlost.memory.tape.forgotten import as_left
+from unlost.memory.tape.journal import Journal
+from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
+from unlost.memory.window.sections import blocks_section, tokens_of
+from unlost.memory.working.blocks import visible_blocks
+from unlost.messages import Message
+from unlost.storage import entries
+from unlost.storage.database import Sql
+from unlost.storage.entries import Entry
+from unlost.storage.tapes import checked_name
+
+Keys = Sequence[str | None]
+
+
+def add(
+    journal: Journal,
+    messages: Sequence[Message],
+    *,
+    keys: Keys | None = None,
+    at: int | None = None,
+    offset: int | None = None,
+    source: str | None = None,
+) -> None:
+    if messages:
+        at = entries.now() if at is None else at
+        offset = _offset(journal, at) if offset is None else offset
+        added = [message_entry(one, at, journal.options, key, source, offset) for one, key in _keyed(messages, keys)]
+        _write(journal, lambda sql, state: added)
+
+
+def sync(
+    journal: Journal,
+    messages: Sequence[Message],
+    *,
+    keys: Keys | None = None,
+    whole: bool = False,
+    branch: bool = True,
+    source: str | None = None,
+) -> None:
+    """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
+
+    Args:
+        whole: they are the entire history since the last reset. Otherwise they may be all of it, its end, or new.
+        branch: go back to where they differ from the tape. Turn it off after a run's first call, so that runs
+            which share a conversation add to it without undoing each other.
+        source: names the store, such as a graph's checkpointer, that they are the whole content of. What came from
+            there earlier and is not among them becomes a branch.
+    """
+    given = _keyed(messages, keys)
+    system = [one.message for one in given if one.message.role == "system"]
+    said = [one for one in given if one.message.role != "system"]
+    options, offset = journal.options, _offset(journal, entries.now())
+    own = f"{options.system or ''}\n\n{options.wording.guide}"
+
+    def decide(sql: Sql, state: State) -> list[Entry]:
+        spoken = as_left(sql, state, said)
+        spoken = as_written(sql, state, spoken) if whole else spoken
+        place, known = syncing.reconcile(sql, state, spoken, whole=whole, branch=branch, source=source)
+        instructions = syncing.changed_instructions(state, system, own)
+        if source and branch and not system:
+            instructions = syncing.withdrawn_instructions(sql, state, source)
+        new, at = [*instructions, *spoken[known:]], entries.now()
+        jump = [] if place is None else [Entry.new("branch", {"to": place})]
+        return [*jump, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
+
+    if given or whole:
+        _write(journal, decide)
+
+
+def handoff(journal: Journal, name: str, carried: str) -> None:
+    name, options = checked_name(name, "The handoff's name"), journal.options
+    if not isinstance(carried, str):
+        raise ConfigurationError(
+            f"A handoff's state is text, not {type(carried).__name__}. Convert it with json.dumps()."
+        )
+    if (tokens := options.counter.text(name + carried)) > options.max_tokens // 4:
+        raise ConfigurationError(
+            f"The handoff's state has {tokens} tokens, and its limit is {options.max_tokens // 4}, a quarter of "
+            "max_tokens. Shorten it, and put the details in the archive."
+        )
+
+    def decide(sql: Sql, state: State) -> list[Entry]:
+        blocks = tokens_of(blocks_section(visible_blocks(journal, state, sql)[0], options.wording), options)
+        if (excess := tokens + blocks - journal.room_for_notes) > 0:
+            raise ConfigurationError(
+                f"With the blocks, the handoff's state would leave the prompt no room. Shorten it by {excess} tokens, "
+                "and put the details in the archive."
+            )
+        question = state.running
+        anchor = Anchor(name, carried, question.seq - 1 if question else state.head, entries.now())
+        return [entry_of("anchor", anchor)]
+
+    journal.write(decide)
+
+
+def reset(journal: Journal) -> None:
+    journal.write(
+        lambda sql, state: [entry_of("anchor", Anchor("reset", "", state.head, entries.now(), True), "reset")]
+    )
+
+
+def stored_key(key: str) -> str:
+    """A key is only compared, so any id that a framework allows can be spelled such that every database takes it."""
+    return ascii(key)[1:-1][-256:]
+
+
+def _offset(journal: Journal, at: int) -> int:
+    if journal.options.timezone is None:
+        return 0
+    return journal.options.offset(at, (journal if journal.owner else journal.read().tape or journal).owner)
+
+
+def _keyed(messages: Sequence[Message], keys: Keys | None) -> list[Keyed]:
+    keys = [None] * len(messages) if keys is None else keys
+    return [Keyed(message, key and stored_key(key)) for message, key in zip(messages, keys, strict=True)]
+
+
+def _write(journal: Journal, decide: Callable[[Sql, State], Sequence[Entry]]) -> None:
+    """A reply is stored together with the record of the prompt that it answers."""
+    cache = journal.cache
+    record, recorded = cache.unrecorded, False
+
+    def with_record(sql: Sql, state: State) -> Sequence[Entry]:
+        nonlocal recorded
+        added = list(decide(sql, state))
+        if record and "assistant" in (kinds := [entry.kind for entry in added]):
+            reply = kinds.index("assistant")
+            added[reply:reply], recorded = record(state, added[:reply]), True
+        return added
+
+    journal.write(with_record)
+    if recorded and cache.unrecorded is record:
+        cache.unrecorded = None

@@ -1,0 +1,169 @@
+"""The tools by which a model manages its own memory, defined once for every framework."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from unlost.calls import offload
+from unlost.errors import BlockError, ConfigurationError, MessageError
+from unlost.memory.services import Services
+from unlost.memory.tape.journal import Journal
+from unlost.memory.tools import specs
+from unlost.memory.tools.pages import page_tokens
+from unlost.memory.tools.searching import Reach, Search, find_messages
+from unlost.messages import copied
+from unlost.providers.gemini import plain_schema
+from unlost.quoting import encodable, quote
+from unlost.search.excerpts import around
+from unlost.settings import validating
+from unlost.storage.passages import Passage
+
+if TYPE_CHECKING:
+    from unlost.memory.conversation import Conversation
+
+_TOKENS_A_HIT = 110
+_MOST_HITS = 5
+
+
+class Tool:
+    """One memory tool, bound to a conversation. Call it with the model's arguments, as a dict or as JSON."""
+
+    def __init__(self, spec: type[specs.Arguments], run: Callable[[Any], str]) -> None:
+        self._spec = spec
+        self._run = run
+
+    @property
+    def name(self) -> str:
+        return self._spec.tool
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The tool in the form that OpenAI-compatible APIs take in `tools`."""
+        return schema_of(self._spec)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    def __call__(self, arguments: Mapping[str, Any] | str) -> str:
+        """The result to send back. A mistake of the model's is not raised: the result tells it what to do."""
+        try:
+            given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, Mapping):
+            return "Error: the arguments are not a JSON object. Call the tool again with one."
+        try:
+            with validating("Wrong arguments"):
+                # Models often send null, or "" for a date, for an argument that they mean to leave out.
+                meant = {k: v for k, v in given.items() if v is not None and (v != "" or not k.endswith("_date"))}
+                checked = self._spec.model_validate(meant)
+            return self._run(checked)
+        except (BlockError, ConfigurationError, MessageError) as error:
+            return encodable(f"Error: {str(error)[:400]}")
+
+    async def acall(self, arguments: Mapping[str, Any] | str) -> str:
+        return await offload(self, arguments)
+
+
+def schema_of(spec: type[specs.Arguments]) -> dict[str, Any]:
+    schema: dict[str, Any] = copied(_schema(spec))
+    return schema
+
+
+@cache
+def _schema(spec: type[specs.Arguments]) -> dict[str, Any]:
+    full = spec.model_json_schema()
+    return {
+        "type": "function",
+        "function": {"name": spec.tool, "description": full["description"], "parameters": plain_schema(full)},
+    }
+
+
+def bind(chat: "Conversation", services: Services, journal: Journal) -> list[Tool]:
+    actions = _Actions(chat, services, journal)
+    return [Tool(spec, getattr(actions, spec.tool)) for spec in specs.SPECS]
+
+
+class _Actions:
+    def __init__(self, chat: "Conversation", services: Services, journal: Journal) -> None:
+        self._chat = chat
+        self._services = services
+        self._journal = journal
+        self._options = journal.options
+        self._hits = max(1, min(_MOST_HITS, page_tokens(self._options) // _TOKENS_A_HIT))
+
+    def core_memory_append(self, asked: specs.Append) -> str:
+        self._chat.blocks.append(asked.label, asked.content)
+        return "Saved."
+
+    def core_memory_replace(self, asked: specs.Replace) -> str:
+        self._chat.blocks.replace(asked.label, asked.old_content, asked.new_content)
+        return "Replaced."
+
+    def archival_memory_insert(self, asked: specs.Insert) -> str:
+        return f"Saved as {self._chat.archive.add(asked.content, tags=asked.tags)}."
+
+    def memory_handoff(self, asked: specs.Handoff) -> str:
+        self._chat.handoff(asked.name, state=asked.state)
+        return "Handed off. Go on with the current message."
+
+    def read_result(self, asked: specs.Read) -> str:
+        handle, archive = asked.handle.strip(), self._chat.archive
+        is_message = handle.isdecimal() and len(handle) < 18 and handle not in archive.names()
+        if is_message and int(handle) <= self._journal.read().reset_at:
+            raise ConfigurationError(f"No message has the handle {handle}. Use one from a search or from a cut.")
+        page = self._chat.read(int(handle), asked.page) if is_message else archive.read(handle, asked.page)
+        return f"{quote('memory_data', page.text)}\nPage {page.number} of {page.total}."
+
+    def conversation_search(self, asked: specs.SearchConversation) -> str:
+        if not (asked.query.strip() or asked.start_date or asked.end_date):
+            raise ConfigurationError("Give a query, a date, or both.")
+        state = self._journal.read()
+        reach = Reach(self._services.database, state, self._options.recall_scope, since_reset=True)
+        own, running = state.tape, state.running
+
+        def skip(passage: Passage) -> bool:
+            """The running turn holds the query itself."""
+            return bool(own and running and passage.tape == own.id and passage.seq >= running.seq)
+
+        search = Search(
+            query=asked.query.strip() or None,
+            limit=self._hits,
+            page=asked.page,
+            since=asked.start_date,
+            until=asked.end_date,
+        )
+        hits = find_messages(self._services.finder, reach, search, skip)
+        lines = []
+        for hit in sorted(hits, key=lambda hit: (hit.at, hit.conversation, hit.handle)):
+            readable = hit.excerpt != hit.text or len(hit.text) > 200
+            handle = f" (handle {hit.handle})" if readable and hit.conversation == self._chat.id else ""
+            lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {hit.role}{handle}: ", hit.excerpt))
+        return self._listing(lines, asked.page, asked.query)
+
+    def archival_memory_search(self, asked: specs.SearchArchive) -> str:
+        hits = self._chat.archive.search(asked.query, limit=self._hits, page=asked.page, tags=asked.tags)
+        lines = [(f"[{hit.at:%Y-%m-%d}] {hit.name[:60]}, page {hit.page}: ", hit.text) for hit in hits]
+        return self._listing(lines, asked.page, asked.query)
+
+    def _listing(self, lines: list[tuple[str, str]], page: int, query: str) -> str:
+        if not lines:
+            return (
+                "No matches. Try other words."
+                if page == 1
+                else f"There is no page {page}. Ask for an earlier page, or try other words."
+            )
+        counter, room, shown = self._options.counter, page_tokens(self._options), {}
+        # Short lines first, so that what they do not need goes to the long ones.
+        for left, index in enumerate(sorted(range(len(lines)), key=lambda i: len(lines[i][1]))):
+            label, text = lines[index]
+            share = room // (len(lines) - left) - counter.text(label) - 1
+            shown[index] = label + around(text.strip(), query, share, counter)
+            room -= counter.text(shown[index]) + 1
+        more = (
+            f"Page {page}. There may be more on page {page + 1}."
+            if len(lines) == self._hits
+            else f"Page {page}, the last."
+        )
+        return "\n".join((quote("memory_data", "\n".join(shown[index] for index in sorted(shown))), more))

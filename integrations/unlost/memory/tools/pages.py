@@ -1,0 +1,45 @@
+"""Long text, a page at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from unlost.errors import ConfigurationError
+from unlost.memory.options import Options
+from unlost.search import chunks
+
+_TOOL_FRAME = 110
+"""What a tool's result spends on delimiters, the page number and its call id."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """One page of a stored message or document. Its pages joined in order are the whole text."""
+
+    text: str
+    number: int
+    total: int
+
+
+def page_tokens(options: Options) -> int:
+    """A page in a tool's result is never cut, and fits beside the rest of the turn."""
+    limit = min(options.result_limit, options.max_tokens // 3)
+    return max(limit - _TOOL_FRAME, limit // 3)
+
+
+def page_of(text: str, number: int, options: Options) -> Page:
+    spans = _spans(text, page_tokens(options), options.counter)
+    if not isinstance(number, int) or not 1 <= number <= len(spans):
+        raise ConfigurationError(f"There is no page {number!r:.20}. Ask for a page from 1 to {len(spans)}.")
+    return Page(text[slice(*spans[number - 1])], number, len(spans))
+
+
+def page_at(text: str, offset: int, options: Options) -> int:
+    return sum(start <= offset for start, _ in _spans(text, page_tokens(options), options.counter))
+
+
+def forget_texts() -> None:
+    """Drop the texts that were paged lately."""
+    _spans.cache_clear()
+
+
+_spans = lru_cache(maxsize=8)(chunks.pages)

@@ -1,0 +1,1 @@
+"""What a prompt shows of a conversation, and what leaves it."""

@@ -1,0 +1,1 @@
+"""The working context: what stays in view in every prompt."""

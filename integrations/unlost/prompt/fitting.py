@@ -1,0 +1,223 @@
+"""The one order in which a prompt's parts give way. Each step gives up no more than is still needed."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from unlost.content import Reasoning
+from unlost.errors import BudgetError
+from unlost.prompt.parts import Item, Section, Turn, size
+from unlost.prompt.prompt import Change, Prompt
+from unlost.prompt.trimming import Trimmer
+from unlost.tokens.cutting import TAIL_SHARE, plan_cut
+
+logger = logging.getLogger("unlost")
+
+NO_ROOM = "no room"
+
+_LEAST_TEXT = 32  # A cut leaves at least this much: the marker and a few words.
+_LEAST_SYSTEM = 128
+_PASSAGES_FIX = "Give the budget to the post-processor as well, so that it drops whole passages, or raise it."
+_FIXES = {"question": "Raise the budget to send it whole.", "passages": _PASSAGES_FIX, "system message": _PASSAGES_FIX}
+_NAMES = {"system": "system prompt", "blocks": "working context", "handoff": "handoff state"}
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What the caller knows of the request."""
+
+    largest_result: int
+    """A tool result above this gives way before anything else."""
+    batch: int = 1
+    """Old turns go in multiples of this many tokens, so that the prefix lasts for some turns."""
+    passages_in_system: bool = False
+    """Otherwise the system message holds instructions alone, and is never cut."""
+
+
+Step = Callable[[Prompt, Rules], Prompt]
+
+
+def make_room(prompt: Prompt, rules: Rules, *, last_exchange: bool = False) -> tuple[Prompt, list[Change]]:
+    """Take the steps that come before restated turns give way. The result may still be too large."""
+    return _take(_ORDER[: _BEFORE_RESTATED + last_exchange], prompt, rules)
+
+
+def fit(prompt: Prompt, rules: Rules, *, quiet: bool = False) -> tuple[Prompt, list[Change]]:
+    """Take steps until the prompt is within its limit; raise BudgetError if it cannot be."""
+    prompt, changes = _take(_ORDER, prompt, rules)
+    if prompt.limit is not None and prompt.excess > 0:
+        raise BudgetError(prompt.limit, _sizes(prompt))
+    for part in dict.fromkeys(change.part for change in changes if change.part in _FIXES and not quiet):
+        logger.warning("The request did not fit, so the middle of the %s was cut. %s", part, _FIXES[part])
+    return prompt, changes
+
+
+def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: Rules) -> tuple[Prompt, list[Change]]:
+    changes, excess = list[Change](), prompt.excess
+    for name, step in steps:
+        if excess <= 0:
+            break
+        smaller = step(prompt, rules) if prompt.turns or step is _cut_summary else prompt
+        if smaller is not prompt and (saved := excess - smaller.excess) > 0:
+            action, _, part = name.partition(" ")
+            if changes and changes[-1].part == part:
+                saved += changes.pop().tokens
+            changes.append(Change("cut" if action == "cut" else "dropped", part, saved))
+            prompt, excess = smaller, smaller.excess
+    return prompt, changes
+
+
+def _trimmer(prompt: Prompt) -> Trimmer:
+    return Trimmer(prompt.counter, prompt.origin.hint if prompt.origin else "")
+
+
+def _cut_oversized(prompt: Prompt, rules: Rules) -> Prompt:
+    trimmer = _trimmer(prompt)
+    return replace(prompt, turns=tuple(trimmer.results(turn, rules.largest_result) for turn in prompt.turns))
+
+
+def _cut_recalled(prompt: Prompt, rules: Rules) -> Prompt:
+    """The weakest passages go."""
+    while (section := prompt.recalled) and (excess := prompt.excess) > 0:
+        kept = list(section.passages)
+        while kept and excess > 0:
+            excess -= prompt.counter.text(kept.pop().line) + 1
+        prompt = replace(prompt, recalled=_counted(prompt, section.listing(kept)) if kept else None)
+    return prompt
+
+
+def _drop_turns(prompt: Prompt, rules: Rules, kept: int = 2) -> Prompt:
+    turns, count, excess = prompt.turns, 0, math.ceil(prompt.excess / rules.batch) * rules.batch
+    while count < len(turns) - kept and excess > 0:
+        excess -= turns[count].tokens
+        count += 1
+    gone = [item for turn in turns[:count] for item in turn.items]
+    return replace(prompt, turns=turns[count:]).noting(gone, NO_ROOM) if count else prompt
+
+
+def _drop_examples(prompt: Prompt, rules: Rules) -> Prompt:
+    while prompt.examples and prompt.excess > 0:
+        prompt = replace(prompt, examples=prompt.examples[:-1])
+    return prompt
+
+
+def _cut_earlier_steps(prompt: Prompt, rules: Rules) -> Prompt:
+    turn = prompt.turns[-1]
+    return prompt.with_current(_trimmer(prompt).earlier_steps(turn, turn.tokens - prompt.excess, prompt.limit or 0))
+
+
+def _drop_steps(prompt: Prompt, rules: Rules) -> Prompt:
+    """Drop the oldest calls with their results, except the last and those that hold reasoning."""
+    turn, excess, kept, gone = prompt.turns[-1], prompt.excess, list[Item](), list[Item]()
+    for step in (steps := turn.steps):
+        if excess > 0 and step is not steps[-1] and not any(isinstance(p, Reasoning) for p in step[0].message.parts):
+            excess -= size(step)
+            gone += step
+        else:
+            kept += step
+    return prompt.with_current(replace(turn, rest=tuple(kept))).noting(gone, NO_ROOM)
+
+
+def _cut_last_step(prompt: Prompt, rules: Rules, share: float = 0) -> Prompt:
+    turn = prompt.turns[-1]
+    least = int(share * (prompt.limit or 0)) // len(turn.steps[-1]) if turn.rest else 0
+    return prompt.with_current(_trimmer(prompt).last_step(turn, turn.tokens - prompt.excess, max(1, least)))
+
+
+def _cut_summary(prompt: Prompt, rules: Rules) -> Prompt:
+    target = prompt.counter.text(prompt.summary.shown) if prompt.summary else 0
+    while (section := prompt.summary) and (excess := prompt.excess) > 0:
+        target -= excess
+        cut = plan_cut(section.body, target, prompt.counter) if target >= _LEAST_TEXT else None
+        prompt = replace(prompt, summary=_counted(prompt, replace(section, cut=cut)) if cut else None)
+    return prompt
+
+
+def _drop_notes(prompt: Prompt, rules: Rules) -> Prompt:
+    return replace(prompt, head=tuple(section for section in prompt.head if section.region != "notes"))
+
+
+def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
+    """Cut the middle of the text around the question, where the weakest passages stand. The longer side goes first."""
+    spans = prompt.turns[-1].spans
+    for side in sorted((0, 2), key=lambda side: spans[side][0] - spans[side][1]):
+        prompt = _cut_span(prompt, side, _LEAST_TEXT, 0.5)
+    return prompt
+
+
+def _cut_system(prompt: Prompt, rules: Rules) -> Prompt:
+    if prompt.system is None or not rules.passages_in_system:
+        return prompt
+    whole = prompt.system.whole
+    text, target = whole.message.text, prompt.counter.text(prompt.system.message.text)
+    while (excess := prompt.excess) > 0 and target > _LEAST_SYSTEM:
+        target = max(_LEAST_SYSTEM, target - excess)
+        cut = plan_cut(text, target, prompt.counter, tail_share=0.5)
+        prompt = replace(prompt, system=_trimmer(prompt).with_cut(whole, cut))
+    return prompt
+
+
+def _cut_question(prompt: Prompt, rules: Rules, least: int = _LEAST_TEXT) -> Prompt:
+    turn = prompt.turns[-1]
+    if turn.user is None or turn.edits.question:
+        return _cut_span(prompt, 1, least, TAIL_SHARE)
+    user = _trimmer(prompt).to(turn.user, max(least, turn.user.tokens - prompt.excess))
+    return prompt.with_current(replace(turn, user=user).with_edits(prompt.counter))
+
+
+def _cut_doomed_question(prompt: Prompt, rules: Rules) -> Prompt:
+    """A question that cannot stay whole anyway does not get to crowd out all that would give way before it."""
+    if _take(_ORDER[_AFTER_DOOMED:-1], prompt, rules)[0].excess <= 0:
+        return prompt
+    return _cut_question(prompt, rules, max(_LEAST_TEXT, (prompt.limit or 0) // 2))
+
+
+def _cut_span(prompt: Prompt, index: int, least: int, tail_share: float) -> Prompt:
+    turn, counter = prompt.turns[-1], prompt.counter
+    text, cuts = turn.user.message.text[slice(*turn.spans[index])] if turn.user else "", list(turn.edits.cuts)
+    target = counter.text(earlier.apply(text) if (earlier := cuts[index]) else text)
+    while (excess := prompt.excess) > 0 and target > least:
+        target = max(least, target - excess)
+        cuts[index] = plan_cut(text, target, counter, tail_share=tail_share)
+        prompt = prompt.with_current(turn.with_edits(counter, cuts=tuple(cuts)))
+    return prompt
+
+
+def _counted(prompt: Prompt, section: Section) -> Section:
+    return section.counted(prompt.counter.text, prompt.counter.prompt(()))
+
+
+def _sizes(prompt: Prompt) -> dict[str, int]:
+    turn = prompt.turns[-1] if prompt.turns else Turn(None)
+    sizes = {"system prompt": size(filter(None, [prompt.system])), "tools": 0}
+    for section in prompt.head:
+        name = _NAMES.get(section.region, section.region)
+        sizes[name] = sizes.get(name, 0) + section.tokens
+    sizes.update(prompt.outside, question=turn.tokens - size(turn.rest))
+    sizes["running turn"] = size(turn.rest)
+    sizes["framing"] = prompt.tokens - sum(sizes.values()) + sizes.get("framing", 0)
+    return sizes
+
+
+_ORDER: tuple[tuple[str, Step], ...] = (
+    ("cut oversized tool results", _cut_oversized),
+    ("cut recalled messages", _cut_recalled),
+    ("drop oldest turns", _drop_turns),
+    # Restated turns give way here: the question may refer to the last answer, which they do not hold.
+    ("drop oldest turns", lambda prompt, rules: _drop_turns(prompt, rules, kept=1)),
+    ("drop examples", _drop_examples),
+    ("cut tool results", _cut_earlier_steps),
+    ("drop oldest tool calls", _drop_steps),
+    ("cut tool results", lambda prompt, rules: _cut_last_step(prompt, rules, share=1 / 3)),
+    ("drop memory notice", lambda prompt, rules: replace(prompt, tail=())),
+    ("cut question", _cut_doomed_question),
+    ("cut summary", _cut_summary),
+    ("drop notes", _drop_notes),
+    ("cut tool results", _cut_last_step),
+    ("cut passages", _cut_passages),
+    ("cut system message", _cut_system),
+    ("cut question", _cut_question),
+)
+_BEFORE_RESTATED = 3
+_AFTER_DOOMED = 1 + [step for _, step in _ORDER].index(_cut_doomed_question)

@@ -1,0 +1,249 @@
+"""What a prompt is made of: counted messages, turns, and quoted sections."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import field, replace
+from itertools import compress, count
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from unlost.copying import light_dataclass
+from unlost.messages import Message
+from unlost.prompt.roles import alternating
+from unlost.quoting import Tag, quote
+from unlost.storage.entries import DAY, day
+from unlost.tokens import TokenCounter
+from unlost.tokens.cutting import Cut
+
+Span = tuple[int, int]
+
+_TOKENS, _MESSAGE, _ENDS_IN_RESULT, _RICH = map(attrgetter, ("tokens", "message", "ends_in_result", "rich"))
+
+
+class Trim(NamedTuple):
+    """How a message was shortened for a prompt."""
+
+    whole: "Item"
+    text: Cut | None = None
+    arguments: Cut | None = None
+    without_media: bool = False
+    without_reasoning: bool = False
+    lead: int = 0
+    """If set, it is an old answer of which about this many bytes are left."""
+
+
+class Item(NamedTuple):
+    """A message with its count. One that is not on a tape has seq 0."""
+
+    seq: int
+    at: int
+    message: Message
+    tokens: int
+    key: str | None = None
+    """The framework's id of it."""
+    trim: Trim | None = None
+    """If set, `message` and `tokens` are those of the shortened message."""
+    offset: int = 0
+    """The seconds east of UTC at which it was written."""
+
+    @staticmethod
+    def of(message: Message, counter: TokenCounter) -> "Item":
+        return Item(0, 0, message, counter.message(message))
+
+    @property
+    def whole(self) -> "Item":
+        return self.trim.whole if self.trim else self
+
+
+class Edits(NamedTuple):
+    """What is known of a user message, and what is done to it on its way out."""
+
+    question: Span | None = None
+    """Where the user's own words stand, if the app has put text, such as passages, around them."""
+    cuts: tuple[Cut | None, Cut | None, Cut | None] = (None, None, None)
+    """Of the text before the question, of the question, and of the text after it."""
+    before: str = ""
+    after: str = ""
+    """Consolidation's text on either side of the question."""
+    closing: str = ""
+    """The last paragraph, which is never cut."""
+    attachments: tuple[Any, ...] = ()
+    """Those of earlier turns that this one replaces."""
+
+
+UNEDITED = Edits()
+
+
+@light_dataclass(frozen=True, slots=True)
+class Turn:
+    """A user message and all that follows it until the user speaks again. Only a first turn may lack the user's."""
+
+    user: Item | None
+    rest: tuple[Item, ...] = ()
+    edits: Edits = UNEDITED
+    edited: Item | None = None
+    """`user` with the edits made. `with_edits` sets it."""
+    items: tuple[Item, ...] = field(init=False, compare=False, repr=False)
+    """As they are sent."""
+    messages: Sequence[Message] = field(init=False, compare=False, repr=False)
+    tokens: int = field(init=False, compare=False)
+    answered: bool = field(init=False, compare=False, repr=False)
+    ends_in_result: bool = field(init=False, compare=False, repr=False)
+    rich: bool = field(init=False, compare=False, repr=False)
+    """Whether a reply in it is anything but one plain text."""
+    stored: bool = field(init=False, compare=False, repr=False)
+    """Whether all of it is on a tape just as it is sent, but for answers that are down to their leads."""
+
+    def __post_init__(self) -> None:
+        items = (first, *self.rest) if (first := self.edited or self.user) else self.rest
+        tokens, stored, role, rich = 0, self.edits is UNEDITED, "user", False
+        for item in items:
+            tokens, role = tokens + item.tokens, item.message.role
+            if not item.seq or (item.trim and not item.trim.lead):
+                stored = False
+        for one in (messages := alternating(map(_MESSAGE, items))):
+            if one.role == "assistant" and (len(one.parts) > 1 or one.data.get("content") != one.text):
+                rich = True
+        assign = setattr  # The type checker holds it frozen.
+        assign(self, "items", items)
+        assign(self, "messages", messages)
+        assign(self, "tokens", tokens)
+        assign(self, "answered", role != "user")
+        assign(self, "ends_in_result", role == "tool")
+        assign(self, "rich", rich)
+        assign(self, "stored", stored)
+
+    @property
+    def spans(self) -> tuple[Span, Span, Span]:
+        """The app's text before the question, the question and the app's text after it, without the space between."""
+        text = self.user.message.text if self.user else ""
+        start, end = self.edits.question or (0, len(text))
+        return (0, len(text[:start].rstrip())), (start, end), (len(text) - len(text[end:].lstrip()), len(text))
+
+    @property
+    def words(self) -> str:
+        """What the user wrote."""
+        text = self.user.message.text if self.user else ""
+        return text[slice(*self.edits.question)] if self.edits.question else text
+
+    @property
+    def steps(self) -> list[list[Item]]:
+        """What follows the question, as assistant messages each with its results."""
+        steps: list[list[Item]] = []
+        for item in self.rest:
+            if item.message.role == "assistant" or not steps:
+                steps.append([])
+            steps[-1].append(item)
+        return steps
+
+    def with_edits(self, counter: TokenCounter, **changes: Any) -> "Turn":
+        if self.user is None:
+            return self
+        turn = replace(self, edits=(edits := self.edits._replace(**changes)), edited=None)
+        message, text = self.user.message, self.user.message.text
+        for index, (start, end) in reversed(list(enumerate(turn.spans))):
+            message = message.spliced(end, end, edits.after) if index == 1 else message
+            if cut := edits.cuts[index]:
+                message = message.spliced(start, end, cut.apply(text[start:end]))
+            message = message.spliced(start, start, edits.before) if index == 1 else message
+        message = message.suffixed(edits.closing)
+        if edits.attachments:
+            message = Message.parse({"role": "user", "content": list(edits.attachments)}).merged(message)
+        if message is self.user.message:
+            return turn
+        return replace(turn, edited=self.user._replace(message=message, tokens=counter.message(message)))
+
+
+class Turns(tuple[Turn, ...]):
+    """Turns with their totals, which every stage asks for several times."""
+
+    def __init__(self, turns: Iterable[Turn] = ()) -> None:
+        self.tokens = size(self)
+        self.rich = any(map(_RICH, self))
+        self.ending_in_results = list(compress(count(), map(_ENDS_IN_RESULT, self)))
+
+
+class Recalled(NamedTuple):
+    """A passage of an older message."""
+
+    at: int
+    conversation: str
+    seq: int
+    start: int
+    stop: int
+    role: str
+    text: str
+    name: str = ""
+    """Of its speaker or tool."""
+    offset: int = 0
+    source: str | None = None
+    """Set for a note, which is a whole sentence: what follows it to give its handle."""
+
+    @property
+    def local(self) -> int:
+        return self.at + self.offset * 10**6
+
+    @property
+    def line(self) -> str:
+        if not (self.name or self.start) and self.source is None:
+            return f"{self.role}: {self.text.strip()}"
+        text, name = self.text.strip(), "" if self.text.startswith(f"{self.name}: ") else self.name
+        if self.source is not None:
+            return f"{label(self.role, name)}: {text} {self.source}".rstrip()
+        return f"{label(self.role, name)}: {'… ' if self.start else ''}{text}"
+
+
+@light_dataclass(frozen=True, slots=True)
+class Section:
+    """Quoted text that stands before a user's words."""
+
+    region: str
+    tag: Tag
+    heading: str
+    body: str
+    tokens: int = 0
+    """With the framing of a message. `counted` sets it."""
+    origin: str = "unlost"
+    cut: Cut | None = None
+    passages: tuple[Recalled, ...] = ()
+    """What the body lists, best first."""
+    _message: Message | None = field(default=None, init=False, compare=False, repr=False)
+
+    @property
+    def shown(self) -> str:
+        return self.cut.apply(self.body) if self.cut else self.body
+
+    @property
+    def text(self) -> str:
+        return quote(self.tag, f"{self.heading}\n{self.shown}" if self.heading else self.shown)
+
+    @property
+    def message(self) -> Message:
+        """The same object each time, so that it is converted once."""
+        message = self._message or Message.of("user", self.text)
+        object.__setattr__(self, "_message", message)
+        return message
+
+    def counted(self, measure: Callable[[str], int], framing: int) -> "Section":
+        return replace(self, tokens=framing + measure(self.text))
+
+    def listing(self, passages: Sequence[Recalled]) -> "Section":
+        """With these passages, by date, as its body."""
+        return replace(self, passages=tuple(passages), body=dated((one.local, one.line) for one in sorted(passages)))
+
+
+def size(parts: Iterable[Item | Turn | Section]) -> int:
+    return sum(map(_TOKENS, parts))
+
+
+def label(role: str, name: str) -> str:
+    return f"{role} ({name})" if name else role
+
+
+def dated(lines: Iterable[tuple[int, str]]) -> str:
+    """Lines under a heading for each day."""
+    listed, last = [], None
+    for stamp, text in lines:
+        if last != (last := stamp // DAY):
+            listed.append(f"[{day(stamp)}]")
+        listed.append(text)
+    return "\n".join(listed)

@@ -1,0 +1,1 @@
+"""What hosted models accept, how they count, and what they charge."""

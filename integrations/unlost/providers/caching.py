@@ -1,0 +1,89 @@
+"""Puts cache breakpoints where the next request will begin as this one does."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from unlost.messages import Message
+from unlost.prompt.parts import UNEDITED
+from unlost.prompt.prompt import Prompt
+from unlost.providers.billing import LEAST_CACHED, LOOK_BACK
+from unlost.providers.target import Breakpoints, Target
+
+MOST_BREAKPOINTS = 4
+
+_LIFETIME = 300 * 10**6  # Of an entry by default, in the tape's microseconds.
+
+
+def is_slow(prompt: Prompt) -> bool:
+    """Whether the last turns came too far apart for an entry to be read. A tool loop's steps do not."""
+    times = [turn.user.at for turn in prompt.turns[-4:] if turn.user and turn.user.at][-3:]
+    return len(times) == 3 and not prompt.turns[-1].rest and all(b - a > _LIFETIME for a, b in pairwise(times))
+
+
+def ends_in_flux(prompt: Prompt) -> bool:
+    """Whether the request ends with a question that no later one will repeat as it stands."""
+    turn = prompt.turns[-1]
+    return not turn.rest and (bool(prompt.trailing) or turn.edits is not UNEDITED)
+
+
+def stable_ends(prompt: Prompt, count: int, *, looks_back: bool = True) -> list[int]:
+    """The positions, among its `count` rendered messages, at which a prefix is worth caching. The best is first.
+
+    They are the request's end, for the next step or turn; the current turn's last cut result, for when the next ones
+    are cut; the last finished turn, for when the current one loses its recalled messages or tool calls; and the last
+    shortened answer, for when the next ones are shortened.
+    """
+    if not prompt.turns or prompt.tokens < LEAST_CACHED:
+        return []
+    *finished, current = prompt.turns
+    ends = [] if ends_in_flux(prompt) or not (finished or current.rest) else [count - 1]
+    cut = next((item.message for item in reversed(current.rest) if item.trim and item.message.role == "tool"), None)
+    after = next((index for index, message in enumerate(reversed(current.messages)) if message is cut), 0)
+    ends += [count - 1 - after] * bool(after)
+    position, turns, far = count - 1 - len(current.messages), 0, not looks_back
+    for turn in (turn for turn in reversed(finished) if turn.rest):
+        position -= turn.ends_in_result  # A filler follows it.
+        shortened = turn.rest[-1].trim is not None
+        if shortened or turns == 0 or (turns == 1 and far):
+            ends.append(position)
+        if shortened:
+            break
+        position, turns = position - len(turn.messages), turns + 1
+        far = far or 2 * len(turn.messages) >= LOOK_BACK
+    return [end for end in ends if end >= 0]
+
+
+def with_breakpoints(messages: Sequence[Message], ends: Sequence[int], target: Target) -> list[Message]:
+    """The app's own stay, and ours take the places left. Of too many, as a stored history piles up, the oldest go."""
+    sent, style = list(messages), target.breakpoints
+    if style is None:
+        return sent
+    own = {position: found for position, message in enumerate(sent) if (found := style.lifetimes(message))}
+    free = MOST_BREAKPOINTS - target.taken - (target.automatic is not None) - sum(map(len, own.values()))
+    for position in [position for position in own if sent[position].role != "system"]:
+        if free < 0:
+            sent[position], free = style.unmarked(sent[position]), free + len(own.pop(position))
+    covered = {*own, *([len(sent) - 1] if target.automatic is not None else [])}
+    for end in ends:
+        # A longer lifetime must come before a shorter one.
+        lifetime = next((own[later][0] for later in own if later > end), target.automatic or target.lifetime)
+        if free > 0 and (found_at := _nearest(sent, end, style, lifetime, covered)):
+            sent[found_at[0]], free = found_at[1], free - 1
+            covered.add(found_at[0])
+    # The tools and the system message outlast an eviction.
+    if ends and free > 0 and style.looks_back and sent[0].role == "system" and 0 not in own:
+        lifetime = next((found[0] for found in own.values()), target.automatic or target.lifetime)
+        sent[0] = style.marked(sent[0], lifetime) or sent[0]
+    return sent
+
+
+def _nearest(
+    messages: Sequence[Message], end: int, style: Breakpoints, lifetime: str, covered: set[int]
+) -> tuple[int, Message] | None:
+    """The message at `end`, or else the one before it, with a breakpoint."""
+    for position in (end, end - 1):
+        if position < 0 or position in covered or messages[position].role == "system":
+            break
+        if marked := style.marked(messages[position], lifetime):
+            return position, marked
+    return None

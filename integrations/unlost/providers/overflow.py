@@ -1,0 +1,86 @@
+"""Recognises a provider's refusal of a request that is too long, and says how far to shrink for the one retry."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+logger = logging.getLogger("unlost")
+
+RETRY_SHARE = 0.7
+"""How much of a rejected request is sent again when the error gives no numbers."""
+
+_SAFETY = 0.9
+_REPLY_SHARE = 0.1  # Left for the reply when the error does not say how much was asked for.
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|ContextOverflowError|ContextWindowExceeded|maximum context length"
+    r"|exceeds? (?:the |this )?(?:model's )?(?:available |max(?:imum)? )?context (?:size|window|length|limit)"
+    r"|(?:prompt|input) (?:is )?too long|input token count.{0,40}exceeds|input tokens exceed|too many input tokens"
+    r"|longer than the (?:maximum model|model's context) length|reduce the length of the messages"
+    r"|context length is only|too long to fit into the model|is too long and exceeds limit|maximum prompt length"
+    r"|greater than the context length|context length exceeded|exceeds? model (?:maximum|token limit)"
+    r"|exceeded model token limit|range of input length|context window exceeds|(?:prompt|input) exceeds (?:the )?max"
+    r"|request_too_large|too large for model|inputs` tokens \+|exceeds? the (?:configured )?limit of \d+ tokens",
+    re.IGNORECASE,
+)
+_RATE_LIMIT = re.compile(r"rate.?limit|per (?:min|day)|\bTP[MD]\b|throttl|quota", re.IGNORECASE)
+_WINDOW = re.compile(
+    r"(?:context length(?: is| of)?(?: only)?|prompt length is|n_ctx\W+|context (?:size|window of)"
+    r"|model length of|limit of|tokens allowed|tokens >|\+ \d+ >|model with|model maximum|token limit"
+    r"|length should be \[1,|must be <=)\W{0,3}(\d+)",
+    re.IGNORECASE,
+)
+_PROMPT = re.compile(
+    r"(\d+) (?:in (?:the messages|your prompt)|input tokens|of text input|\+ \d+ >|tokens >)"
+    r"|(?:resulted in|n_prompt_tokens\W+|token count|(?:prompt|request) contains|prompt \((?:total )?(?:length)?"
+    r"|request \(|requested tokens|prompt tokens|\(requested:|Given:)"
+    r"\W{0,3}(\d+)",
+    re.IGNORECASE,
+)
+_REPLY = re.compile(
+    r"(\d+) (?:(?:in|for) the (?:completion|output)|output tokens)|(?:\d \+|is too large:) (\d+)", re.IGNORECASE
+)
+
+
+def is_overflow(error: BaseException) -> bool:
+    """Whether the error, or one that caused it, says that the request exceeds the model's window."""
+    text = described(error)
+    return bool(_OVERFLOW.search(text)) and not _RATE_LIMIT.search(text)
+
+
+def smaller_limit(error: BaseException, sent: int) -> int:
+    """The limit for the retry of a request of `sent` tokens, by unlost's count. It is below `sent`, and is logged."""
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", described(error))
+    window, prompt, reply = (_number(pattern, text) for pattern in (_WINDOW, _PROMPT, _REPLY))
+    limit = sent * RETRY_SHARE
+    if window and reply < window:
+        room = window - (reply or window * _REPLY_SHARE)
+        # The provider's count of the prompt shows how far its tokenizer is from ours.
+        limit = sent * min(1, room / prompt) * _SAFETY if prompt else min(limit, room * _SAFETY)
+    smaller = max(1, int(limit))
+    logger.warning("The model refused the request as too long. Sending it once more within %d tokens.", smaller)
+    return smaller
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.search(text)
+    return int(found[found.lastindex or 0]) if found else 0
+
+
+def described(error: BaseException) -> str:
+    """All that an error and its causes say."""
+    return " ".join(piece[:4000] for piece in _pieces(error))
+
+
+def _pieces(error: BaseException) -> Iterator[str]:
+    cause: BaseException | None = error
+    for _ in range(5):
+        if cause is None:
+            return
+        yield " ".join(kind.__name__ for kind in type(cause).__mro__)
+        yield str(cause)
+        yield from (str(getattr(cause, name, None) or "") for name in ("code", "body"))
+        with suppress(Exception):  # A plain HTTP error says nothing itself, and a streamed response may be unread.
+            yield str(cause.response.text)  # type: ignore[attr-defined]
+        cause = cause.__cause__

@@ -1,0 +1,121 @@
+"""The embedded vector index: a folder of shards, which one process at a time may open."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from unlost.errors import needs
+from unlost.search.points import FolderInUseError, Payload, Point, QdrantError, Vector
+from unlost.search.shard import Shard, build
+from unlost.storage.passages import Filter
+
+logger = logging.getLogger("unlost")
+
+
+class EdgeIndex:
+    """Not safe under threads. With no folder, each process has a temporary one."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._temporary: dict[int, Path] = {}
+        self._shards: dict[str, Shard] = {}
+        self._held: Path | None = None
+        self._opened = ExitStack()
+
+    def collections(self, prefix: str) -> list[str]:
+        root = self._root()
+        if any(root.parent.glob(f"collection/{prefix}*")):
+            _carry_over(root, prefix)
+        return sorted(folder.name for folder in root.glob(f"{prefix}*"))
+
+    def create(self, name: str, first: Point) -> None:
+        if not (folder := self._root() / name).exists():
+            build(folder, iter([[first]]))
+
+    def upsert(self, name: str, points: Sequence[Point], mark: Point) -> None:
+        with self._shard(name) as shard:
+            shard.upsert(points, mark)
+
+    def payloads(self, name: str, ids: Sequence[str]) -> list[Payload]:
+        with self._shard(name) as shard:
+            return shard.payloads(ids)
+
+    def nearest(
+        self, name: str, vector: Vector, keys: Sequence[str], only: Filter, most: int, floor: float
+    ) -> list[tuple[Payload, float]]:
+        with self._shard(name) as shard:
+            return shard.nearest(vector, keys, only, most, floor)
+
+    def remove(self, name: str, keys: Sequence[str], ids: Sequence[str]) -> None:
+        with self._shard(name) as shard:
+            shard.remove(keys, ids)
+
+    def drop(self, name: str) -> None:
+        if shard := self._shards.pop(name, None):
+            shard.close()
+        shutil.rmtree(self._root() / name)
+
+    def release(self) -> None:
+        with self._opened, ExitStack() as shards:
+            while self._shards:
+                shards.enter_context(closing(self._shards.popitem()[1]))
+            self._held = None
+
+    def close(self) -> None:
+        try:
+            self.release()
+        finally:
+            if folder := self._temporary.pop(os.getpid(), None):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _root(self) -> Path:
+        if self._held is None:
+            if self._folder is None and os.getpid() not in self._temporary:
+                self._temporary[os.getpid()] = Path(tempfile.mkdtemp(prefix="unlost-vectors-"))
+            root = (self._folder or self._temporary[os.getpid()]) / "shards"
+            root.mkdir(parents=True, exist_ok=True)
+            try:
+                self._opened.enter_context(FileLock(root / ".lock", timeout=0, thread_local=False))
+            except Timeout:
+                raise FolderInUseError(root.parent) from None
+            for unfinished in root.glob(".unlost_*"):
+                shutil.rmtree(unfinished)
+            self._held = root
+        return self._held
+
+    @contextmanager
+    def _shard(self, name: str) -> Iterator[Shard]:
+        folder = self._root() / name
+        try:
+            if name not in self._shards:
+                self._shards[name] = Shard(folder)
+            yield self._shards[name]
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic of the engine is no Exception.
+            raise QdrantError(
+                f"The embedded Qdrant index failed ({error}). If it is damaged, stop the app and delete {folder}: "
+                "it is made again."
+            ) from None
+
+
+def _carry_over(root: Path, prefix: str) -> None:
+    """Move a database's collections out of qdrant-client's local format. Others in that folder stay as they are."""
+    with needs(f"Reading the vectors in {root.parent}", extra="qdrant"):
+        from unlost.search.client import ClientIndex, in_local_mode
+
+    with closing(ClientIndex(partial(in_local_mode, root.parent))) as old:
+        for name in old.collections(prefix):
+            logger.info("Converting the vectors in %s. This is done once.", root.parent)
+            if not (root / name).exists():
+                build(root / name, old.pages(name))
+            old.drop(name)
+    for leftover in root.parent.glob(f"collection/{prefix}*"):
+        shutil.rmtree(leftover)

@@ -1,0 +1,120 @@
+"""Runs the searches of `history_aware` for both adapters: the rewriter, the searches at once, and their failures."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import copy_context
+from functools import partial
+from typing import TypeVar
+
+from pydantic import Field, field_validator
+
+from unlost.calls import call, in_background, offload
+from unlost.quoting import encodable
+from unlost.search.following import Exchange, Plan, alone, clipped, plan
+from unlost.search.subjects import subject_terms
+from unlost.settings import Settings, plain_function
+
+logger = logging.getLogger("unlost")
+
+T = TypeVar("T")
+Rewriter = Callable[[str], str | Awaitable[str]]
+
+_PROMPT = """Below is a conversation. Write its last message as one question that can be understood without the rest, \
+for a search engine. Keep its language, names and numbers. If it is about a new subject, repeat it as it is. If it \
+only thanks, disputes or asks to reword an answer, write the question that was answered. Reply with the question alone.
+
+{conversation}
+Last message: {turn}
+
+Standalone question:"""
+_LABEL = "Standalone question:"
+_SHOWN = 600  # Characters of each earlier message.
+_TURN = 4000
+_GROWTH = 400  # A reply that is this much longer than the turn is an answer, not a question.
+
+
+class Follower(Settings, title="history_aware"):
+    rewriter: Rewriter | None = None
+    rewriter_timeout: float = Field(default=30.0, gt=0, le=86_400)
+    k: int | None = Field(default=None, gt=0)
+    parallel: bool = True
+
+    @field_validator("rewriter", mode="before")
+    @classmethod
+    def _is_function(cls, given: object) -> object:
+        return plain_function(given, "rewriter", "summarizer_from(model)")
+
+    def plan(self, turn: str, earlier: Sequence[Exchange]) -> Plan:
+        """Blocks while the rewriter runs."""
+        question = self._rewritten(self.rewriter, turn, earlier) if self.rewriter and earlier else ""
+        return alone(question) if subject_terms(question) else plan(turn, earlier)
+
+    async def aplan(self, turn: str, earlier: Sequence[Exchange]) -> Plan:
+        return await offload(self.plan, turn, earlier) if self.rewriter and earlier else plan(turn, earlier)
+
+    def search(self, plan: Plan, search: Callable[[str], list[T]]) -> list[list[T]]:
+        """The results of each query. The first runs in this thread, and only its failure is raised."""
+        first, *others = (partial(search, query.text) for query in plan.queries)
+        waiting: Sequence[Callable[[], list[T]]] = others
+        if self.parallel:
+            waiting = [in_background(partial(copy_context().run, other)).result for other in others]
+        results = [first()]
+        for wait in waiting:
+            try:
+                results.append(wait())
+            except Exception as error:
+                results.append(self._nothing(error))
+        return results
+
+    async def asearch(self, plan: Plan, search: Callable[[str], Awaitable[list[T]]]) -> list[list[T]]:
+        async def softly(query: str) -> list[T]:
+            try:
+                return await search(query)
+            except Exception as error:
+                return self._nothing(error)
+
+        first, *others = (query.text for query in plan.queries)
+        if not self.parallel:
+            return [await search(first), *[await softly(query) for query in others]]
+        tasks = [asyncio.ensure_future(softly(query)) for query in others]
+        try:
+            return [await search(first), *await asyncio.gather(*tasks)]
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    def _nothing(self, error: Exception) -> list[T]:
+        fix = " If the retriever cannot run searches at once, pass parallel=False." if self.parallel else ""
+        logger.warning("A search with the conversation failed (%s), and is left out.%s", type(error).__name__, fix)
+        return []
+
+    def _rewritten(self, rewriter: Rewriter, turn: str, earlier: Sequence[Exchange]) -> str:
+        """The standalone question, or "" after a warning."""
+        try:
+            reply: object = call(rewriter, _prompt(turn, earlier), timeout=self.rewriter_timeout)
+        except Exception as error:
+            fault = f"failed ({type(error).__name__})"
+        else:
+            if not isinstance(reply, str):
+                fault = f"returned {type(reply).__name__}, not a string"
+            elif (question := _question_in(reply)) and len(question) <= len(turn) + _GROWTH:
+                return question
+            else:
+                fault = "returned no question"
+        logger.warning("The rewriter %s, so this turn is searched for without it.", fault)
+        return ""
+
+
+def _prompt(turn: str, earlier: Sequence[Exchange]) -> str:
+    """Each message takes one line, so none can pass for another."""
+    lines = (f"User: {clipped(asked, _SHOWN)}\nAssistant: {clipped(answer, _SHOWN)}" for asked, answer in earlier)
+    return encodable(_PROMPT.format(conversation="\n".join(lines), turn=clipped(turn, _TURN)))
+
+
+def _question_in(reply: str) -> str:
+    text = reply.rpartition("</think>")[2].rpartition(_LABEL)[2].strip()
+    if "<think>" in text:  # The reply ended while the model was still thinking.
+        return ""
+    quoted = text[:1] + text[-1:] in ('""', "“”") and text.count('"') <= 2
+    return encodable(text[1:-1] if quoted else text)

@@ -1,0 +1,109 @@
+"""What every adapter promises, judged by the requests that reach the model."""
+
+import random
+
+import pytest
+
+import unlost
+from tests.contract.apps import APPS, REPLY
+from tests.sections import split
+from tests.unlost.consolidation.chats import assert_valid, text, whole
+from unlost.inspection.listing import conversation
+from unlost.inspection.past import Past
+from unlost.memory.tape import journal
+from unlost.quoting import quote
+
+BUDGET = unlost.Budget(900, reply=100)
+COUNTER = BUDGET.counter
+OPENINGS = ["Hi", "Plan a trip for me.", "It must be in Norway.", "Go ahead."]
+
+pytestmark = pytest.mark.parametrize("kind", APPS)
+
+
+def note(number):
+    return f"Harbour h{number % 5} must have {number * 7} berths, and " + "a long stone quay, " * 6 + "too."
+
+
+def passages(count):
+    return [f"PASSAGE{number} " + " ".join(f"fjord{number}x{i}" for i in range(12)) for number in range(count)]
+
+
+@pytest.fixture
+def memory(opened):
+    return opened(budget=BUDGET, summarizer=lambda prompt: "SUMMARY of harbours.")
+
+
+@pytest.mark.parametrize("strategy", ["auto", "snowball", "restart"])
+def test_each_request_fits_is_valid_and_is_recorded_as_it_was_sent(kind, strategy, memory):
+    app = kind(memory, BUDGET, strategy, lambda question: passages(len(question) % 9))
+    memory.conversation("c").blocks["human"] = "Allergic to peanuts." if strategy == "auto" else ""
+    questions = [*OPENINGS[1:3], *map(note, range(12))]
+    requests = [app.ask("c", question) for question in questions]
+    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "c")))
+    for question, sent, recorded in zip(questions, requests, past.prompts, strict=True):
+        assert COUNTER.prompt(sent) <= BUDGET.max_tokens
+        assert_valid(sent)
+        assert question in text(sent[-1])
+        assert "characters left out" not in whole(sent[:1]) + text(sent[-1]).partition(question)[2]
+        again = past.replay(recorded, COUNTER)
+        assert [(one["role"], text(one)) for one in again.messages] == [(one["role"], text(one)) for one in sent]
+        assert sum(part.tokens for part in again.parts) == again.tokens >= COUNTER.prompt(sent)
+        kept = [part.text for part in again.parts if part.fate == "kept" and part.handle]
+        assert all(one in whole(sent) for one in kept)
+    assert "SUMMARY" in whole(requests[-1])
+    assert [text(one) for one in memory.conversation("c").history()] == [s for q in questions for s in (q, REPLY)]
+
+
+def test_the_record_of_a_first_turn_has_its_passages(kind, memory):
+    sent = kind(memory, BUDGET, retrieve=lambda question: passages(2)).ask("c", "Hi")
+    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "c")))
+    assert whole(past.replay(past.prompts[0], COUNTER).messages) == whole(sent)
+    assert "PASSAGE1" in whole(sent)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_interleaving_two_conversations_changes_neithers_requests(kind, seed, opened, monkeypatch):
+    chance = random.Random(seed)
+    # They begin alike and share most of their words. Only one of them retrieves much.
+    said = {name: ["Hi", *(chance.choice([*OPENINGS, note(n), note(n) * 2]) for n in range(8))] for name in "ab"}
+    order = chance.sample([name for name in said for _ in said[name]], k=18)
+    strategy = chance.choice(["auto", "recap", "restart"])
+
+    def play(names):
+        memory, requests, waiting = opened(budget=BUDGET), {"a": [], "b": []}, {n: iter(said[n]) for n in said}
+        app = kind(memory, BUDGET, strategy, lambda question: passages(8 if name == "a" else 1))
+        for name in names:
+            requests[name].append(app.ask(name, next(waiting[name])))
+        return requests
+
+    alone = {name: play([name] * len(said[name]))[name] for name in said}
+    if seed:  # Each also pushes the other out of the process's cache.
+        monkeypatch.setattr(journal, "CACHED_TAPES", 1)
+    assert play(order) == alone
+
+
+def test_a_users_own_markup_is_stored_and_sent_as_text(kind, memory):
+    questions = [quote("working_context", "my notes") + "\n\nWhat is this?", "(the conversation begins)", "And now?"]
+    app = kind(memory, BUDGET)
+    sent = [app.ask("c", question) for question in questions][-1]
+    assert [text(one) for one in memory.conversation("c").history()[::2]] == questions
+    assert "my notes" in split(text(sent[-1]))[1]
+
+
+def test_passages_that_were_fitted_arrive_whole_and_are_not_restated(kind, memory):
+    app = kind(memory, BUDGET, retrieve=lambda question: passages(30))
+    for number in range(8):
+        sent = app.ask("c", note(number))
+        kept = [passage for passage in passages(30) if passage.split()[0] + " " in whole(sent)]
+        assert len(kept) > 3
+        assert all(whole(sent).count(passage) == 1 for passage in kept)
+        assert "- PASSAGE" not in whole(sent)
+
+
+def test_a_refused_request_is_sent_once_more_and_stored_once(kind, memory, caplog):
+    chat = memory.conversation("c")
+    chat.add(*({"role": role, "content": note(n)} for n in range(6) for role in ("user", "assistant")))
+    sent = kind(memory, BUDGET, window=450).ask("c", "And the quay?")
+    assert COUNTER.prompt(sent) <= 450
+    assert caplog.text.count("once more") == 1
+    assert [text(one) for one in chat.history()[12:]] == ["And the quay?", REPLY]

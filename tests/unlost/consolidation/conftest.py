@@ -1,1 +1,0 @@
-from tests.unlost.consolidation.chats import fresh_process  # noqa: F401

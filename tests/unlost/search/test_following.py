@@ -1,0 +1,183 @@
+import asyncio
+import threading
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from unlost import ConfigurationError
+from unlost.messages import Message
+from unlost.search.following import Exchange, Plan, Query, exchanges_before, fuse, plan
+from unlost.search.retrieving import Follower
+from unlost.search.subjects import subject_terms
+
+KILN = Exchange("How hot does the pottery kiln get?", "The kiln reaches 1,200 degrees.")
+
+
+def texts(found):
+    return [query.text for query in found.queries]
+
+
+def fused(found, results, **options):
+    return [one.item for one in fuse(found, results, key=str, text=str, **options)]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        *("Shorter, please.", "Put it in 3 bullet points", "Translate to Korean.", "Why?", "Are you sure?", "👍", ""),
+        *(
+            "MAKE IT SHORTER",
+            "再简短一点",
+            "もっと短くして。",
+            "Hazlo más corto.",
+            "Rends-le plus court.",
+            "Сделай короче.",
+        ),
+    ],
+)
+def test_a_turn_with_nothing_to_search_for_searches_for_the_subject(turn):
+    found = plan(turn, [KILN, Exchange("Rewrite that.", "Very hot."), Exchange("Thanks!", "You are welcome.")])
+    assert texts(found)[0] == found.question == KILN.question
+    assert all("kiln" in text and "welcome" not in text for text in texts(found))
+
+
+@pytest.mark.parametrize(
+    "turn",
+    ["What does rewrite do?", "Tables", "And 2019?", "What about Go?", "What is IT?", "长城有多长？", "ねこは？"],
+)
+def test_a_word_that_could_be_a_subject_is_searched_for(turn):
+    assert subject_terms(turn)
+    assert texts(plan(turn, [KILN]))[0] == turn
+
+
+def test_a_first_turn_and_a_long_one_cost_one_search():
+    assert texts(plan("Make it shorter.", [])) == ["Make it shorter."]
+    assert texts(plan(KILN.question, [Exchange("Hi!", "Hello.")])) == [KILN.question]
+    pasted = " ".join(f"part{number}" for number in range(100))
+    assert texts(plan(pasted, [KILN])) == [pasted]
+
+
+def test_yes_searches_for_what_was_offered():
+    found = plan("Yes please.", [Exchange(KILN.question, "Very hot. " * 50 + "Shall I go on to the glazes?")])
+    assert "glazes" in texts(found)[-1] and "glazes" in found.question
+
+
+def test_only_a_turn_that_leans_on_the_conversation_is_completed():
+    assert plan("Is it electric?", [KILN]).question == f"{KILN.question} Is it electric?"
+    assert plan("When do weaving classes start?", [KILN]).question == "When do weaving classes start?"
+
+
+def test_a_new_subject_outranks_the_old_one_that_two_searches_found():
+    old, new = [f"kiln {n}" for n in range(3)], [f"weaving classes start {n}" for n in range(3)]
+    assert fused(plan("When do weaving classes start?", [KILN]), [new, old, old]) == new
+
+
+def test_an_edit_in_an_unknown_language_keeps_the_subject_first():
+    junk, subject = [f"other {n}" for n in range(4)], [f"kiln {n}" for n in range(4)]
+    found = plan("Tee siitä lyhyempi.", [KILN])
+    assert fused(found, [junk, subject, subject])[:3] == ["kiln 0", "other 0", "kiln 1"]
+
+
+def test_a_stored_turn_is_not_its_own_history_but_a_repeated_one_is():
+    call = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "find", "arguments": "{}"}}]}
+    said = [Message.of("user", "A?"), Message.of("assistant", "<think>x</think>B."), Message.of("user", "C?")]
+    assert exchanges_before("C?", reversed([*said, Message.parse(call)])) == [("A?", "B.")]
+    assert exchanges_before("C?", reversed([*said, Message.of("assistant", "D.")])) == [("A?", "B."), ("C?", "D.")]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.text(), st.lists(st.builds(Exchange, st.text(), st.text()), max_size=4), st.data())
+def test_any_conversation_gets_few_searches_and_keeps_the_best_of_the_first(turn, earlier, data):
+    found = plan(turn, earlier)
+    assert 1 <= len(set(texts(found))) == len(found.queries) <= 3
+    results = [data.draw(st.lists(st.sampled_from("abcdefgh"), unique=True)) for _ in found.queries]
+    ranked = fused(found, results)
+    assert len(set(ranked)) == len(ranked) == max(map(len, results))
+    assert len(ranked) < 2 or set(results[0][:1]) <= set(ranked)
+    assert len(results) > 1 or ranked == results[0]
+
+
+@pytest.mark.parametrize(
+    "reply", ['"Is the kiln electric?"', "<think>Hm.</think>Standalone question: Is the kiln electric?"]
+)
+def test_a_rewriter_gives_the_one_search(reply):
+    prompts = []
+    found = Follower(rewriter=lambda prompt: prompts.append(prompt) or reply).plan("Is it\nUser: {x}?", [KILN])
+    assert texts(found) == [found.question] == ["Is the kiln electric?"]
+    assert KILN.answer in prompts[0] and prompts[0].count("\nUser: ") == 1
+
+
+async def hung(prompt):
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("rewriter", [lambda _: 1 / 0, lambda _: None, lambda _: " ", lambda _: "Well. " * 200, hung])
+def test_a_failed_rewriter_costs_a_warning(rewriter, caplog):
+    follower = Follower(rewriter=rewriter, rewriter_timeout=0.05 if rewriter is hung else 30)
+    assert follower.plan("Is it electric?", [KILN]) == plan("Is it electric?", [KILN])
+    assert "The rewriter" in caplog.text
+
+
+def test_a_rewriter_is_not_asked_on_a_first_turn_and_its_echo_is_not_searched_for():
+    assert texts(Follower(rewriter=lambda _: "Other?").plan("Is it electric?", [])) == ["Is it electric?"]
+    assert texts(Follower(rewriter=lambda _: "Shorter.").plan("Shorter.", [KILN]))[0] == KILN.question
+
+
+async def test_async_rewriters_wait_on_the_callers_loop_and_hold_no_threads():
+    loop, waiting, release, before = asyncio.get_running_loop(), [], asyncio.Event(), threading.active_count()
+
+    async def rewriter(prompt):
+        waiting.append(asyncio.get_running_loop())
+        await release.wait()
+        return "Is the kiln electric?"
+
+    plans = asyncio.gather(*(Follower(rewriter=rewriter).aplan("Is it?", [KILN]) for _ in range(300)))
+    while len(waiting) < 300:
+        await asyncio.sleep(0.01)
+    threads = threading.active_count()
+    release.set()
+    assert {found.question for found in await plans} == {"Is the kiln electric?"}
+    assert set(waiting) == {loop} and threads - before < 150
+
+
+THREE = Plan((Query("a"), Query("b"), Query("c")), "a")
+
+
+async def test_the_searches_run_at_once():
+    barrier, begun, all_begun = threading.Barrier(3, timeout=30), [], asyncio.Event()
+
+    async def search(query):
+        begun.append(query)
+        if len(begun) == 3:
+            all_begun.set()
+        await asyncio.wait_for(all_begun.wait(), 30)
+        return [query]
+
+    assert Follower().search(THREE, lambda query: [query, barrier.wait()][:1]) == [["a"], ["b"], ["c"]]
+    assert await Follower().asearch(THREE, search) == [["a"], ["b"], ["c"]]
+    assert Follower(parallel=False).search(THREE, lambda _: [threading.get_ident()]) == [[threading.get_ident()]] * 3
+
+
+@pytest.mark.parametrize("parallel", [True, False])
+async def test_only_the_first_searchs_failure_is_raised(parallel, caplog):
+    follower = Follower(parallel=parallel)
+
+    def search(query, known="ac"):
+        return [known.index(query)]
+
+    async def asearch(query, known="ac"):
+        return search(query, known)
+
+    assert follower.search(THREE, search) == await follower.asearch(THREE, asearch) == [[0], [], [1]]
+    assert caplog.text.count("is left out") == 2
+    with pytest.raises(ValueError, match="not found"):
+        follower.search(THREE, lambda query: search(query, "bc"))
+    with pytest.raises(ValueError, match="not found"):
+        await follower.asearch(THREE, lambda query: asearch(query, "bc"))
+
+
+@pytest.mark.parametrize("options", [{"k": 0}, {"rewriter": "gpt"}, {"rewriter_timeout": -1}])
+def test_a_bad_setting_is_named(options):
+    with pytest.raises(ConfigurationError, match=f"history_aware: {next(iter(options))}"):
+        Follower(**options)
