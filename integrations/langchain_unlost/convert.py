@@ -13,6 +13,7 @@ from langchain_core import messages as lc
 from langchain_core.messages import BaseMessage
 
 from langchain_unlost.tool_calls import calls_from_core, calls_to_core
+from unlost.content import REASONING_FIELDS
 from unlost.errors import MessageError
 from unlost.messages import NATIVE, Message, copied
 from unlost.prompt.conversions import Conversions
@@ -31,7 +32,7 @@ _CLASSES: dict[str, tuple[type[BaseMessage], type[BaseMessage]]] = {
 _CHAT_ROLES = {"human": "user", **{role: role for role in ("user", "system", "developer", "tool", "function")}}
 _OPENAI_ROLE = "__openai_role__"
 _SUMMARY_OPENING = "Here is a summary of the conversation to date:\n\n"
-_REPLY_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "refusal", "function_call")
+_REPLY_FIELDS = (*REASONING_FIELDS, "refusal", "function_call")
 _FIELDS = attrgetter("__dict__")
 _LONG = 32
 _EMPTY: dict[type, Any] = {dict: {}, list: []}  # Shared by all snapshots, which are never changed.

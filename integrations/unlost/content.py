@@ -14,7 +14,7 @@ _TEXT_BLOCKS = {"text", "input_text", "output_text"}
 _IMAGE_BLOCKS = {"image", "image_url", "input_image"}
 _FILE_BLOCKS = {"file", "input_file", "document", "audio", "input_audio", "video", "video_url", "media", "document_url"}
 _REASONING_BLOCKS = {"reasoning", "thinking", "redacted_thinking", "reasoning_content"}
-_CALL_BLOCKS = {"tool_use", "tool_call", "function_call"}
+CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
@@ -117,7 +117,7 @@ def part_of(block: Any, has_calls: bool) -> Part | None:
         return Media("file", block)
     if kind in _REASONING_BLOCKS:
         return Reasoning(block)
-    if kind in _CALL_BLOCKS and has_calls:
+    if kind in CALL_BLOCKS and has_calls:
         return None  # The provider's own copy of an entry of tool_calls.
     return Opaque(block)
 

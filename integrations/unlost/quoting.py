@@ -32,3 +32,8 @@ def escaped(text: str) -> str:
 def encodable(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot carry."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def storable(text: str) -> str:
+    """`encodable`, and without the NULs that PostgreSQL refuses. Its length is the same."""
+    return encodable(text).replace("\0", "\ufffd")

@@ -12,7 +12,7 @@ _UNREACHED = re.compile("Timeout|Connect|Unavailable")
 
 def status_of(error: BaseException) -> int | None:
     """The HTTP status behind an exception."""
-    for cause in _causes(error):
+    for cause in causes(error):
         response = getattr(cause, "response", None)
         found = [getattr(holder, field, None) for holder in (cause, response) for field in _STATUS_FIELDS]
         if isinstance(response, Mapping):  # botocore's
@@ -25,7 +25,7 @@ def status_of(error: BaseException) -> int | None:
 
 def is_rate_limit(error: BaseException, *sent: str) -> bool:
     """Without a status, the message decides. It may quote what was `sent`, which says nothing of the cause."""
-    if any(_LIMITED.search(type(cause).__name__) for cause in _causes(error)):
+    if any(_LIMITED.search(type(cause).__name__) for cause in causes(error)):
         return True
     if status := status_of(error):
         return status == 429
@@ -34,13 +34,13 @@ def is_rate_limit(error: BaseException, *sent: str) -> bool:
 
 def is_outage(error: BaseException) -> bool:
     """Whether the service was out of reach or too busy, so that the request itself was not at fault."""
-    names = (kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__)
+    names = (kind.__name__ for cause in causes(error) for kind in type(cause).__mro__)
     return status_of(error) in (408, 502, 503, 504, 529) or any(map(_UNREACHED.search, names))
 
 
 def retry_after(error: BaseException) -> str | None:
     """The Retry-After header behind an exception."""
-    for cause in _causes(error):
+    for cause in causes(error):
         for holder in (getattr(cause, "response", None), cause):
             if isinstance(headers := getattr(holder, "headers", None), Mapping) and "retry-after" in headers:
                 return str(headers["retry-after"])
@@ -57,7 +57,7 @@ def seconds_until(header: str | None, now: float) -> float | None:
     return None
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
+def causes(error: BaseException) -> Iterator[BaseException]:
     """Frameworks raise their own exception from the client's."""
     seen: list[BaseException] = []
     cause: BaseException | None = error

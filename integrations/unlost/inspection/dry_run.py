@@ -60,9 +60,7 @@ def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
     # The schemas are not recorded. One bare name has their effect on assembly, and the reserve makes up their size.
     stand_in = [{"name": min(NAMES)}] * guided
     reserve = tools + reserved - (options.counter.prompt([], stand_in) - options.framing)
-    limit = (
-        max_tokens or last.settings.get("max_tokens", last.max_tokens) if last.sent else max_tokens or last.max_tokens
-    )
+    limit = max_tokens or (last.settings.get("max_tokens", last.max_tokens) if last.sent else last.max_tokens)
     inputs = Inputs(None, system, stand_in, limit, reserve, last.inline_system)
     with closing(open_database(None)) as scratch:
         for tape in database.read(partial(_needed, past, options)):

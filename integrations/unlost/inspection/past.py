@@ -16,7 +16,8 @@ from unlost.messages import Message
 from unlost.prompt.parts import Item, Recalled, Section, Trim, Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.trimming import applied
-from unlost.quoting import encodable
+from unlost.prompt.turns import turn_of
+from unlost.quoting import storable
 from unlost.search.indexing import name_of, text_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
@@ -195,7 +196,7 @@ class Past:
             if entry and entry.kind in _RECALLABLE:
                 corrected = entry.kind == "correction"
                 text = (entry.value["text"] or "") if corrected else text_of(entry)
-                text = encodable(text[start:stop]).replace("\0", "\ufffd")
+                text = storable(text[start:stop])
                 if other is None or checksum(text) == check:
                     name = self._name(entry, other is None) if entry.kind in entries.SPOKEN else ""
                     role = "user" if corrected else entry.kind
@@ -232,8 +233,7 @@ def _item(spelled: Mapping[str, Any]) -> Item:
 
 def _turns(items: Sequence[Item]) -> tuple[Turn, ...]:
     starts = [index for index, item in enumerate(items) if item.message.role == "user" or index == 0]
-    groups = (items[start:end] for start, end in pairwise([*starts, len(items)]))
-    return tuple(Turn(g[0], tuple(g[1:])) if g[0].message.role == "user" else Turn(None, tuple(g)) for g in groups)
+    return tuple(turn_of(items[start:end]) for start, end in pairwise([*starts, len(items)]))
 
 
 def _edited(turn: Turn, edit: Mapping[str, Any] | None, counter: TokenCounter) -> Turn:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from unlost.content import Media, Opaque, Reasoning
+from unlost.content import CALL_BLOCKS, Media, Opaque, Reasoning
 from unlost.messages import Message
 from unlost.prompt.parts import Item, Trim, Turn, size
 from unlost.tokens import TokenCounter
@@ -15,7 +15,6 @@ STUB = 64
 """A step that is cut to this size still shows what was called, and the handle of what came back."""
 
 _REMEMBERED = 16
-_CALL_COPIES = ("tool_use", "tool_call", "function_call")
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +162,7 @@ def _with_cut_arguments(message: Message, cut: Cut) -> Message:
     ]
     content = message.data.get("content")
     if isinstance(content, list):
-        content = [block for block in content if not (isinstance(block, dict) and block.get("type") in _CALL_COPIES)]
+        content = [block for block in content if not (isinstance(block, dict) and block.get("type") in CALL_BLOCKS)]
     return message.replace(tool_calls=calls, content=content or None)
 
 

@@ -33,10 +33,10 @@ def turns_of(items: Sequence[Item], counter: TokenCounter) -> tuple[Turn, ...]:
             groups[-1][-1] = Item(0, 0, merged, counter.message(merged), item.key)
         else:
             groups.append([item])
-    return tuple(map(_turn, groups))
+    return tuple(map(turn_of, groups))
 
 
-def _turn(items: Sequence[Item]) -> Turn:
+def turn_of(items: Sequence[Item]) -> Turn:
     return Turn(items[0], tuple(items[1:])) if items[0].message.role == "user" else Turn(None, tuple(items))
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from unlost.content import as_blocks
 from unlost.messages import Message
 
 
 def blocks_of(message: Message) -> list[Any]:
-    content = message.data.get("content") or ()
-    listed = [content] if isinstance(content, str) else content
+    listed = as_blocks(message.data.get("content"))
     return [{"type": "text", "text": block} if isinstance(block, str) else block for block in listed]
 
 

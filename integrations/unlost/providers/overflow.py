@@ -4,6 +4,9 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
+
+from unlost.refusals import causes
 
 logger = logging.getLogger("unlost")
 
@@ -74,13 +77,9 @@ def described(error: BaseException) -> str:
 
 
 def _pieces(error: BaseException) -> Iterator[str]:
-    cause: BaseException | None = error
-    for _ in range(5):
-        if cause is None:
-            return
+    for cause in islice(causes(error), 5):
         yield " ".join(kind.__name__ for kind in type(cause).__mro__)
         yield str(cause)
         yield from (str(getattr(cause, name, None) or "") for name in ("code", "body"))
         with suppress(Exception):  # A plain HTTP error says nothing itself, and a streamed response may be unread.
             yield str(cause.response.text)  # type: ignore[attr-defined]
-        cause = cause.__cause__

@@ -7,7 +7,7 @@ from itertools import islice
 
 from unlost.content import ToolCall
 from unlost.messages import Message
-from unlost.quoting import encodable
+from unlost.quoting import encodable, storable
 from unlost.search.chunks import spans
 from unlost.search.dates import stamp_terms
 from unlost.search.languages import stems
@@ -101,7 +101,7 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
             *(() if text.startswith(who) else named),
         ]
         for start, stop in spans(text[first:]):
-            piece = encodable(text[first + start : first + stop]).replace("\0", "\ufffd")
+            piece = storable(text[first + start : first + stop])
             if piece.strip():
                 number = passages.passage_id(tape.id, tape.passages + len(found) + 1)
                 place, words = (first + start, first + stop), " ".join([*lead, *terms(piece), *stems(piece)])

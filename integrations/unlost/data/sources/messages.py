@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from unlost.content import REASONING_FIELDS
 from unlost.data.sources import frameworks
 from unlost.data.sources.fields import CONVERSATION, USER, Record, decoded, pick, plain
 from unlost.errors import MessageError
@@ -22,7 +23,7 @@ _SENT = {
     plain(field): field
     for field in (
         *(*_INSTEAD_OF_CONTENT, "name", "tool_call_id", "audio", "cache_control"),
-        *("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks"),
+        *REASONING_FIELDS,
     )
 }
 _LANGCHAIN = {"type", "data", "lc", "kwargs", "content", "additional_kwargs", "response_metadata", "usage_metadata"}

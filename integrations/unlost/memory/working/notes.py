@@ -12,7 +12,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.working import quotes
 from unlost.memory.working.quotes import Quote, Quotes
 from unlost.memory.working.statements import LONGEST, Kind
-from unlost.quoting import encodable
+from unlost.quoting import storable
 from unlost.search.dates import local_time
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
@@ -69,7 +69,7 @@ class Notes(Sequence[Note]):
         """Show this text in the note's place. The message that it came from stays as it is."""
         if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST:
             raise ConfigurationError(f"A note is text of 1 to {LONGEST} characters. Shorten it, or use remove().")
-        self._write(note, encodable(text.strip()).replace("\0", "\ufffd"))
+        self._write(note, storable(text.strip()))
 
     def remove(self, note: Note) -> None:
         """Stop showing a note. Its message can still be recalled; `Memory.forget` erases that."""

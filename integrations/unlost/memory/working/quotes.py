@@ -9,7 +9,7 @@ from unlost.memory.working import meanings
 from unlost.memory.working.statements import Kind, Statement, statements
 from unlost.messages import Message
 from unlost.prompt.parts import Item
-from unlost.quoting import encodable
+from unlost.quoting import storable
 from unlost.search.indexing import name_of
 from unlost.search.languages import content_terms
 from unlost.storage import entries
@@ -84,7 +84,7 @@ def key(seq: int, start: int) -> str:
 
 
 def quoted(said: Item, statement: Statement) -> Quote:
-    text = encodable(said.message.text[statement.start : statement.stop]).replace("\0", "\ufffd")
+    text = storable(said.message.text[statement.start : statement.stop])
     return Quote(said.seq, *statement, text, said.at, said.offset, name_of(said.message))
 
 
