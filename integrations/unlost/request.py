@@ -126,9 +126,8 @@ class Request(Generic[T]):
         origin = source[1].prompt.origin if source else None
         known, keep = (origin.learned if origin else None), None
         if known is None and self.lessons:
-            ends = [*self.messages[:2], *self.messages[2:][-_LATEST:]]
-            spoken = [message for message in map(self.format.to_core, ends) if message.role != "system"]
-            known, keep = self.lessons.before(spoken), partial(self.lessons.keep, spoken)
+            ends = list(map(self.format.to_core, [*self.messages[:2], *self.messages[2:][-_LATEST:]]))
+            known, keep = self.lessons.before(ends), partial(self.lessons.keep, ends)
         learned = learned or known or Learned()
         try:
             prepared = self._within(source, limit, learned, reserve, learned)

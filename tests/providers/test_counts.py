@@ -86,6 +86,51 @@ def test_what_one_conversation_teaches_does_not_shrink_another(app, opened):
     assert second_conversation(4) == second_conversation(0)
 
 
+OPENING = [("user", "Hi"), ("ai", "Hello.")]
+LONG = "the ferry leaves " * 130
+ALIKE = {
+    "another system prompt": lambda name: (
+        [("system", f"{name} {LONG}"), OPENING[0]],
+        [("system", f"{name} {LONG}"), *OPENING],
+    ),
+    "another question": lambda name: (
+        [*OPENING, ("user", f"{name} {LONG}")],
+        [*OPENING, ("user", f"{name} {LONG}"), ("ai", "Yes.")],
+    ),
+    "passages that are not stored": lambda name: (
+        [*OPENING, ("user", f"{LONG} Question: {name}?")],
+        [*OPENING, ("user", f"{name}?"), ("ai", "Yes.")],
+    ),
+}
+
+
+def after_requests(case, ratios, name):
+    """What one conversation sends next, after each has made a request that the model counted by its ratio."""
+    with Chat() as service:
+        model = LANGCHAIN["chat"][1](service.url)
+        from langchain_unlost import with_callbacks
+
+        model = with_callbacks(model, budget=BUDGET)
+        for each, service.ratio in ratios.items():
+            model.invoke(ALIKE[case](each)[0])
+        model.invoke([*ALIKE[case](name)[1], ("user", LONG * 2)])
+    return service.accepted[-1]["messages"]
+
+
+@pytest.mark.parametrize("case", ALIKE)
+@pytest.mark.parametrize("ratios", [{"ada": 1, "bo": 3}, {"bo": 3, "ada": 1}])
+def test_without_memory_a_conversation_that_opens_alike_is_not_cut_for_another(case, ratios):
+    assert after_requests(case, ratios, "ada") == after_requests(case, {"ada": 1}, "ada")
+
+
+@pytest.mark.parametrize("case", ALIKE)
+def test_without_memory_a_conversation_keeps_what_it_learned(case):
+    learned = after_requests(case, {"bo": 3}, "bo")
+    assert learned != after_requests(case, {"bo": 1}, "bo")
+    if case != "passages that are not stored":  # There its request cannot be told from the other's.
+        assert after_requests(case, {"bo": 3, "ada": 1}, "bo") == learned
+
+
 def test_a_short_sample_and_small_changes_leave_the_limit_alone():
     learned = Learned()
     learned.observe(20, 400, 8000)

@@ -6,8 +6,9 @@ How far a model's count is from ours depends on the language and the content, so
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from unlost.messages import Message
@@ -19,7 +20,7 @@ _MOST_RATIO, _STEP, _HEADROOM = 4.0, 0.05, 1.06  # The ratio moves a little with
 _SPAN, _STEEPEST = 200, 2  # The least distance between two samples that gives a slope, and its most over the ratio.
 _FALL = 0.85  # A limit that followed every small change would move the cached prefix.
 _NEARLY_FULL = 0.85  # In a smaller request, what we count too high makes the ratio look lower than it will be.
-_REMEMBERED, _SAMPLE, _REPLIES_BACK = 4096, 4, 3
+_REMEMBERED, _SAMPLE, _REPLIES_BACK = 8192, 4, 3
 
 
 class Sample(NamedTuple):
@@ -116,25 +117,31 @@ class Receipt:
 
 
 class Lessons:
-    """For a plugin that sees requests and no conversation's id. A request is known by its latest messages."""
+    """For a plugin that sees requests and no conversation's id. A request is known by its latest messages.
+
+    An app may change its system message, or store a question without its passages. So a request is also known by what
+    led up to its question, but only while no other request has shared that, as all do that open with "Hi".
+    """
 
     def __init__(self) -> None:
-        self._known: OrderedDict[int, Learned] = OrderedDict()
+        self._known: OrderedDict[int, Learned | None] = OrderedDict()
         self._lock = threading.Lock()
 
     def before(self, messages: Sequence[Message]) -> Learned:
         """What was learned from the request that these messages continue."""
         with self._lock:
-            found = next(filter(None, map(self._known.get, _keys(messages)[1:])), None)
+            found = next(filter(None, map(self._known.get, chain(*_keys(messages)[1:]))), None)
         return replace(found) if found else Learned()
 
     def keep(self, messages: Sequence[Message], learned: Learned) -> None:
+        (exact, lead), known = _keys(messages)[0], self._known
         with self._lock:
-            for key in _keys(messages)[:1]:
-                self._known[key] = learned
-                self._known.move_to_end(key)
-            if len(self._known) > _REMEMBERED:
-                self._known.popitem(last=False)
+            shared = lead in known and (exact not in known or known[lead] is None)
+            for key, lesson in ((exact, learned), (lead, None if shared else learned)):
+                known[key] = lesson
+                known.move_to_end(key)
+            while len(known) > _REMEMBERED:
+                known.popitem(last=False)
 
     def __reduce__(self) -> tuple[type["Lessons"], tuple[()]]:
         return Lessons, ()  # A copy starts afresh.
@@ -144,8 +151,20 @@ def _rounded(ratio: float) -> float:
     return 1.0 if ratio <= 1 else min(_MOST_RATIO, math.ceil(ratio * _HEADROOM / _STEP) * _STEP)
 
 
-def _keys(messages: Sequence[Message]) -> list[int]:
-    """For this request and those before it: the messages up to its last reply, or else its first question."""
-    ends = [end for end in range(len(messages), 0, -1) if messages[end - 1].role == "assistant"]
-    samples = [messages[max(0, end - _SAMPLE) : end] for end in [*ends, 1][:_REPLIES_BACK]]
-    return [hash(tuple((message.text, message.calls) for message in sample)) for sample in samples]
+def _keys(messages: Sequence[Message]) -> list[tuple[int, int]]:
+    """For this request and those before it: an exact key, and one of its lead.
+
+    The lead is the messages up to its last reply, or else its first question.
+    """
+    system = _said(message for message in messages if message.role == "system")
+    spoken = [message for message in messages if message.role != "system"]
+    ends = [end for end in range(len(spoken), 0, -1) if spoken[end - 1].role == "assistant"]
+    keys = []
+    for end, stop in zip([*ends, 1][:_REPLIES_BACK], [len(spoken), *(end - 1 for end in ends)], strict=False):
+        lead = _said(spoken[max(0, end - _SAMPLE) : end])
+        keys.append((hash((system, lead, _said(spoken[end:stop]))), lead))
+    return keys
+
+
+def _said(messages: Iterable[Message]) -> int:
+    return hash(tuple((message.text, message.calls) for message in messages))
