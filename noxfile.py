@@ -42,12 +42,13 @@ SETS = {
     "middle": (
         "3.11",
         [
-            ".[all,test]",
+            ".[langchain,llama-index,qdrant,postgres,evaluation,test]",  # The langgraph extra needs a newer LangGraph.
             "langchain-core==1.0.7",
             "langchain==1.0.8",
             "langgraph==1.0.5",
             "langgraph-prebuilt==1.0.5",
             "langgraph-checkpoint==3.0.1",
+            "langgraph-checkpoint-sqlite",
             "llama-index-core==0.13.6",
         ],
     ),
@@ -99,6 +100,26 @@ def tests(session: nox.Session) -> None:
 def matrix(session: nox.Session, packages: list[str]) -> None:
     """Run the tests on one set of versions."""
     run_tests(session, packages)
+
+
+@nox.session(python="3.10", venv_backend="uv", reuse_venv=False)
+def lowest(session: nox.Session) -> None:
+    """Import every module, and run the README, on the lowest versions that pyproject.toml allows."""
+    imports = "tests/lowest.py::test_every_module_imports_unless_its_extra_is_missing"
+    readme = "tests/test_docs.py::test_python_blocks_run[README.md]"
+    packages = "tests/lowest.py::test_the_packages_of_the_extras_import"
+    templates = "tests/llama_index_unlost/test_memory.py::test_history_is_not_read_as_a_template"
+    # Extras lift the versions of the core's packages and of each other's, so they are added in steps.
+    steps = {
+        ".": [imports, "tests/lowest.py::test_the_core_remembers_and_stems"],
+        ".[langchain]": [imports],
+        ".[langchain,llama-index,qdrant,postgres,evaluation,rerank]": [imports, packages, readme, templates],
+        ".[langgraph]": ["tests/lowest.py::test_langgraphs_checkpoints_are_imported"],
+    }
+    session.install("hypothesis", "pytest", "pytest-asyncio")
+    for project, checks in steps.items():
+        install(session, "--resolution", "lowest-direct", project)
+        session.run("pytest", "-q", "--disable-warnings", *checks, env={"UNLOST_REQUIRE_DOCS": "1"})
 
 
 @nox.session
