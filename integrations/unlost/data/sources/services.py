@@ -1,5 +1,6 @@
 """ChatGPT's export and ShareGPT's format, as lists of plain messages."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,14 @@ from unlost.errors import MessageError
 
 HIDDEN = "ChatGPT's hidden messages (its tools, reasoning and custom instructions)"
 ATTACHMENTS = "ChatGPT's attachments, each now a word in brackets"
+
+# ChatGPT writes a mark as U+E200, its kind, each field after a U+E202, and U+E201. Only its JSON spans lines.
+_MARK = re.compile(r'\ue200(\w+)(?:\ue202((?:[^\ue200\ue201\n]|\n(?=[ \t]*["\[\]{}]))*))?\ue201')
+# Of a damaged mark, only the kind and the sources' ids go. U+E203, U+E204 and U+E206 bound a cited sentence.
+_REMAINS = re.compile(r"\ue200[a-z_]+(?=\ue202|\Z)|\ue202turn\d[a-z\d]*|[\ue200-\ue204\ue206]")
+_OLD_CITATION = re.compile(r"【\d+(?::\d+)?†[^【】\n]*】")
+_GAP = "\ue201"  # It stands where a mark had no words, until the space before it has been dealt with.
+_SPACED_GAP = re.compile(rf"(?<=[^\s{_GAP}])(?: ?{_GAP})+(?=[\s.,;:!?)]|\Z)")
 
 
 def chatgpt(record: Record, left_out: Counter[str]) -> list[Record]:
@@ -65,4 +74,38 @@ def _visible(messages: list[Record], left_out: Counter[str]) -> Iterator[Record]
         texts = [part if isinstance(part, str) else part.get("text") for part in parts if part]
         left_out[ATTACHMENTS] += texts.count(None)
         text = "\n".join("[attachment]" if text is None else text for text in texts)
+        if role == "assistant":
+            text = _unmarked(text)
         yield {"role": role, "content": text, "created_at": message.get("create_time") or None}
+
+
+def _unmarked(reply: str) -> str:
+    """The reply as the user read it. One that held only pictures or the like counts as an attachment."""
+    text = _MARK.sub(lambda mark: _words(mark[1], mark[2] or "") or _GAP, reply)
+    text = _OLD_CITATION.sub(_GAP, text)
+    text = _REMAINS.sub(_GAP, text)
+    if _GAP not in text:
+        return text
+    text = _SPACED_GAP.sub("", text)
+    text = text.replace(_GAP, "")
+    return text.strip("\n") if text.strip() else "[attachment]"
+
+
+def _words(kind: str, fields: str) -> str:
+    """What a mark shows as words. Citations, pictures, charts and lists of sources have none."""
+    first, _, rest = fields.partition("\ue202")
+    if kind in ("url", "link_title", "video", "movie", "product_rationale"):
+        if rest.startswith(("https://", "http://")):
+            return f"[{first}]({rest})"
+        return "" if re.match(r"turn\d", first) else first
+    match kind, decoded(first):
+        case "entity" | "product_entity", [_, str(name), *_] | str(name):
+            return name
+        case "product", {"product_name": str(name)}:
+            return name
+        case "products", {"selections": list(selections)}:
+            return ", ".join(str(one[1]) for one in selections if isinstance(one, list) and len(one) > 1)
+        case "genui", dict(widgets):
+            formulas = [one for name, one in widgets.items() if name.startswith("math") and isinstance(one, dict)]
+            return " ".join(str(one.get("content", "")) for one in formulas)
+    return ""
