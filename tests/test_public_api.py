@@ -1,7 +1,7 @@
 """Programs keep working: every public name, signature and flag is pinned in public_api.txt.
 
-To add to the API, run this file as a module and review the difference. No line may go or change, except to gain an
-optional argument.
+To change the API, run this file as a module and review the difference. A change that breaks a program which follows the
+user docs needs a gain for users, and an upgrade step in CHANGELOG.md.
 """
 
 import argparse

@@ -9,6 +9,7 @@ from langchain_unlost.convert import MESSAGES, is_summary
 from unlost import Conversation
 from unlost.memory import hosting
 from unlost.memory.tape.state import digest
+from unlost.memory.tape.syncing import Extent
 from unlost.messages import Message
 
 _RUNS = 256
@@ -28,7 +29,7 @@ def store_history(chat: Conversation, state: Sequence[BaseMessage], checkpointer
     notes["state"] = marks
 
 
-def store_run(chat: Conversation, state: Sequence[BaseMessage]) -> list[str]:
+def store_run(chat: Conversation, state: Sequence[BaseMessage], extent: Extent) -> list[str]:
     """For a state that lasts one run. Returns the ids that tell this run's messages from other runs'."""
     asked = next((index for index in reversed(range(len(state))) if state[index].type == "human"), None)
     runs: deque[list[str | None]] = hosting.notes_of(chat).setdefault("runs", deque(maxlen=_RUNS))
@@ -40,7 +41,7 @@ def store_run(chat: Conversation, state: Sequence[BaseMessage]) -> list[str]:
         hosting.sync(chat, *_keyed(state[(asked or 0) + (max(1, len(known) - 1) if grown else 1) :]), branch=False)
         known[:] = ids
     else:
-        hosting.sync(chat, *_keyed(state))
+        hosting.sync(chat, *_keyed(state), extent=extent)
         runs.extend([ids] if ids else [])
     return [key for key in ids if key]
 

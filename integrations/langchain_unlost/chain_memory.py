@@ -33,6 +33,7 @@ def with_memory(
     history_key: str = "history",
     output_key: str | None = None,
     conversation: Chooser | None = None,
+    whole_history: bool = False,
 ) -> AnyRunnable:
     """A chain that is given its history from `memory`, and whose questions and replies are stored there.
 
@@ -46,6 +47,8 @@ def with_memory(
         output_key: the reply's key, if the output is a dict. By default a usual one, such as "answer" or "output".
             Structured output is stored as JSON.
         conversation: a function from the run's config and context to its conversation, or to the id of it.
+        whole_history: a list of messages that a call passes is all of the conversation, so stored messages that it
+            lacks leave the history. By default it may be only the last few, and older ones stay.
     """
     if not isinstance(chain, Runnable):
         raise ConfigurationError(
@@ -56,7 +59,7 @@ def with_memory(
             "with_memory cannot tell a graph's reply from the rest of its messages. For an agent, use "
             "MemoryMiddleware. In your own graph, put with_memory around the node's model or chain."
         )
-    keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key)
+    keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key, whole_history=whole_history)
     tools = bound_schemas(chain) if models_in(chain) else None
     return _ChainWithMemory(
         chain, Host(Threads.checked(memory, conversation, "with_memory"), keys, tools, target_in(chain))

@@ -19,6 +19,7 @@ from langchain_unlost.tracing import report_context, reported
 from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import ConfigurationError, Context, Conversation
 from unlost.memory import hosting
+from unlost.memory.tape.syncing import Extent
 from unlost.memory.window.assembly import Inputs
 from unlost.memory.window.context import prompt_of
 from unlost.messages import Message
@@ -37,6 +38,7 @@ class Keys(Settings, title="with_memory"):
     input_key: str
     history_key: str
     output_key: str | None
+    whole_history: bool
 
     @property
     def shared(self) -> bool:
@@ -141,8 +143,11 @@ class Exchange:
 
     def _begin(self) -> Inputs:
         """A question in words waits for its reply. Messages are stored now, so that the core can cut and pair them."""
-        if not self._host.keys.shared and (history := self._inputs.get(self._host.keys.history_key)):
-            hosting.sync(self._chat, as_written(history, MESSAGES), whole=True)
+        keys = self._host.keys
+        history = None if keys.shared else self._inputs.get(keys.history_key)
+        if history or (keys.whole_history and history is not None):
+            extent = Extent.WHOLE if keys.whole_history else Extent.HISTORY
+            hosting.sync(self._chat, as_written(history, MESSAGES), extent=extent)
         if self._as_query:
             return Inputs(query=str(self._question), inline_system=True)
         listed = self._listed
@@ -150,7 +155,9 @@ class Exchange:
             self._source = checkpointer_name(self._chat, listed, self._config)
             store_history(self._chat, listed, self._source)
         else:
-            hosting.sync(self._chat, all_to_core(listed), [getattr(message, "id", None) for message in listed])
+            is_whole = keys.whole_history and history is None and isinstance(self._question, list | tuple)
+            ids = [getattr(message, "id", None) for message in listed]
+            hosting.sync(self._chat, all_to_core(listed), ids, extent=Extent.WHOLE if is_whole else Extent.INPUT)
         tools = self._host.tools
         return Inputs(tools=tools or (), inline_system=tools is None, whole=tools is not None)
 

@@ -43,7 +43,7 @@ class TieredMemory(BaseMemory):
     return_messages: bool = False
 
     def __init__(self, chat: Conversation, **settings: Any) -> None:
-        checked_chat(chat, "TieredMemory")
+        chat = checked_chat(chat, "TieredMemory")
         with validating("TieredMemory"):
             super().__init__(**{"chat": chat, **settings})
 

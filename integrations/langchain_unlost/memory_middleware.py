@@ -1,7 +1,7 @@
 """Tiered memory in an agent."""
 
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from operator import is_
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelReques
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.channels import UntrackedValue
 from langgraph.managed.base import ManagedValue
 
 from langchain_unlost.agent_requests import (
@@ -30,8 +31,9 @@ from langchain_unlost.tools import memory_tools
 from langchain_unlost.tracing import report_context
 from langchain_unlost.workers import note_caller
 from unlost import BudgetError, ConfigurationError, Context, Conversation, Memory
-from unlost.calls import offload, shielded
+from unlost.calls import shielded
 from unlost.memory import hosting
+from unlost.memory.tape.syncing import Extent
 from unlost.memory.tape.writing import stored_key
 from unlost.memory.window.assembly import Inputs
 from unlost.memory.window.context import prompt_of
@@ -53,6 +55,8 @@ class _NoneWaiting(ManagedValue[tuple[()]]):
 class _State(AgentState[Any], total=False):
     # Tells a ConsolidationMiddleware further out that memory follows. A managed value is in no checkpoint or output.
     unlost_waiting: Annotated[tuple[()], PrivateStateAttr, _NoneWaiting]
+    # The config's user_id, on Python 3.10, whose async hooks cannot see the config. It is in no checkpoint either.
+    unlost_user: Annotated[Any, PrivateStateAttr, UntrackedValue]
 
 
 class MemoryMiddleware(AgentMiddleware):
@@ -65,11 +69,16 @@ class MemoryMiddleware(AgentMiddleware):
         memory: its budget covers the whole request, with the system prompt and the tools' schemas.
         tools: give the model the memory tools, a guide to them, and a warning before each eviction.
         conversation: a function from the run's config and context to its conversation, or to the id of it.
+        whole_history: a list of messages that a call passes is all of the conversation, so stored messages that it
+            lacks leave the history. By default it may be only the last few, and older ones stay.
     """
 
     state_schema = _State
 
-    def __init__(self, memory: Memory, *, tools: bool = False, conversation: Chooser | None = None) -> None:
+    def __init__(
+        self, memory: Memory, *, tools: bool = False, conversation: Chooser | None = None, whole_history: bool = False
+    ) -> None:
+        self._extent = Extent.WHOLE if whole_history else Extent.INPUT
         self._threads = Threads.checked(memory, conversation, "MemoryMiddleware")
         if not isinstance(tools, bool):
             raise ConfigurationError("MemoryMiddleware: tools is True or False. Give other tools to create_agent.")
@@ -93,21 +102,24 @@ class MemoryMiddleware(AgentMiddleware):
 
     # Replies are taken from the state, so what other middleware retried, rejected or redacted is never stored.
     def after_agent(self, state: AgentState[Any], runtime: Any) -> None:
-        self._store(state["messages"], _config(runtime))
+        self._store(state["messages"], _config(runtime, state))
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Any) -> None:
         await shielded(self.after_agent, state, runtime)
 
     if sys.version_info < (3, 11):
-        # A node is handed the config, so the conversation's owner is set or checked here. See `_config`.
-        def before_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
-            self._threads.of(config)
+        # A node is handed the config, so these pass its user on. See `_config`.
+        def before_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:  # type: ignore[override]
+            return {"unlost_user": config.get("configurable", {}).get("user_id")}
 
-        async def abefore_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
-            await offload(self._threads.of, config)
+        async def abefore_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:  # type: ignore[override]
+            return self.before_model(state, runtime, config)
+
+        async def aafter_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
+            await shielded(self.after_agent, {**state, **self.before_model(state, runtime, config)}, runtime)
 
     def _attempts(self, given: ModelRequest) -> Attempts[ModelRequest]:
-        config = _config(given.runtime)
+        config = _config(given.runtime, given.state)
         tried: list[tuple[Conversation, Inputs, Context]] = []
 
         def assembled(request: ModelRequest, chat: Conversation, inputs: Inputs) -> ModelRequest:
@@ -144,7 +156,7 @@ class MemoryMiddleware(AgentMiddleware):
         """Store what is new in the state. Returns the conversation, and the ids that tell this run from others."""
         chat = self._threads.of(config, state)
         if not config.get("configurable", {}).get(CHECKPOINTER):
-            return chat, store_run(chat, state)
+            return chat, store_run(chat, state, self._extent)
         store_history(chat, state, checkpointer_name(chat, state, config))
         return chat, []
 
@@ -172,8 +184,8 @@ def _as_changed(prompt: Prompt, state: Sequence[BaseMessage], sent: Sequence[Bas
     return amended(prompt, edited, before, after)
 
 
-def _config(runtime: Any) -> RunnableConfig:
-    """The run's config. On Python 3.10 async hooks cannot see it, so this makes one that names the same thread."""
+def _config(runtime: Any, state: Mapping[str, Any]) -> RunnableConfig:
+    """The run's config. On Python 3.10 async hooks cannot see it, so this makes one with its user and thread."""
     config = ensure_config()
     if config.get("configurable") or sys.version_info >= (3, 11):
         return config
@@ -186,6 +198,7 @@ def _config(runtime: Any) -> RunnableConfig:
     return {
         "configurable": {
             "thread_id": info.thread_id,
+            "user_id": state.get("unlost_user"),
             "checkpoint_ns": info.checkpoint_ns,
             CHECKPOINTER: True,
             RUNTIME: runtime,

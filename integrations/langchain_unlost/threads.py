@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.workers import graph_messages, workers
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.memory import hosting
+from unlost.memory.tape.ownership import OwnershipError
 
 CHECKPOINTER = "__pregel_checkpointer"
 RUNTIME = "__pregel_runtime"
@@ -52,7 +54,7 @@ class Threads:
 
         A worker is a subagent. So is what runs inside a graph's tool, unless it is that tool itself (`as_tool`).
         """
-        chat, path = self._named(config), _path(config)
+        chat, path = self._admitted(config, given), _path(config)
         # A graph that is given a thread_id starts a path of its own, even if that is the thread of its caller.
         for threads, caller in reversed(_callers.get()):
             above = _path(caller)
@@ -76,23 +78,27 @@ class Threads:
         finally:
             _callers.reset(token)
 
+    def _admitted(self, config: RunnableConfig, given: Sequence[Any] | None) -> Conversation:
+        try:
+            return self._named(config)
+        except OwnershipError as error:
+            # LangGraph has saved the refused question in the thread's state, where the owner's next run would find it.
+            if config.get("configurable", {}).get(CHECKPOINTER) and (asked := _last_questions(given or ())):
+                hosting.turn_away(self.memory.conversation(error.conversation), asked)
+            raise
+
     def _named(self, config: RunnableConfig) -> Conversation:
         configurable = config.get("configurable") or {}
         context = getattr(configurable.get(RUNTIME), "context", None)
-        thread, user = (configurable.get(key) for key in ("thread_id", "user_id"))
-        chosen = (
-            self.choose(config, context) if self.choose else _field(context, "thread_id") if thread is None else thread
-        )
+        user = _named_in(configurable, context, "user_id")
+        chosen = self.choose(config, context) if self.choose else _named_in(configurable, context, "thread_id")
         if chosen is None:
             raise ConfigurationError(
                 "Memory needs to know the conversation, and the run has no thread_id. Pass "
                 "{'configurable': {'thread_id': '...'}} as the call's config, or put a thread_id in its context."
             )
         chat = chosen if isinstance(chosen, Conversation) else self.memory.conversation(chosen, user)
-        # A conversation that was begun with no user stays so. A context may name one for other purposes.
-        if chat is not chosen and user is None and (user := _field(context, "user_id")) is not None:
-            chat = chat if hosting.is_ownerless(chat) else self.memory.conversation(chat.id, user)
-        return chat
+        return hosting.admitted(chat, user)
 
 
 def checkpointer_name(chat: Conversation, state: Sequence[BaseMessage], config: RunnableConfig) -> str | None:
@@ -145,5 +151,14 @@ def _path(config: RunnableConfig) -> list[str]:
     return [step for step in str(config.get("configurable", {}).get("checkpoint_ns") or "").split("|") if step]
 
 
-def _field(context: Any, name: str) -> Any:
+def _named_in(configurable: Mapping[str, Any], context: Any, name: str) -> Any:
+    """A value of the run's config, or else of its context."""
+    if configurable.get(name) is not None:
+        return configurable[name]
     return context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+
+
+def _last_questions(messages: Sequence[Any]) -> list[str]:
+    """The ids of the user's messages at the end of a graph's state."""
+    questions = takewhile(lambda message: isinstance(message, HumanMessage), reversed(messages))
+    return [question.id for question in questions if question.id]

@@ -11,6 +11,7 @@ from pydantic import Field
 from langchain_unlost.threads import Chooser, Threads
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.calls import offload
+from unlost.memory.hosting import checked_chat
 from unlost.memory.tools.actions import schema_of
 from unlost.memory.tools.specs import SPECS, Arguments
 
@@ -28,7 +29,8 @@ def memory_tools(chat: Conversation | Memory, *, conversation: Chooser | None = 
             f"memory_tools takes an unlost.Memory or one of its conversations, not a {type(chat).__name__}. Pass one."
         )
     if isinstance(chat, Conversation):
-        return [_tool(spec, lambda config: chat) for spec in SPECS]
+        checked = checked_chat(chat, "memory_tools")
+        return [_tool(spec, lambda config: checked) for spec in SPECS]
     find = partial(Threads.checked(chat, conversation, "memory_tools").of, as_tool=True)
     return [_tool(spec, find) for spec in SPECS]
 

@@ -24,25 +24,29 @@ class TieredMemory(BaseMemory):
     """Pass it as `memory=` to any chat engine or agent. It is light: make one for each request if you like.
 
     Args:
-        chat: the conversation, from `unlost.Memory.conversation`.
+        chat: the conversation, from `unlost.Memory.conversation`. Open it for its user, if it has one.
         tools: the agent's tools, so that they are counted, and so that the model gets a guide and warnings if the
             memory tools are among them. A function-calling agent whose LLM is wrapped by `with_callbacks` needs none.
+        whole_history: a `chat_history` that a call passes is all of the conversation, so stored messages that it
+            lacks leave the history. By default it may be only the last few, and older ones stay.
     """
 
     _saved: dict[str, Any] = PrivateAttr(default_factory=dict)
     """What a serialized workflow context holds of the conversation. Workflows serialize theirs between runs."""
     _session: Session | None = PrivateAttr(default=None)
 
-    def __init__(self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = ()) -> None:
-        reference = hosting.reference(hosting.checked_chat(chat, "TieredMemory"))
+    def __init__(
+        self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = (), whole_history: bool = False
+    ) -> None:
+        chat = hosting.checked_chat(chat, "TieredMemory")
         if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
             raise ConfigurationError(
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
             )
         schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
         super().__init__()
-        self._saved = {"reference": reference, "schemas": schemas}
-        self._session = Session(chat, schemas)
+        self._saved = {"reference": hosting.reference(chat), "schemas": schemas, "whole_history": whole_history}
+        self._session = Session(chat, schemas, whole_history)
 
     @classmethod
     def class_name(cls) -> str:
@@ -50,7 +54,7 @@ class TieredMemory(BaseMemory):
 
     @classmethod
     def from_defaults(cls, **kwargs: Any) -> "TieredMemory":
-        if "chat" not in kwargs or not set(kwargs) <= {"chat", "tools"}:
+        if "chat" not in kwargs or not set(kwargs) <= {"chat", "tools", "whole_history"}:
             raise ConfigurationError(
                 "TieredMemory takes its settings from unlost.Memory. Pass memory=TieredMemory(chat), not memory_cls=."
             )
@@ -61,8 +65,9 @@ class TieredMemory(BaseMemory):
         """The same conversation, if its Memory lives in this process. Otherwise using it says how to reconnect."""
         memory = cls.model_construct()
         memory._saved = {name: data[name] for name in ("reference", "schemas")}
+        memory._saved["whole_history"] = data.get("whole_history", False)
         if chat := hosting.resolve(data["reference"]):
-            memory._session = Session(chat, data["schemas"])
+            memory._session = Session(chat, data["schemas"], memory._saved["whole_history"])
         return memory
 
     @model_serializer(mode="wrap")
@@ -105,7 +110,7 @@ class TieredMemory(BaseMemory):
         self._live.put(all_to_core(messages))
 
     def set(self, messages: list[ChatMessage]) -> None:
-        """Make these the history. What is new is added, and an edit starts a branch."""
+        """Make these the history. What is new is added, and an edit starts a branch. See `whole_history`."""
         all_to_core(messages)  # Refuses what is not a list of messages.
         self._live.set(as_written(list(messages), MESSAGES))
 
@@ -137,10 +142,12 @@ class TieredMemory(BaseMemory):
     def _live(self) -> Session:
         session: Session | None = (self.__pydantic_private__ or {})["_session"]  # Much sooner than the attribute.
         if session is None:
+            reference = self._saved["reference"]
+            user = f", user={reference['user']!r}" if reference["user"] else ""
             raise ConfigurationError(
                 "This TieredMemory was restored from a serialized context, and its unlost.Memory is not open in this "
                 "process. Open the database, and reconnect before the run: "
-                f'await ctx.store.set("memory", TieredMemory(memory.conversation({self._saved["reference"]["id"]!r})))'
+                f'await ctx.store.set("memory", TieredMemory(memory.conversation({reference["id"]!r}{user})))'
             )
         return session
 

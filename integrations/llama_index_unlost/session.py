@@ -18,6 +18,7 @@ from llama_index_unlost.templates import literal
 from unlost import Conversation
 from unlost.memory import hosting
 from unlost.memory.tape.state import digest
+from unlost.memory.tape.syncing import Extent
 from unlost.memory.tools.specs import NAMES
 from unlost.memory.window.assembly import Inputs
 from unlost.memory.window.context import prompt_of
@@ -55,8 +56,9 @@ class Lender(NamedTuple):
 
 
 class Session:
-    def __init__(self, chat: Conversation, schemas: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, chat: Conversation, schemas: Sequence[Mapping[str, Any]], whole_history: bool) -> None:
         self.chat = chat
+        self._extent = Extent.WHOLE if whole_history else Extent.REPLACEMENT
         self._schemas = schemas
         self._incoming: str | None = None
         self._run: _Run | None = None
@@ -115,7 +117,7 @@ class Session:
             self._run = None
 
     def set(self, messages: Sequence[Message]) -> None:
-        hosting.sync(self.chat, messages, whole=True)
+        hosting.sync(self.chat, messages, extent=self._extent)
         self._incoming = self._run = None
 
     def reset(self) -> None:

@@ -144,14 +144,15 @@ class Memory(NoFrameworkMemory):
         return self
 
     def conversation(self, id: str, user: str | None = None) -> Conversation:
-        """Open a conversation, new or stored. One that has a user cannot be opened for another.
+        """Open a conversation, new or stored. It belongs to the first user named on it, and opens for no other.
 
-        With a `user` this reads the database, and the first time writes to it. One begun with none stays so.
+        With a `user` this reads the database, and the first time writes to it. With none it is the operator's way
+        into anybody's conversation, but an adapter that is given it refuses one that has a user.
         """
         owner = None if user is None else tapes.checked_name(user, "The user")
         journal = self._services.journal("conversation", tapes.checked_name(id, "The conversation's id"), owner)
-        if owner is not None and journal.read().tape is None:
-            journal.write(lambda sql, state: [])
+        if owner is not None:
+            journal.open()
         return Conversation(self._services, journal)
 
     def conversations(self, user: str | None = None) -> list[str]:
@@ -192,15 +193,18 @@ class Memory(NoFrameworkMemory):
         time_field: str | None = None,
         time_format: str | None = None,
         time_zone: str | None = None,
+        local_files: bool = False,
     ) -> DataReport:
         """Read an export, or another program's history from a file or a database, whole or not at all.
 
         What is stored already is skipped, and nothing is overwritten. The keywords say what the source does not: an
         error names the one that is needed. The conversation's id is otherwise the source's, or the file's name.
+        A message that names a file on this machine is sent to models without it, unless you trust the source and
+        pass `local_files`.
         """
         names = selection.checked(conversation, user)
         hints = Hints(*names, table, conversation_field, user_field, time_field, time_format, time_zone)
-        return importing.import_file(self._services.database, self._services.options, path, hints)
+        return importing.import_file(self._services.database, self._services.options, path, hints, local_files)
 
     def forget(
         self,
@@ -216,7 +220,8 @@ class Memory(NoFrameworkMemory):
         """Erase for good a conversation, with its forks and what it saved for its user, or all of a user's data.
 
         Given both, it erases the conversation if it is that user's. What is left is logged, and is in the `notes`.
-        An unknown name is an error, and an erased conversation's id is free again.
+        An unknown name is an error, and an erased conversation's id is free again. A checkpointer or a client that
+        sends erased messages again does not bring them back.
 
         Args:
             message: erase only the conversation's message with this handle, or several. A placeholder stays.

@@ -31,6 +31,9 @@ Role = Literal["system", "user", "assistant", "tool"]
 NATIVE = "_native"
 """Holds `{framework name: fields}`. It is stored and returned by `history`, and never sent to a model."""
 
+FORGOTTEN = "[forgotten]"
+"""Stands in place of erased text. Nobody said it."""
+
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",

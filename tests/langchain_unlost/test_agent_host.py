@@ -96,11 +96,13 @@ def test_the_user_and_the_conversation_may_come_from_the_context(run, memory):
         run(app.bind(context=Signed("bob")), ask("Hi"), thread("c1"))
 
 
-def test_a_conversation_that_was_begun_with_no_user_still_opens(memory, chat):
+def test_a_guests_thread_belongs_to_the_first_user_in_a_context(memory, chat):
     fill(chat, 1)
     app = create_agent(RecordingModel(), middleware=[MemoryMiddleware(memory)], context_schema=Signed)
     app.invoke(ask("Hi"), thread(), context=Signed("ada"))
-    assert (chat.user, len(said(chat))) == (None, 4)
+    with pytest.raises(unlost.ConfigurationError, match="another user"):
+        app.invoke(ask("Hi"), thread(), context=Signed("bob"))
+    assert (chat.user, len(said(chat))) == ("ada", 4)
 
 
 def test_a_function_may_choose_the_conversation_for_the_middleware_and_its_tools(opened):
@@ -148,3 +150,34 @@ def test_a_retriever_tools_passages_are_not_cut_again(opened):
     create_agent(model, [retrieve], middleware=[MemoryMiddleware(memory)]).invoke(ask("Which?"), thread())
     assert all(passage in model.shown for passage in kept)
     assert max(model.sizes) <= budget.max_tokens
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_what_the_model_saved_in_a_deleted_threads_blocks_is_not_sent(opened, shared):
+    memory, saver = opened(), InMemorySaver()
+    chat = memory.conversation("c", user="ada")
+    chat.blocks.define("human", "A customer.", shared=shared)
+    saving = [calling("core_memory_append", label=label, content="Likes quokkas.") for label in ("human", "pets")]
+    model = RecordingModel(script=in_turn(*saving))
+    app = create_agent(model, middleware=[MemoryMiddleware(memory, tools=True)], checkpointer=saver)
+    config = {"configurable": {"thread_id": "c", "user_id": "ada"}}
+    for question in ("Hi", "Thanks."):
+        app.invoke(ask(question), config)
+    chat.blocks.append("human", "Pays by card.")
+    assert len(chat.blocks) == 2
+    saver.delete_thread("c")
+    app.invoke(ask("Hi"), config)
+    kept = ["A customer.", *["Likes quokkas."] * shared, "Pays by card."]
+    assert dict(chat.blocks) == {"human": "\n".join(kept)} and ("quokkas" in model.shown) == shared
+
+
+@sync_and_async
+def test_a_user_in_the_config_is_known_at_every_step(opened, run):
+    memory = opened()
+    model = RecordingModel(script=in_turn(calling("core_memory_append", label="human", content="Likes tea.")))
+    app = create_agent(model, middleware=[MemoryMiddleware(memory, tools=True)], checkpointer=InMemorySaver())
+    for question in ("Hi", "Thanks."):
+        output = run(app, ask(question), {"configurable": {"thread_id": "c", "user_id": "ada"}})
+    with pytest.raises(unlost.ConfigurationError, match="names none"):
+        run(app, ask("Who am I?"), {"configurable": {"thread_id": "c"}})
+    assert list(output) == ["messages"] and memory.conversation("c").blocks["human"] == "Likes tea."

@@ -17,7 +17,7 @@ def test_events_name_their_conversation_and_user_and_hold_no_text(opened):
     fill(chat, 12)
     chat.add({"role": "user", "content": "I have a quokka."}, {"role": "assistant", "content": "A fine quokka."})
     model = with_callbacks(RecordingModel(), budget=unlost.Budget(900, reply=100))
-    config = {"configurable": {"thread_id": "c"}, "callbacks": [collector]}
+    config = {"configurable": {"thread_id": "c", "user_id": "ada"}, "callbacks": [collector]}
     events = WAYS["events"](with_memory(PROMPT | model, memory), {"input": "And my quokka?"}, config)
     sent = {event["name"]: event["data"] for event in events if event["event"] == "on_custom_event"}
     context, request = sent["unlost.memory"], sent["unlost.request"]

@@ -114,7 +114,7 @@ def test_chat_history_branches_and_never_duplicates(kind, open_chat):
 def test_set_makes_the_history_and_loses_nothing(histories):
     with unlost.Memory() as store:
         chat = store.conversation("c")
-        memory, prefixes = TieredMemory(chat), set()
+        memory, prefixes = TieredMemory(chat, whole_history=True), set()
         for texts in histories:
             messages = [ChatMessage(text, role=("user", "assistant")[n % 2]) for n, text in enumerate(texts)]
             memory.set(messages)

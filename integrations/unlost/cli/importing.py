@@ -24,6 +24,9 @@ def register(subparsers: Any) -> None:
     parser.add_argument("file", metavar="SOURCE", help=SOURCE)
     parser.add_argument("--conversation", metavar="ID", help="their conversation (default: as the source says)")
     parser.add_argument("--user", metavar="ID", help="the user that they belong to")
+    parser.add_argument(
+        "--local-files", action="store_true", help="let models be sent the files on this machine that messages name"
+    )
     add_hints(parser)
 
 
@@ -44,4 +47,5 @@ def _import(arguments: argparse.Namespace) -> None:
     source_of(arguments.file)  # Before a database is made for what is not there.
     with Memory(arguments.database) as memory:
         names = {"conversation": arguments.conversation, "user": arguments.user}
-        show("Imported", memory.import_(arguments.file, **names, **hints(arguments)))
+        report = memory.import_(arguments.file, **names, **hints(arguments), local_files=arguments.local_files)
+        show("Imported", report)

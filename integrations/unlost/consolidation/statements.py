@@ -9,6 +9,7 @@ from unlost.consolidation.reading import asks, read
 from unlost.consolidation.task import LOOK_BACK, Said
 from unlost.consolidation.wording import GAP, Phrases, Wording, fill, phrases_for
 from unlost.content import Media, Opaque
+from unlost.messages import FORGOTTEN
 from unlost.prompt.parts import Turn
 from unlost.prompt.trimming import level
 from unlost.tokens import TokenCounter
@@ -43,8 +44,13 @@ def said_in(turns: Sequence[Turn], pins: Sequence[str], left_out: Container[int]
         # An app may keep what was sent as its history. A turn that replaced others is then all that is left of them.
         stored = turn.edits.before + turn.words + turn.edits.after
         words = reduce(lambda text, line: text.removesuffix(line).rstrip(), pins, stored.strip())
-        said.append(Said(words, next(filter(None, texts), ""), _acted(turn, left_out), _speaker(turn)))
+        answer = next(filter(None, texts), "")
+        said.append(Said(_unless_erased(words), _unless_erased(answer), _acted(turn, left_out), _speaker(turn)))
     return [*said, Said(turns[-1].words.strip(), speaker=_speaker(turns[-1]))]
+
+
+def _unless_erased(text: str) -> str:
+    return "" if text == FORGOTTEN else text
 
 
 def _acted(turn: Turn, left_out: Container[int]) -> bool:

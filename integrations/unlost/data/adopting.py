@@ -1,15 +1,16 @@
 """Stores another program's conversations. Messages that one starts with already are skipped."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from unlost.data.files import faults_at
 from unlost.data.report import DataReport
 from unlost.data.sources.history import History, Row
 from unlost.errors import MessageError
 from unlost.memory.options import Options
+from unlost.memory.tape import ownership
 from unlost.memory.tape.state import digest, message_entry
 from unlost.memory.tape.writing import stored_key
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
@@ -17,7 +18,7 @@ from unlost.storage.tapes import Tape
 _BATCH = 200
 
 
-def adopt(sql: Sql, options: Options, histories: Iterable[History]) -> DataReport:
+def adopt(sql: Sql, options: Options, histories: Iterable[History], admit: Callable[[Entry], Entry]) -> DataReport:
     names, added, skipped, now = [], 0, 0, entries.now()
     for history in histories:
         with faults_at(history.rows[0].place):
@@ -31,7 +32,7 @@ def adopt(sql: Sql, options: Options, histories: Iterable[History]) -> DataRepor
                 )
         new = history.rows[len(stored) :]
         for start in range(0, len(new), _BATCH):
-            batch = [_entry(row, now, options, tape.owner) for row in new[start : start + _BATCH]]
+            batch = [admit(_entry(row, now, options, tape.owner)) for row in new[start : start + _BATCH]]
             entries.append(sql, tape.id, tape.head + start, batch)
         names.append(tape.name)
         added, skipped = added + len(new), skipped + len(history.rows) - len(new)
@@ -45,10 +46,9 @@ def _entry(row: Row, now: int, options: Options, user: str | None) -> Entry:
 
 
 def _tape(sql: Sql, history: History) -> Tape:
-    tape = tapes.lock_or_create(sql, "conversation", history.name, history.user)
+    tape = ownership.open_for(sql, history.name, history.user)
     if tape.base_id is not None:
         raise MessageError(f"the conversation {tape.name!r} is a fork. Import under another id.")
     if history.user not in (None, tape.owner):
-        holder = "another user" if tape.owner else "no user"
-        raise MessageError(f"the conversation {tape.name!r} was started for {holder}. Import under another id.")
+        raise MessageError(f"the conversation {tape.name!r} was started for another user. Import under another id.")
     return tape

@@ -67,7 +67,9 @@ _SHAPES: dict[str, Any] = {
     "document": {"text": str, "tags": _each(str)},
     "warning": {"after": natural},
     "end": {"how": lambda how: how in ("merged", "discarded")},
-    "erasure": object,
+    "erasure": _partly(
+        {}, blanked=_each(natural), traces=_each([natural, (str, _NONE)]), messages=_each([(str, _NONE)] * 2)
+    ),
     "notes": {"through": natural, "quotes": _each([natural, natural, natural, str])},
     "correction": {"text": (str, _NONE)},
     "shortening": _partly({"through": natural}, results=natural),

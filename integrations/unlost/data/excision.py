@@ -12,11 +12,11 @@ from unlost.memory.tools.specs import NAMES
 from unlost.messages import Message
 from unlost.search.indexing import text_of
 from unlost.search.terms import telling_terms
-from unlost.storage import entries, lines
+from unlost.storage import entries, lines, tapes
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
 
-_SAVED = ("content", "new_content", "state")
+_SAVED = ("content", "new_content", "state", "name")
 _NAMED_AT_MOST = 20
 
 
@@ -27,7 +27,7 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
     said = Quotations(map(text_of, chosen))
     saved = [text for entry in chosen for text in _saved_from(revision, line, entry)]
     quotations = Quotations([*map(text_of, chosen), *saved])
-    copies, family = _with_copies(revision, whole, line, chosen), {one.id for one in selection.family(sql, tape)}
+    copies, family = _with_copies(revision, whole, line, chosen), {one.id for one in tapes.family(sql, tape)}
     repeats = []
     for holder, entry in revision.read(*entries.MESSAGES):
         shown = entries.on_line(line, holder.id, entry.seq) and entry.kind != "system"
@@ -98,7 +98,7 @@ def _message(revision: Revision, tape: Tape, whole: Line, handle: int) -> Entry:
 
 def _versions(revision: Revision, tape: Tape | None, kind: str, key: str) -> list[tuple[Tape, Entry]]:
     """Those that a conversation, its bases and its forks can see, or with none, all of the user's."""
-    family = {member.id for member in selection.family(revision.sql, tape)} if tape else None
+    family = {member.id for member in tapes.family(revision.sql, tape)} if tape else None
     found = [
         (holder, entry)
         for holder, entry in revision.read(kind)
@@ -135,6 +135,11 @@ def _from_working_context(revision: Revision, quotations: Quotations, since: int
                 kept[f"The {entry.kind} {entry.key!r} has some of the same words. Forget it if it must go too."] = None
             continue
         text = "\n".join(line if line in older else quotations.removed(line) for line in value[field].split("\n"))
+        value = {**value, field: text}
+        if entry.kind == "anchor" and not value["reset"]:
+            value["name"] = quotations.removed_from_name(value["name"])
+        if entry.kind == "document":
+            value["tags"] = [quotations.removed_from_name(tag) for tag in value["tags"]]
         # A note's name is a hash of its text.
-        revision.rewrite(tape, entry, {**value, field: text}, key=f"note-{entry.seq}" if noted else entry.key)
+        revision.rewrite(tape, entry, value, key=f"note-{entry.seq}" if noted else entry.key)
     return list(kept)

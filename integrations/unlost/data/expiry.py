@@ -6,11 +6,15 @@ from functools import partial
 
 from sqlalchemy import bindparam, func, literal, select
 
-from unlost.data import redaction, selection
+from unlost.data import selection
 from unlost.data.quotations import Quotations
 from unlost.data.report import DataReport
 from unlost.data.revision import Revision
 from unlost.memory.options import Options
+from unlost.memory.tape import forgotten
+from unlost.memory.tape.state import instructions_in_force
+from unlost.memory.working import redaction
+from unlost.messages import FORGOTTEN
 from unlost.search.indexing import text_of
 from unlost.storage import entries, erasing, lines, tapes
 from unlost.storage.database import Database, Sql
@@ -31,7 +35,8 @@ def foresee(sql: Sql, chosen: Sequence[Tape], before: int) -> DataReport:
     return DataReport(selection.names(list(counts)), sum(counts.values()))
 
 
-def expire(database: Database, options: Options, chosen: Sequence[Tape], before: int) -> DataReport:
+def expire(database: Database, options: Options, chosen: Sequence[Tape], before: int) -> DataReport | None:
+    """None if there was nothing to erase."""
     due = [tape for tape in chosen if database.read(partial(_is_due, tape, before))]
     reports: list[DataReport] = []
     # Writers lock a conversation and then its user's tape, so no transaction here may lock them the other way.
@@ -40,9 +45,11 @@ def expire(database: Database, options: Options, chosen: Sequence[Tape], before:
         while waiting:
             started = time.monotonic()
             done = database.write(partial(_some, waiting, partial(_expire, options, before)))
-            reports, waiting = reports + done, waiting[len(done) :]
+            reports, waiting = [*reports, *filter(None, done)], waiting[len(done) :]
             if waiting and not database.postgres:
                 time.sleep(time.monotonic() - started)  # SQLite's write lock has no queue.
+    if not reports:
+        return None
     names = dict.fromkeys(name for report in reports for name in report.conversations)
     return DataReport(tuple(names), sum(report.messages for report in reports))
 
@@ -52,8 +59,8 @@ def _is_due(tape: Tape, before: int, sql: Sql) -> bool:
     return first is not None and first < before
 
 
-def _some(waiting: Sequence[Tape], each: Callable[[Sql, Tape], DataReport], sql: Sql) -> list[DataReport]:
-    done, deadline = list[DataReport](), time.monotonic() + _SECONDS_AT_ONCE
+def _some(waiting: Sequence[Tape], each: Callable[[Sql, Tape], DataReport | None], sql: Sql) -> list[DataReport | None]:
+    done, deadline = list[DataReport | None](), time.monotonic() + _SECONDS_AT_ONCE
     for tape in waiting:
         done.append(each(sql, tape))
         if time.monotonic() > deadline or sql.postgres:
@@ -61,17 +68,22 @@ def _some(waiting: Sequence[Tape], each: Callable[[Sql, Tape], DataReport], sql:
     return done
 
 
-def _expire(options: Options, before: int, sql: Sql, listed: Tape) -> DataReport:
-    family = selection.locked(sql, lambda: selection.family(sql, tape) if (tape := tapes.by_id(sql, listed.id)) else [])
+def _expire(options: Options, before: int, sql: Sql, listed: Tape) -> DataReport | None:
+    family = tapes.locked_family(sql, listed)
     lasts = [sql.rows(_TIMES, tape=tape.id)[0][1] for tape in family]
     if all(last is None or last < before for last in lasts) and listed.kind == "conversation":
         report = DataReport(selection.names(family), selection.message_count(sql, family))
+        for tape in family:
+            forgotten.leave_traces(sql, tape)
         for tape in family:
             erasing.remove_tape(sql, tape)
         return report
     revision = Revision(sql, family, options)
     said = _old_messages(revision, before)
     _old_context(revision, before)
+    _old_requests(revision, before)
+    if not revision.has_changes:
+        return None
     return DataReport(revision.finish(Quotations(map(text_of, said))), len(said))
 
 
@@ -115,4 +127,15 @@ def _old_context(revision: Revision, before: int) -> None:
         elif entry.kind == "document" and entry.at < before:
             revision.remove(tape, entry)
         elif entry.kind == "anchor" and entry.at < before:
-            revision.rewrite(tape, entry, {**entry.value, "state": ""})
+            name = entry.value["name"] if entry.value["reset"] else FORGOTTEN
+            revision.rewrite(tape, entry, {**entry.value, "name": name, "state": ""})
+
+
+def _old_requests(revision: Revision, before: int) -> None:
+    """An old request holds the passages of its turn, and so may a system message that has since been replaced."""
+    in_force = set()
+    for tape in revision.tapes:
+        in_force |= {one.digest for one in instructions_in_force(revision.sql, lines.ancestry(revision.sql, tape))}
+    for tape, entry in revision.read("prompt", "system"):
+        if entry.at < before and entry.digest not in in_force:
+            revision.remove(tape, entry)

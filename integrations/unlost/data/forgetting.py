@@ -6,17 +6,19 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from unlost.data import excision, expiry, redaction, selection
+from unlost.data import excision, expiry, selection
 from unlost.data.indexes import reachable_vectors
 from unlost.data.report import DataReport
 from unlost.data.revision import Revision
 from unlost.errors import ConfigurationError, StorageError
 from unlost.memory.options import Options
 from unlost.memory.services import Services
+from unlost.memory.tape import forgotten
 from unlost.memory.tools import pages
+from unlost.memory.working import redaction
 from unlost.search import languages, terms
 from unlost.search.failures import describe
-from unlost.storage import entries, erasing, tapes
+from unlost.storage import entries, erasing, tapes, wiping
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
@@ -67,6 +69,8 @@ def forget(services: Services, conversation: str | None, user: str | None, **par
     chosen = database.read(lambda sql: selection.selected(sql, target.conversation, target.user))
     if before is not None:
         report = expiry.expire(database, services.options, chosen, before)
+        if report is None:
+            return DataReport((), 0)
     else:
         report = database.write(partial(_excise, target, services.options) if target.parts else partial(_erase, target))
     _clear_caches(services, chosen, set(report.conversations))
@@ -94,9 +98,9 @@ def _report(sql: Sql, chosen: list[Tape]) -> DataReport:
 def _excise(target: Target, options: Options, sql: Sql) -> DataReport:
     def reached() -> list[Tape]:
         first = selection.selected(sql, target.conversation, target.user)[0]
-        return tapes.owned_by(sql, first.owner) if first.owner else selection.family(sql, first)
+        return tapes.owned_by(sql, first.owner) if first.owner else tapes.family(sql, first)
 
-    revision = Revision(sql, selection.locked(sql, reached), options)
+    revision = Revision(sql, tapes.locked(sql, reached), options)
     tape = tapes.find(sql, "conversation", target.conversation) if target.conversation else None
     if tape and target.message is not None:
         return excision.messages(revision, tape, target.handles)
@@ -106,10 +110,12 @@ def _excise(target: Target, options: Options, sql: Sql) -> DataReport:
 
 
 def _erase(target: Target, sql: Sql) -> DataReport:
-    chosen = selection.locked(sql, lambda: selection.selected(sql, target.conversation, target.user))
+    chosen = tapes.locked(sql, lambda: selection.selected(sql, target.conversation, target.user))
     report, notes = _report(sql, chosen), []
     if target.conversation is not None:
         notes = [*_merged(sql, chosen[0]), *_erase_shared(sql, chosen[0].owner, report.conversations)]
+    for tape in chosen:
+        forgotten.leave_traces(sql, tape)
     for tape in chosen:
         erasing.remove_tape(sql, tape)
     return replace(report, notes=tuple(notes))
@@ -153,7 +159,7 @@ def _purge_vectors(services: Services) -> list[str]:
 
 def _scrub(database: Database) -> list[str]:
     try:
-        if erasing.scrub(database):
+        if wiping.scrub(database):
             return []
         cause = "A long read keeps the log in use."
     except StorageError as error:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from unlost.data import bodies
 from unlost.errors import MessageError
@@ -72,10 +72,10 @@ def read_heading(record: Mapping[str, Any]) -> Heading:
     kind, name = record.get("kind"), checked_name(record.get("name"), "the tape's name")
     owner, base = (None if record.get(key) is None else checked_name(record[key], key) for key in ("user", "base"))
     base_seq = record.get("base_seq", 0)
-    usable = kind == "conversation" or (kind == "user" and owner == name and base is None)
+    usable = kind == "conversation" or (base is None and (kind, owner) in (("user", name), ("erased", None)))
     if not usable or not bodies.fits(base_seq, bodies.natural) or (base_seq and base is None):
         raise bodies.damaged("a tape's kind, user or base")
-    return Heading("user" if kind == "user" else "conversation", name, owner, base, base_seq)
+    return Heading(cast(TapeKind, kind), name, owner, base, base_seq)
 
 
 def read_entry(record: Any) -> tuple[Entry, Any]:

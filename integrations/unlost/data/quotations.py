@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from unlost.messages import FORGOTTEN
 from unlost.search.terms import telling_terms
-
-FORGOTTEN = "[forgotten]"
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _CHARACTER = re.compile(f"[{_UNSPACED}]")
@@ -46,6 +45,10 @@ class Quotations:
                 kept += [value[done:start], FORGOTTEN]
             done = max(done, stop)
         return "".join(kept) + value[done:]
+
+    def removed_from_name(self, name: str) -> str:
+        """A name, whose words may be joined by any sign, or the marker if it holds a quotation."""
+        return FORGOTTEN if self.within(name) or self.within(re.sub(r"[\W_]", " ", name)) else name
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         found = list(_words(text)) if self._runs else []

@@ -1,12 +1,13 @@
 """Stores the lines of an export. What the database holds already is skipped, and what differs from it is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from unlost.data import bodies, layout
 from unlost.data.layout import Heading
 from unlost.data.report import DataReport
 from unlost.errors import MessageError
+from unlost.memory.tape.local_files import IMPORTED
 from unlost.storage import entries, erasing, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Span
@@ -17,8 +18,9 @@ _BATCH_CHARACTERS = 2**20
 
 
 class Restorer:
-    def __init__(self, sql: Sql) -> None:
+    def __init__(self, sql: Sql, admit: Callable[[Entry], Entry]) -> None:
         self._sql = sql
+        self._admit = admit
         self._open = False
         self._tape: _TapeWriter | None = None
         self._tapes = self._entries = 0
@@ -46,7 +48,7 @@ class Restorer:
             raise bodies.damaged("the tape's line before this entry")
         else:
             entry, value = layout.read_entry(record)
-            new, is_message = self._tape.add(entry, value), entry.kind in entries.MESSAGES
+            new, is_message = self._tape.add(self._admit(entry), value), entry.kind in entries.MESSAGES
             self._entries += 1
             self._added += is_message and new
             self._skipped += is_message and not new
@@ -84,6 +86,8 @@ class _TapeWriter:
     def add(self, entry: Entry, value: Any) -> bool:
         """Whether the entry is new."""
         tape, shared = self._tape, self._tape.kind == "user"
+        if tape.kind == "erased":
+            return self._add_traces(entry, value)
         # A user's tape has gaps where entries were erased, or were left out of one conversation's export.
         if entry.seq <= self._last or (entry.seq != self._last + 1 and not shared):
             raise MessageError(
@@ -107,6 +111,16 @@ class _TapeWriter:
         self._flush()
         if self._rewritten:
             erasing.mark_rewritten(self._sql, self._tape._replace(head=max(self._tape.head, self._last)))
+
+    def _add_traces(self, entry: Entry, value: Any) -> bool:
+        """Two databases may each have erased messages under one id. The traces of both are kept."""
+        if entry.kind != "erasure" or "messages" not in value:
+            raise bodies.damaged("this entry of an erased conversation")
+        if any(stored.value == value for stored in entries.read(self._sql, lines.ancestry(self._sql, self._tape))):
+            return False
+        entries.append(self._sql, self._tape.id, self._tape.head, [entry])
+        self._tape = self._tape._replace(head=self._tape.head + 1)
+        return True
 
     def _among_stored(self, entry: Entry) -> bool:
         tape = self._tape
@@ -154,7 +168,9 @@ def _opened(sql: Sql, heading: Heading) -> Tape:
 
 
 def _same(stored: Entry, entry: Entry) -> bool:
-    if (stored.kind, stored.at, stored.key, stored.source) != (entry.kind, entry.at, entry.key, entry.source):
+    if (stored.kind, stored.at, stored.key) != (entry.kind, entry.at, entry.key):
+        return False
+    if stored.source != entry.source and IMPORTED not in (stored.source, entry.source):
         return False
     return stored.body == entry.body or bool(stored.value == entry.value)
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from unlost.content import ToolCall
 from unlost.data import selection, summaries
-from unlost.data.quotations import FORGOTTEN, Quotations
+from unlost.data.quotations import Quotations
 from unlost.memory.options import Options
+from unlost.memory.tape.forgotten import trace_of
 from unlost.memory.tape.state import digest
 from unlost.memory.tools.specs import NAMES
-from unlost.messages import Message
+from unlost.messages import FORGOTTEN, Message
 from unlost.storage import codec, entries, erasing, lines, passages
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -32,6 +33,13 @@ class Revision:
         self.sql, self.tapes, self._options = sql, tapes, options
         self._changed: dict[int, dict[int, Entry]] = defaultdict(dict)
         self._messages: dict[int, set[int]] = defaultdict(set)
+        self._traces: dict[int, dict[int, str | None]] = defaultdict(dict)
+        self._answering: set[tuple[int, int]] = set()
+        """The tape and seq of each record whose question or reply is gone."""
+
+    @property
+    def has_changes(self) -> bool:
+        return any(self._changed.values())
 
     def read(self, *kinds: str) -> Iterator[tuple[Tape, Entry]]:
         for tape in self.tapes:
@@ -46,6 +54,8 @@ class Revision:
         self._changed[tape.id][entry.seq] = new
         if entry.kind in entries.SPOKEN:
             self._messages[tape.id].add(entry.seq)
+        if entry.kind in entries.SPOKEN or new.kind == "system":
+            self._traces[tape.id].setdefault(entry.seq, trace_of(entry.digest))
         return True
 
     def remove(self, tape: Tape, entry: Entry) -> bool:
@@ -73,18 +83,18 @@ class Revision:
         wholes = {tape.id: lines.ancestry(self.sql, tape) for tape in self.tapes}
         for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages, self._options):
             self.rewrite(tape, entry, value)
-        touched = [tape for tape in self.tapes if self._inherited(wholes[tape.id], self._changed)]
-        for tape in touched:
+        for tape in self.tapes:
             self._mend_references(tape, self._inherited(wholes[tape.id], self._messages), quotations)
+        self._mend_system_texts(quotations)
+        touched = [tape for tape in self.tapes if self._inherited(wholes[tape.id], self._changed)]
         for tape in touched:
             own = self._changed[tape.id]
             if any(entry.kind == "document" for entry in own.values()):
                 passages.clear(self.sql, tape)  # What is left of it has to be indexed again.
             elif own:
                 passages.remove(self.sql, tape, own.keys())
-            changed = self._inherited(wholes[tape.id], self._messages)
-            blanked = [seq for seq, entry in changed.items() if entry.key and entry.kind in entries.SPOKEN]
-            entries.append(self.sql, tape.id, tape.head, [Entry.new("erasure", {"blanked": blanked})])
+            traces = [[seq, trace] for seq, trace in self._traces[tape.id].items()]
+            entries.append(self.sql, tape.id, tape.head, [Entry.new("erasure", {"traces": traces})])
         return selection.names(touched)
 
     def _inherited(self, whole: entries.Line, changes: dict[int, Any]) -> dict[int, Entry]:
@@ -107,13 +117,18 @@ class Revision:
     def _mend_references(self, tape: Tape, gone: dict[int, Entry], quotations: Quotations) -> None:
         removed = max((seq for seq, entry in gone.items() if entry.kind == "erasure"), default=0)
         first, last = min(gone, default=0), max(gone, default=0)
-        for entry in entries.read(self.sql, selection.own(tape), ("prompt", "preamble", "notes", "correction")):
+        answering = self._prompts_answering(tape, gone)
+        for entry in entries.read(self.sql, selection.own(tape), ("prompt", "notes", "correction")):
             value = entry.value
             if entry.kind == "prompt" and value.get("start", 0) < removed:
                 self.remove(tape, entry)
             elif entry.kind == "prompt":
                 showed = value.get("start", 0) < last and first < entry.seq
-                self.rewrite(tape, entry, _mended_record(value, gone, quotations, showed))
+                record = _mended_record(value, gone, quotations, showed)
+                if entry.seq in answering:
+                    record = _without_passages(record)
+                    self._answering.add((tape.id, entry.seq))
+                self.rewrite(tape, entry, record)
             elif entry.kind == "notes":
                 self.rewrite(
                     tape, entry, {**value, "quotes": [span for span in value["quotes"] if span[0] not in gone]}
@@ -123,11 +138,46 @@ class Revision:
             else:
                 self.rewrite(tape, entry, quotations.removed(value))
 
+    def _prompts_answering(self, tape: Tape, gone: dict[int, Entry]) -> set[int]:
+        """The records of the requests whose question or reply is gone. A record stands just before its reply."""
+        if not gone:
+            return set()
+        found, question = set(), 0
+        for entry in entries.outline(self.sql, lines.ancestry(self.sql, tape), ("user", "prompt")):
+            if entry.kind == "user":
+                question = entry.seq
+            elif question in gone or entry.seq + 1 in gone:
+                found.add(entry.seq)
+        return found
+
+    def _mend_system_texts(self, quotations: Quotations) -> None:
+        """A request's system text may hold its passages. It stays only while the request of a kept turn names it."""
+        named = set()
+        for tape, entry in self.read("prompt"):
+            if (tape.id, entry.seq) not in self._answering:
+                named |= {(tape.id, entry.value.get(field)) for field in ("system", "app_system")}
+        for heir in self.tapes:  # A fork's requests may name a text that one of its bases holds.
+            keys = {key for holder, key in named if holder == heir.id}
+            named |= {(span.tape, key) for span in lines.ancestry(self.sql, heir) for key in keys}
+        for tape, entry in self.read("preamble"):
+            if (tape.id, entry.key) in named:
+                self.rewrite(tape, entry, quotations.removed(entry.value))
+            else:
+                self.remove(tape, entry)
+
 
 def arguments_of(call: ToolCall) -> dict[str, str]:
     with suppress(ValueError, AttributeError, RecursionError):
         return {name: str(value) for name, value in json.loads(call.arguments).items()}
     return {"content": call.arguments}
+
+
+def _without_passages(record: dict[str, Any]) -> dict[str, Any]:
+    """The app's text around a question is what was retrieved for it."""
+    for edit in record.get("edits", ()):
+        if "around" in edit:
+            edit["around"] = [text and FORGOTTEN for text in edit["around"]]
+    return record
 
 
 def _mended_record(record: dict[str, Any], gone: dict[int, Entry], quotations: Quotations, showed: bool) -> Any:

@@ -1,7 +1,5 @@
 """Which tapes a conversation's or a user's id stands for."""
 
-from collections.abc import Callable
-
 from unlost.errors import ConfigurationError
 from unlost.storage import entries, tapes
 from unlost.storage.database import Sql
@@ -26,40 +24,12 @@ def selected(sql: Sql, conversation: str | None, user: str | None) -> list[Tape]
                 f"There is no conversation {conversation!r}{whose}. Check the id against `unlost inspect` or "
                 "Memory.conversations()."
             )
-        return _with_forks(sql, tape)
+        return tapes.with_forks(sql, tape)
     if user is None:
         return tapes.every(sql)
     if owned := tapes.owned_by(sql, user):
         return owned
     raise ConfigurationError(f"Nothing is stored for the user {user!r}. Check the id against `unlost inspect`.")
-
-
-def family(sql: Sql, tape: Tape) -> list[Tape]:
-    """All that share entries with a tape, each base before its forks."""
-    while tape.base_id is not None and (base := tapes.by_id(sql, tape.base_id)):
-        tape = base
-    return _with_forks(sql, tape)
-
-
-def _with_forks(sql: Sql, tape: Tape) -> list[Tape]:
-    found = [tape]
-    for member in found:
-        found.extend(tapes.forks_of(sql, member.id))
-    return found
-
-
-def locked(sql: Sql, choose: Callable[[], list[Tape]]) -> list[Tape]:
-    """The chosen tapes as they stand once nobody can write to them or fork them."""
-    held: set[int] = set()
-    while True:
-        chosen = choose()
-        free = [tape for tape in chosen if tape.id not in held]
-        if not free or not sql.postgres:
-            return chosen
-        # In the order in which writers lock them: a fork, its base, the user's tape.
-        for tape in sorted(free, key=lambda tape: (tape.kind == "user", -tape.id)):
-            tapes.find(sql, tape.kind, tape.name, lock=True)
-            held.add(tape.id)
 
 
 def names(chosen: list[Tape]) -> tuple[str, ...]:

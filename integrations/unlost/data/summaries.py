@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from unlost.data.quotations import FORGOTTEN
 from unlost.memory.options import Options
 from unlost.memory.tape.state import item_of, newest
 from unlost.memory.window.extractive import extract
+from unlost.messages import FORGOTTEN
 from unlost.prompt.parts import Item
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql

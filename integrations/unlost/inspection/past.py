@@ -95,7 +95,8 @@ class Past:
     def replay(self, prompt: Recorded, counter: TokenCounter) -> Context:
         """The request as it was sent, with the counts of the time. Text that has been forgotten since is marked so."""
         record, left = prompt.record, dict(prompt.record.tokens)
-        own, apps = (self._preambles[key] if key else None for key in (record.system, record.app_system))
+        erased = Message.of("system", FORGOTTEN)
+        own, apps = (self._preambles.get(key, erased) if key else None for key in (record.system, record.app_system))
         sources = Sources(
             own if record.inline_system else None,
             {label: self._block(label, seq, label in record.shared) for label, seq in record.blocks.items()},

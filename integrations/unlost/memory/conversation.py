@@ -16,6 +16,7 @@ from unlost.memory.services import Services
 from unlost.memory.tape import forks, transcript, writing
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import REPLACES
+from unlost.memory.tape.syncing import Extent
 from unlost.memory.tape.transcript import Paging, StoredMessage
 from unlost.memory.tools import actions
 from unlost.memory.tools.actions import Tool
@@ -188,12 +189,14 @@ class Conversation(NoFrameworkMemory):
         """The tools by which a model edits its blocks, searches, reads and hands off, in this conversation only."""
         return actions.bind(self, self._services, self._journal)
 
-    def sync(self, messages: Iterable[Mapping[str, Any]]) -> None:
+    def sync(self, messages: Iterable[Mapping[str, Any]], *, whole: bool = False) -> None:
         """Make `messages` the history since the last reset. What is new is added; an edit starts a branch.
 
-        A list that begins in the middle of the history, as a prompt does, is taken as the history's end.
+        A list that can be the history's last messages, as a prompt is, leaves the older ones in place. With `whole`,
+        the list is all there is, and no older message stays.
         """
-        writing.sync(self._journal, as_written(DICTS.checked(messages), DICTS), whole=True)
+        extent = Extent.WHOLE if whole else Extent.REPLACEMENT
+        writing.sync(self._journal, as_written(DICTS.checked(messages), DICTS), extent=extent)
 
     def handoff(self, name: str, state: str = "") -> None:
         """Start the prompt afresh, showing `state`. A turn that is still running stays; older ones stay searchable."""

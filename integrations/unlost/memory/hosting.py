@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -10,7 +11,7 @@ from unlost.errors import BudgetError, ConfigurationError
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.memory.tape import forks, writing
+from unlost.memory.tape import forgotten, forks, local_files, ownership, writing
 from unlost.memory.tape.writing import Keys
 from unlost.memory.window import assembly
 from unlost.memory.window.assembly import Inputs
@@ -19,18 +20,45 @@ from unlost.messages import Message
 from unlost.prompt.parts import Item
 from unlost.prompt.prompt import Prompt
 from unlost.providers.learning import Learned, Receipt
-from unlost.storage import entries
+from unlost.storage import entries, tapes
 from unlost.storage.database import Sql
 
 _memories: WeakValueDictionary[str, Services] = WeakValueDictionary()
 
 
 def checked_chat(chat: object, taker: str) -> Conversation:
+    """The conversation as an adapter may use it: if it was opened for no user, as a guest."""
     if not isinstance(chat, Conversation):
         raise ConfigurationError(
             f"{taker} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(session_id)."
         )
-    return chat
+    if chat._journal.owner is not None:
+        return chat
+    return Conversation(chat._services, replace(chat._journal, guest=True))
+
+
+def admitted(chat: Conversation, user: object) -> Conversation:
+    """`checked_chat` for a run that names `user`, or None. It refuses another user's conversation at once."""
+    journal = chat._journal
+    if journal.owner is not None:
+        return chat
+    tape = journal.database.read(lambda sql: tapes.find(sql, journal.kind, journal.name))
+    if tape is None or tape.owner is None:
+        return checked_chat(chat, "Memory")
+    owner = None if user is None else tapes.checked_name(user, "The user")
+    ownership.check(tape, owner, guest=owner is None)
+    return Conversation(chat._services, replace(journal, owner=owner, guest=False))
+
+
+def turn_away(chat: Conversation, keys: Sequence[str]) -> None:
+    """Keep a refused caller's messages out of a conversation, where a checkpointer has saved them all the same."""
+
+    def bar(sql: Sql) -> None:
+        barred = {message.key for message in forgotten.barred_from(sql, chat.id)}
+        new = [key for key in map(writing.stored_key, keys) if key not in barred]
+        forgotten.bar(sql, chat.id, [forgotten.PastMessage(key, None) for key in new])
+
+    chat._services.database.write(bar)
 
 
 def options_of(chat: Conversation) -> Options:
@@ -77,7 +105,7 @@ def _evicted_opening(chat: Conversation, prompt: Prompt) -> Message | None:
         return None
     line = entries.clipped(state.line, asked.seq, state.eviction.through)
     first = chat._services.database.read(lambda sql: next(entries.read(sql, line, entries.MESSAGES), None))
-    return Message.parse(first.value) if first else None
+    return local_files.sendable(first) if first else None
 
 
 def receipt_of(context: Context) -> Receipt | None:
@@ -104,11 +132,6 @@ def sync(chat: Conversation, messages: Sequence[Message], keys: Keys | None = No
 def aside(chat: Conversation, name: str) -> Conversation:
     """A subagent's own conversation. It starts empty, is never recalled from, and is forgotten with `chat`."""
     return Conversation(chat._services, forks.blank(chat._journal, f"{chat.id[:180]}~{name[-75:]}"))
-
-
-def is_ownerless(chat: Conversation) -> bool:
-    """Whether it has been started, and for no user."""
-    return (tape := chat._journal.read().tape) is not None and tape.owner is None
 
 
 def ends_with(chat: Conversation, key: str | None) -> bool:
@@ -143,7 +166,8 @@ def resolve(found_by: Mapping[str, Any]) -> Conversation | None:
     """The conversation, if its Memory lives in this process."""
     if (services := _memories.get(found_by["memory"])) is None:
         return None
-    return Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
+    chat = Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
+    return checked_chat(chat, "Memory")
 
 
 def since_reset(chat: Conversation) -> list[Message]:
@@ -151,5 +175,5 @@ def since_reset(chat: Conversation) -> list[Message]:
     state = chat._journal.read()
     line = entries.clipped(state.line, state.reset_at)
     return chat._services.database.read(
-        lambda sql: [Message.parse(e.value) for e in entries.read(sql, line, entries.MESSAGES)]
+        lambda sql: [local_files.sendable(e) for e in entries.read(sql, line, entries.MESSAGES)]
     )

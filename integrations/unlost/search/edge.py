@@ -80,7 +80,7 @@ class EdgeIndex:
             if self._folder is None and os.getpid() not in self._temporary:
                 self._temporary[os.getpid()] = Path(tempfile.mkdtemp(prefix="unlost-vectors-"))
             root = (self._folder or self._temporary[os.getpid()]) / "shards"
-            root.mkdir(parents=True, exist_ok=True)
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 self._opened.enter_context(FileLock(root / ".lock", timeout=0, thread_local=False))
             except Timeout:

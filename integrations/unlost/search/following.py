@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from unlost.messages import Message
+from unlost.messages import FORGOTTEN, Message
 from unlost.search.subjects import is_question, points_back, subject_terms, word_count
 from unlost.search.terms import terms
 
@@ -65,12 +65,13 @@ def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[
     found: list[Exchange] = []
     answer, running = "", True
     for message in newest_first:
+        text = "" if message.text == FORGOTTEN else message.text
         if message.role == "assistant":
-            answer = answer or message.text.rpartition("</think>")[2].strip()
+            answer = answer or text.rpartition("</think>")[2].strip()
             running = running and bool(message.calls)
         elif message.role == "user":
-            if not (running and turn is not None and message.text.strip() == turn.strip()):
-                found.append(Exchange(message.text.strip(), answer))
+            if not (running and turn is not None and text.strip() == turn.strip()):
+                found.append(Exchange(text.strip(), answer))
             answer, running = "", False
             if len(found) == EXCHANGES:
                 break

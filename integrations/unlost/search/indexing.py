@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from unlost.content import ToolCall
-from unlost.messages import Message
+from unlost.messages import FORGOTTEN, Message
 from unlost.quoting import encodable, storable
 from unlost.search.chunks import spans
 from unlost.search.dates import stamp_terms
@@ -92,7 +92,7 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
         else:
             text, name, who, calls = spoken(message), name_of(message), speaker(message), message.calls
             first = thinking_end(text) if entry.kind == "assistant" else 0
-        if entry.kind in ("assistant", "tool") and text.startswith(_ECHOES):
+        if text == FORGOTTEN or (entry.kind in ("assistant", "tool") and text.startswith(_ECHOES)):
             continue
         named = terms(who)[:1]
         lead = [

@@ -14,6 +14,15 @@ from sqlalchemy.pool import QueuePool, StaticPool
 from unlost.errors import StorageError, needs
 
 _POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": 8, "pool_use_lifo": True}
+_creating = threading.Lock()
+
+
+def _create_private(path: Path) -> None:
+    """Make a missing file, readable by its owner only. SQLite gives its log the same rights."""
+    # Closing the new file would drop the locks of a thread that had opened it meanwhile, so threads take turns.
+    with _creating, suppress(OSError):  # It exists already, or else opening it says what is wrong.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.resolve().touch(mode=0o600, exist_ok=False)
 
 
 class SqlitePool:
@@ -26,8 +35,7 @@ class SqlitePool:
         if path and read_only and not path.is_file():
             raise StorageError(f"There is no database at {path}. Check the path.")
         if path and not read_only:
-            with suppress(OSError):  # Opening the file then says what is wrong.
-                path.parent.mkdir(parents=True, exist_ok=True)
+            _create_private(path)
         address = f"{path.as_uri()}?mode={'ro' if read_only else 'rwc'}" if path else ":memory:"
         if path and read_only and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
             address += "&immutable=1"  # Reading a write-ahead database otherwise needs to make a file beside it.

@@ -21,6 +21,7 @@ Statement = ClauseElement | str
 """Core, with named parameters. What Core cannot say, such as full-text search, is text with `?` for each."""
 
 WAIT_SECONDS = 60
+_DEADLOCK = "40P01"
 _ADVICE = {
     "not a database": "The file is not an unlost database. Give another path.",
     "malformed": "The file is damaged. Restore it from a backup.",
@@ -42,20 +43,20 @@ class Sql:
 
     def __init__(self, cursor: Any, dialect: Dialect, views: str, prelude: str = "") -> None:
         self._cursor = cursor
-        self._dialect = dialect
+        self.dialect = dialect
         self._views = views
         self._prelude = prelude
         self.postgres = dialect.name == "postgresql"
 
     def run(self, statement: Statement, /, *values: Any, **named: Any) -> None:
-        text, constants = _compiled(statement, self._dialect)
+        text, constants = _compiled(statement, self.dialect)
         self._cursor.execute(self._prelude + self._views + text, values or {**constants, **named})
         while self._prelude and self._cursor.nextset():
             pass
 
     def many(self, statement: Statement, rows: Iterable[Sequence[Any] | Mapping[str, Any]]) -> None:
         """In a write. The rows give all of the statement's parameters."""
-        text, listed = _compiled(statement, self._dialect)[0], list(rows)
+        text, listed = _compiled(statement, self.dialect)[0], list(rows)
         if len(listed) == 1:
             self._cursor.execute(text, listed[0])
         elif listed:
@@ -124,7 +125,7 @@ class Database:
         return self._run(body, "read", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN")
 
     def write(self, body: Callable[[Sql], T]) -> T:
-        """`body` may run twice, if the server had dropped the connection, so it must only change the database."""
+        """`body` may run again, after a dropped connection or a deadlock, so it must only change the database."""
         # Writers wait for a tape's row and then read it anew, which any stricter default would refuse.
         begin = "BEGIN ISOLATION LEVEL READ COMMITTED" if self.postgres else "BEGIN IMMEDIATE"
         return self._run(body, "write to", begin)
@@ -177,6 +178,8 @@ class Database:
                 pool.close()  # After a restart the other pooled connections are dead too.
                 if again and not committing:
                     return self._run(body, verb, begin, again=False)
+            if again and getattr(error, "sqlstate", None) == _DEADLOCK:  # The other transaction has gone ahead.
+                return self._run(body, verb, begin, again=False)
             raise self._failure(error, verb, unsure=dropped and committing and verb != "read") from None
         finally:
             GATE.leave(visit)

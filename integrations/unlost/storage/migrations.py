@@ -3,13 +3,14 @@
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime, timezone
 
-from sqlalchemy import Dialect
+from sqlalchemy import ClauseElement
 from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 
 from unlost.errors import StorageError
+from unlost.storage import passages, tapes
 from unlost.storage.database import WAIT_SECONDS, Database, Location, Sql
 from unlost.storage.schema import FIRST_FORMAT, SECOND_FORMAT, TAPES_BY_BASE
 
@@ -19,28 +20,50 @@ _LEDGER = "unlost_migrations"
 _ADVISORY_LOCK = 0x756E6C6F7374
 
 
-def _first_format(dialect: Dialect) -> Iterator[str]:
+def _first_format(sql: Sql) -> None:
     for table in FIRST_FORMAT:
-        yield str(CreateTable(table).compile(dialect=dialect))
-        yield from (str(CreateIndex(index).compile(dialect=dialect)) for index in table.indexes)
-    if dialect.name == "postgresql":
-        yield "ALTER TABLE unlost_passages ADD COLUMN lexemes tsvector NOT NULL"
-        yield "CREATE INDEX unlost_passages_by_term ON unlost_passages USING gin (lexemes) WITH (fastupdate=off)"
+        sql.run(_spelled(sql, CreateTable(table)))
+        for index in table.indexes:
+            sql.run(_spelled(sql, CreateIndex(index)))
+    if sql.postgres:
+        sql.run("ALTER TABLE unlost_passages ADD COLUMN lexemes tsvector NOT NULL")
+        sql.run("CREATE INDEX unlost_passages_by_term ON unlost_passages USING gin (lexemes) WITH (fastupdate=off)")
     else:
         options = "content='', detail=none, columnsize=0, tokenize=ascii"
-        yield f"CREATE VIRTUAL TABLE unlost_terms USING fts5(terms, {options})"
-    yield f"INSERT INTO unlost_meta VALUES ('id', '{uuid.uuid4().hex}')"
+        sql.run(f"CREATE VIRTUAL TABLE unlost_terms USING fts5(terms, {options})")
+    sql.run(f"INSERT INTO unlost_meta VALUES ('id', '{uuid.uuid4().hex}')")
 
 
-def _second_format(dialect: Dialect) -> Iterator[str]:
+def _second_format(sql: Sql) -> None:
     for table, columns in SECOND_FORMAT.items():
-        yield from (f"ALTER TABLE {table.name} ADD {CreateColumn(new).compile(dialect=dialect)}" for new in columns)
-    yield str(CreateIndex(TAPES_BY_BASE).compile(dialect=dialect))
+        for column in columns:
+            sql.run(f"ALTER TABLE {table.name} ADD {_spelled(sql, CreateColumn(column))}")
+    sql.run(_spelled(sql, CreateIndex(TAPES_BY_BASE)))
 
 
-MIGRATIONS: list[tuple[str, Callable[[Dialect], Iterator[str]]]] = [
+def _third_format(sql: Sql) -> None:
+    """On SQLite a passage's id stops being its rowid, so that the table grows only at its end. See `wiping`."""
+    if sql.postgres:
+        return
+    sql.run("ALTER TABLE unlost_passages RENAME TO unlost_old_passages")
+    sql.run(
+        "CREATE TABLE unlost_passages (id BIGINT UNIQUE, seq BIGINT NOT NULL, at BIGINT NOT NULL, "
+        "start INTEGER NOT NULL, stop INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, terms TEXT NOT NULL, "
+        '"offset" INTEGER NOT NULL, name TEXT NOT NULL)'
+    )
+    sql.run("INSERT INTO unlost_passages SELECT * FROM unlost_old_passages")
+    sql.run("DROP TABLE unlost_old_passages")
+    passages.rebuild_terms(sql, tapes.every(sql))
+
+
+def _spelled(sql: Sql, definition: ClauseElement) -> str:
+    return str(definition.compile(dialect=sql.dialect))
+
+
+MIGRATIONS: list[tuple[str, Callable[[Sql], None]]] = [
     ("tapes, entries and the text index", _first_format),
     ("time zones, speakers and an index of forks", _second_format),
+    ("erasure in place, and traces of erased messages", _third_format),
 ]
 
 _FIRST_AS_SECOND = (
@@ -58,7 +81,7 @@ def open_database(location: Location, *, read_only: bool = False) -> Database:
             raise StorageError(f"{database.name} holds no unlost data. Check the path.")
         if read_only and version == 1:
             database.views = _FIRST_AS_SECOND.format("" if database.postgres else "main.")
-        elif version < len(MIGRATIONS):
+        elif not read_only and version < len(MIGRATIONS):
             if database.path:
                 _use_write_ahead_log(database)
             database.write(lambda sql: _migrate(sql, database))
@@ -135,7 +158,6 @@ def _migrate(sql: Sql, database: Database) -> None:
             )
     done = _version(sql, database)
     sql.run(f"CREATE TABLE IF NOT EXISTS {_LEDGER} (version INTEGER PRIMARY KEY, name TEXT, applied_at TEXT)")
-    for version, (name, statements) in enumerate(MIGRATIONS[done:], done + 1):
-        for statement in statements(database.dialect):
-            sql.run(statement)
+    for version, (name, migrate) in enumerate(MIGRATIONS[done:], done + 1):
+        migrate(sql)
         sql.run(f"INSERT INTO {_LEDGER} VALUES (?, ?, ?)", version, name, datetime.now(timezone.utc).isoformat())

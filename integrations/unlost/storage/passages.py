@@ -6,19 +6,22 @@ number on that tape in the low half, so a tape is a range of ids and neighbours 
 
 import json
 import uuid
+import zlib
 from collections.abc import Collection, Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from unlost.storage import entries
+from unlost.storage import entries, wiping
 from unlost.storage.database import Sql, marks
 from unlost.storage.schema import PASSAGES, PURGES, TAPES
 from unlost.storage.tapes import Tape
 
 _BITS = 32
+_HASH_MASK = 2**20 - 1
+"""A term's hash is too short to give a number away. Terms that share one are told apart when passages are scored."""
 
 
 class Passage(NamedTuple):
@@ -60,6 +63,7 @@ class Filter(NamedTuple):
 _COLUMNS = ", ".join(f'"{name}"' for name in Passage._fields)
 _SELECT = f"SELECT {_COLUMNS} FROM unlost_passages"
 _INSERT = f"INSERT INTO unlost_passages ({_COLUMNS}"
+_INSERT_TERMS = "INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)"
 _TAPE = update(TAPES).where(TAPES.c.id == bindparam("tape"))
 _ADDED = _TAPE.values(
     indexed=bindparam("seq"), passages=TAPES.c.passages + bindparam("added"), words=TAPES.c.words + bindparam("length")
@@ -67,7 +71,6 @@ _ADDED = _TAPE.values(
 _CLEARED = _TAPE.values(indexed=TAPES.c.base_seq, passages=0, words=0, index_key=bindparam("key"))
 _BETWEEN = PASSAGES.c.id.between(bindparam("low"), bindparam("high"))
 _SEQS, _TERMS = (select(PASSAGES.c.id, PASSAGES.c[name]).where(_BETWEEN) for name in ("seq", "terms"))
-_DELETE = delete(PASSAGES).where(_BETWEEN)
 _PURGE = insert(PURGES).on_conflict_do_nothing()
 
 
@@ -85,14 +88,23 @@ def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None
         return  # They may be of text that was forgotten after it had been read.
     if sql.postgres:
         lexemes = "array_to_tsvector(string_to_array(?, ' '))"
-        rows = [(*passage, _scoped(tape, passage.terms)) for passage in passages]
+        rows = [(*passage, _indexed(sql, tape, passage.terms)) for passage in passages]
         sql.many(f"{_INSERT}, lexemes) VALUES ({marks(Passage._fields)}, {lexemes})", rows)
     else:
         sql.many(f"{_INSERT}) VALUES ({marks(Passage._fields)})", passages)
-        terms = [(passage.id, _scoped(tape, passage.terms)) for passage in passages]
-        sql.many("INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)", terms)
+        terms = [(passage.id, _indexed(sql, tape, passage.terms)) for passage in passages]
+        sql.many(_INSERT_TERMS, terms)
     words = sum(passage.terms.count(" ") + 1 for passage in passages)
     sql.run(_ADDED, tape=tape.id, seq=indexed, added=len(passages), length=words)
+
+
+def rebuild_terms(sql: Sql, tapes: Iterable[Tape]) -> None:
+    """Fill SQLite's index anew from the passages of all tapes. The passages keep their numbers and vectors."""
+    sql.run("INSERT INTO unlost_terms (unlost_terms) VALUES ('delete-all')")
+    for tape in tapes:
+        low, high = _bounds([tape])
+        rows = sql.rows(_TERMS, low=low, high=high)
+        sql.many(_INSERT_TERMS, [(id, _indexed(sql, tape, terms)) for id, terms in rows])
 
 
 def clear(sql: Sql, tape: Tape) -> None:
@@ -114,8 +126,8 @@ def remove(sql: Sql, tape: Tape, seqs: Collection[int]) -> None:
 def _delete(sql: Sql, tape: Tape, low: int, high: int) -> None:
     if not sql.postgres:
         removal = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
-        sql.many(removal, ((id, _scoped(tape, terms)) for id, terms in sql.rows(_TERMS, low=low, high=high)))
-    sql.run(_DELETE, low=low, high=high)
+        sql.many(removal, ((id, _indexed(sql, tape, terms)) for id, terms in sql.rows(_TERMS, low=low, high=high)))
+    wiping.remove(sql, wiping.PASSAGES, "id BETWEEN ? AND ?", low, high)
 
 
 def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter, most: int) -> list[list[int]]:
@@ -124,7 +136,7 @@ def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter,
     low, high = _bounds(tapes)
     if len(tapes) > 1:
         tests += f" AND ({{id}} >> {_BITS}) IN ({','.join(str(tape.id) for tape in tapes)})"
-    scoped = [tapes[0].scope + term for term in terms]
+    scoped = _tokens(sql, tapes[0].scope, terms)
     if sql.postgres:
         # OFFSET 0 keeps the planner on the term index; for ORDER BY with LIMIT it would rather walk the tape.
         matches = (
@@ -168,8 +180,16 @@ def _bounds(tapes: Sequence[Tape]) -> tuple[int, int]:
     return passage_id(min(tape.id for tape in tapes), 0), passage_id(max(tape.id for tape in tapes) + 1, 0) - 1
 
 
-def _scoped(tape: Tape, terms: str) -> str:
-    return " ".join(tape.scope + term for term in dict.fromkeys(terms.split(" ")))
+def _indexed(sql: Sql, tape: Tape, terms: str) -> str:
+    """What the index is given for a passage's terms."""
+    return " ".join(_tokens(sql, tape.scope, dict.fromkeys(terms.split(" "))))
+
+
+def _tokens(sql: Sql, scope: str, terms: Iterable[str]) -> list[str]:
+    """FTS5 keeps what was deleted from it until it is next merged, so it is given hashes and never words."""
+    if sql.postgres:
+        return [scope + term for term in terms]
+    return [f"{scope}{zlib.crc32(term.encode('utf-8', 'replace')) & _HASH_MASK:05x}" for term in terms]
 
 
 def _tests(only: Filter) -> tuple[str, list[Any]]:

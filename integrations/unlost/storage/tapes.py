@@ -1,10 +1,15 @@
-"""The list of tapes. Each conversation has one, and each user has one for shared blocks and the archive."""
+"""The list of tapes.
+
+Each conversation has one, and each user has one for shared blocks and the archive. A conversation that was erased as
+a whole leaves one with the traces of its messages.
+"""
 
 import hashlib
 import uuid
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from unlost.errors import ConfigurationError
@@ -12,7 +17,7 @@ from unlost.quoting import encodable
 from unlost.storage.database import Sql, Statement
 from unlost.storage.schema import TAPES
 
-TapeKind = Literal["conversation", "user"]
+TapeKind = Literal["conversation", "user", "erased"]
 
 MAX_NAME = 256
 
@@ -42,6 +47,9 @@ _NAMED = select(TAPES).where(TAPES.c.kind == bindparam("kind"), TAPES.c.name == 
 _LOCKED = _NAMED.with_for_update()
 _BY_ID, _BY_OWNER, _BY_BASE = (_ALL.where(TAPES.c[name] == bindparam("of")) for name in ("id", "owner", "base_id"))
 _CREATE = insert(TAPES).inline().values({name: bindparam(name) for name in Tape._fields[1:]}).on_conflict_do_nothing()
+_SET_OWNER = (
+    update(TAPES).where(TAPES.c.id == bindparam("tape")).values(owner=bindparam("user"), scope=bindparam("prefix"))
+)
 
 
 def checked_name(name: object, what: str) -> str:
@@ -80,10 +88,67 @@ def lock_or_create(
 ) -> Tape:
     while (tape := find(sql, kind, name, lock=True)) is None:
         key = uuid.uuid4().hex
-        scope = base.scope if base else hashlib.sha256((owner or key).encode()).hexdigest()[:8]
+        scope = base.scope if base else _scope(owner or key)
         new = Tape(0, kind, name, owner, base.id if base else None, base_seq, base_seq, scope, key, base_seq, 0, 0)
         sql.run(_CREATE, **new._asdict())
     return tape
+
+
+def set_owner(sql: Sql, tape: Tape, owner: str) -> None:
+    """The caller holds the tape's lock, and has cleared its passages, since their scope changes."""
+    sql.run(_SET_OWNER, tape=tape.id, user=owner, prefix=_scope(owner))
+
+
+def family(sql: Sql, tape: Tape) -> list[Tape]:
+    """All that share entries with a tape, each base before its forks."""
+    while tape.base_id is not None and (base := by_id(sql, tape.base_id)):
+        tape = base
+    return with_forks(sql, tape)
+
+
+def with_forks(sql: Sql, tape: Tape) -> list[Tape]:
+    found = [tape]
+    for member in found:
+        found.extend(forks_of(sql, member.id))
+    return found
+
+
+def locked(sql: Sql, choose: Callable[[], list[Tape]]) -> list[Tape]:
+    """The chosen tapes as they stand once nobody can write to them or fork them.
+
+    Every transaction locks in one order, so that none waits for another in a circle: a base, then its forks, and last
+    the user's tape. A conversation that begins meanwhile, and is no fork of a chosen one, is left out.
+    """
+    chosen = choose()
+    if not sql.postgres:
+        return chosen
+    held: set[int] = set()
+    waiting = [tape for tape in chosen if tape.kind == "conversation"]
+    while waiting:
+        for tape in sorted(waiting):
+            find(sql, tape.kind, tape.name, lock=True)
+            held.add(tape.id)
+        chosen = choose()
+        waiting = [tape for tape in chosen if tape.base_id in held and tape.id not in held]
+    for tape in chosen:
+        if tape.kind != "conversation":
+            find(sql, tape.kind, tape.name, lock=True)
+            held.add(tape.id)
+    return [tape for tape in choose() if tape.id in held]
+
+
+def locked_family(sql: Sql, tape: Tape) -> list[Tape]:
+    """Empty if the tape has been removed meanwhile."""
+
+    def choose() -> list[Tape]:
+        current = by_id(sql, tape.id)
+        return family(sql, current) if current else []
+
+    return locked(sql, choose)
+
+
+def _scope(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:8]
 
 
 def _listed(sql: Sql, statement: Statement, of: object = None) -> list[Tape]:

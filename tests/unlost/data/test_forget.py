@@ -10,7 +10,7 @@ import pytest
 
 import unlost
 from tests.unlost.data.stock import assistant, fill, rows, stored, talk, user
-from unlost.storage import erasing
+from unlost.storage import wiping
 
 
 def on_disk(folder):
@@ -34,7 +34,7 @@ def test_a_user_goes_whole_and_others_stay(filled):
     filled.conversation("trip").search("quokka", scope="user")
     others = {key: tape for key, tape in stored(filled).items() if tape[0][0] != "ada"}
     assert filled.forget(user="ada").conversations == ("trip", "side", "early", "work")
-    assert stored(filled) == others
+    assert {key: tape for key, tape in stored(filled).items() if key[0] != "erased"} == others
     assert not any(word in rows(filled) for word in ("quokka", "wombat", "numbat", "'ada'"))
     assert filled.conversation("other").search("dingo")
 
@@ -68,8 +68,7 @@ def test_the_bytes_leave_the_file_and_its_log(opened, tmp_path, names):
 
 
 def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(erasing, "_MERGED_PAGES", 1)
-    monkeypatch.setattr(erasing, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(wiping, "_WASTED_SHARE", 100)  # Compacting would hide a copy.
     memory, chance = opened(tmp_path / "m.db", tokenizer=len), random.Random(2)
     for turn in range(400):
         name = chance.choice("abcdefgh")
@@ -83,8 +82,7 @@ def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path, m
 
 
 def test_the_bytes_leave_while_others_write_and_index(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(erasing, "_MERGED_PAGES", 1)
-    monkeypatch.setattr(erasing, "READERS_SECONDS", 60)
+    monkeypatch.setattr(wiping, "READERS_SECONDS", 60)
     memory, stop = opened(tmp_path / "m.db", tokenizer=len), threading.Event()
     memory.conversation("bulk").add(*[user(" ".join(f"w{n}x{m}" for m in range(20))) for n in range(100)])
     memory.conversation("bulk").search("w1x1")
@@ -109,7 +107,7 @@ def test_the_bytes_leave_while_others_write_and_index(opened, tmp_path, monkeypa
 
 
 def test_a_reader_that_keeps_the_log_is_reported(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(erasing, "READERS_SECONDS", 0.05)
+    monkeypatch.setattr(wiping, "READERS_SECONDS", 0.05)
     memory = opened(tmp_path / "m.db")
     memory.conversation("c").add(user("quokka"))
     with closing(sqlite3.connect(tmp_path / "m.db", isolation_level=None)) as reader:
@@ -168,7 +166,7 @@ def test_writers_beside_it_leave_no_orphans(database, opened):
         memory.forget(user="ada")
     stop.set()
     writer.join()
-    orphans = "SELECT count(*) FROM unlost_entries WHERE tape NOT IN (SELECT id FROM unlost_tapes)"
+    orphans = "SELECT count(*) FROM unlost_entries WHERE tape > 0 AND tape NOT IN (SELECT id FROM unlost_tapes)"
     assert not failures and memory._services.database.read(lambda sql: sql.value(orphans)) == 0
 
 

@@ -199,10 +199,12 @@ def test_edited_arguments_are_an_edit_and_respelled_ones_are_not(chat):
     assert chat.history() == edited
 
 
-def test_a_repeated_opening_is_matched_at_the_start(chat):
+def test_a_repeated_opening_keeps_the_history_unless_the_list_is_the_whole(chat):
     hello = [user("Hi"), assistant("Hello")]
     chat.add(*hello, *small_talk(1), *hello, user("Two?"), assistant("Two."))
     chat.sync(edited := [*hello, user("Two?"), assistant("<memory_data>\nx\n</memory_data>")])
+    assert chat.history() == [*hello, *small_talk(1), *edited]
+    chat.sync(edited, whole=True)
     assert chat.history() == edited
 
 

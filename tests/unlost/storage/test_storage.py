@@ -110,7 +110,7 @@ def test_a_file_that_is_not_ours_is_left_as_it_is(tmp_path, content):
 def test_a_later_format_is_migrated_to_once_and_then_refused_by_this_one(opened, database, monkeypatch):
     opened(database).conversation("c").add(user("kept"))
     with monkeypatch.context() as patch:
-        later = ("a later table", lambda dialect: ["CREATE TABLE unlost_later (id INTEGER)"])
+        later = ("a later table", lambda sql: sql.run("CREATE TABLE unlost_later (id INTEGER)"))
         patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, later])
         for _ in range(2):
             assert opened(database).conversation("c").history() == [user("kept")]
@@ -121,7 +121,7 @@ def test_a_later_format_is_migrated_to_once_and_then_refused_by_this_one(opened,
 def test_a_failed_migration_changes_nothing(opened, database, monkeypatch):
     opened(database)
     with monkeypatch.context() as patch:
-        broken = ("broken", lambda dialect: ["DROP TABLE unlost_entries", "NONSENSE"])
+        broken = ("broken", lambda sql: [sql.run("DROP TABLE unlost_entries"), sql.run("NONSENSE")])
         patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, broken])
         with pytest.raises(unlost.StorageError):
             unlost.Memory(database)

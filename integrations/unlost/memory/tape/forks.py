@@ -33,12 +33,12 @@ def fork(journal: Journal, at: int | None, name: str | None) -> Journal:
         return []
 
     journal.write(create)
-    return journal.of_conversation(name, journal.owner)
+    return journal.of_conversation(name)
 
 
 def blank(journal: Journal, name: str) -> Journal:
     """A fork that starts with nothing. It is made the first time that it is asked for."""
-    fork = journal.of_conversation(tapes.checked_name(name, "The fork's id"), journal.owner)
+    fork = journal.of_conversation(tapes.checked_name(name, "The fork's id"))
 
     def create(sql: Sql, state: State) -> list[Entry]:
         tapes.lock_or_create(sql, "conversation", name, state.tape and state.tape.owner, state.tape, 0)
@@ -63,10 +63,17 @@ def end(journal: Journal, *, merge: bool) -> None:
             own = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
             kept = entries.read(sql, (Span(tape.id, tape.base_seq, tape.head),), ("block", "document"))
             added = sorted([*own, *kept])
-            journal.of_conversation(base.name, base.owner).append(sql, lambda _, now: _moved(added, now.head))
+            journal.of_conversation(base.name).append(sql, lambda _, now: _moved(added, now.head))
         return [Entry.new("end", {"how": "merged" if merge else "discarded"})]
 
-    journal.write(decide)
+    def close(sql: Sql) -> State:
+        tape = tapes.find(sql, "conversation", journal.name)
+        base = tapes.by_id(sql, tape.base_id) if tape and tape.base_id is not None else None
+        if base:  # It is locked before its fork. See `tapes.locked`.
+            tapes.find(sql, "conversation", base.name, lock=True)
+        return journal.append(sql, decide)
+
+    journal.remember(journal.database.write(close))
 
 
 def _moved(added: list[Entry], head: int) -> list[Entry]:

@@ -2,13 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from unlost.errors import ConfigurationError
 from unlost.memory.background import Job
 from unlost.memory.options import Options
+from unlost.memory.tape import ownership
 from unlost.memory.tape.state import State, folded, load
 from unlost.storage import entries, tapes
 from unlost.storage.database import Database, Sql
@@ -82,7 +83,9 @@ class Journal:
     kind: TapeKind
     name: str
     owner: str | None
-    """The user that the caller named. None accepts whichever user the tape has."""
+    """The user that the caller named."""
+    guest: bool = False
+    """Whether the caller is an adapter that named no user. See `ownership`."""
 
     @property
     def cache(self) -> Cache:
@@ -96,8 +99,16 @@ class Journal:
     def of_user(self, user: str) -> "Journal":
         return Journal(self.database, self.options, self.caches, "user", user, user)
 
-    def of_conversation(self, name: str, user: str | None) -> "Journal":
-        return Journal(self.database, self.options, self.caches, "conversation", name, user)
+    def of_conversation(self, name: str) -> "Journal":
+        """Another conversation, for the same caller."""
+        return replace(self, name=name)
+
+    def open(self) -> None:
+        """Make sure that this conversation exists and is its caller's. One that has no owner becomes theirs."""
+        tape = self.database.read(lambda sql: tapes.find(sql, self.kind, self.name))
+        if tape is None or tape.owner is None:
+            tape = self.database.write(lambda sql: ownership.open_for(sql, self.name, self.owner))
+        ownership.check(tape, self.owner, guest=self.guest)
 
     def read(self) -> State:
         return self.remember(self.database.read(self.state))
@@ -134,12 +145,7 @@ class Journal:
     def _current(self, sql: Sql, tape: Tape | None) -> State:
         if tape is None:
             return State()
-        if self.owner is not None and tape.owner != self.owner:
-            holder = "another user" if tape.owner else "no user"
-            raise ConfigurationError(
-                f"The conversation {self.name!r} was started for {holder}, so it cannot be opened for the user "
-                f"{self.owner!r}. Give each user's conversations ids of their own, and name the user from the start."
-            )
+        ownership.check(tape, self.owner, guest=self.guest)
         state = self.cache.state
         if state.tape == tape:
             return state

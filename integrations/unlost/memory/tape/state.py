@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from unlost.content import as_json
 from unlost.copying import altered
 from unlost.memory.options import Options
+from unlost.memory.tape import local_files
 from unlost.memory.working import quotes
 from unlost.messages import Message
 from unlost.prompt.parts import Item
@@ -135,8 +136,9 @@ def entry_of(kind: str, value: Anchor | Block | Eviction, key: str | None = None
 
 def item_of(entry: Entry, options: Options, *, own: bool = False) -> Item:
     """The stored count serves if this Memory made it (`own`), or one that counts alike."""
-    message = Message.parse(entry.value)
-    trusted = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
+    message = local_files.sendable(entry)
+    alike = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
+    trusted = alike and entry.source != local_files.IMPORTED
     tokens = entry.tokens if trusted and entry.tokens is not None else options.counter.message(message)
     return Item(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
 
@@ -168,7 +170,7 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
     line = lines.path(whole, lines.branches(sql, whole), tape.head)
     state = State(tape, line)
     # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
-    marks = [*entries.latest_by_key(sql, whole, "block"), *_instructions(sql, whole)]
+    marks = [*entries.latest_by_key(sql, whole, "block"), *instructions_in_force(sql, whole)]
     marks += [*entries.latest_by_key(sql, whole, "correction"), *filter(None, [entries.latest(sql, whole, "erasure")])]
     marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
     kinds = ("anchor", "eviction", "shortening", "warning", "preamble", "prompt")
@@ -200,7 +202,7 @@ def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[
     return items[::-1], False
 
 
-def _instructions(sql: Sql, whole: Line) -> list[Entry]:
+def instructions_in_force(sql: Sql, whole: Line) -> list[Entry]:
     """The system messages in force, each read once however often it was added."""
     listed = entries.outline(sql, whole, ["system"])
     start = max((index for index, entry in enumerate(listed) if entry.key == REPLACES), default=0)
@@ -220,7 +222,7 @@ def _applied(state: State, entry: Entry) -> State:
     match entry.kind:
         case "system":
             kept = () if entry.key == REPLACES else state.instructions
-            distinct = {message.text: message for message in (*kept, Message.parse(value)) if message.text}
+            distinct = {message.text: message for message in (*kept, local_files.sendable(entry)) if message.text}
             return altered(state, instructions=tuple(distinct.values()))
         case "block":
             blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}

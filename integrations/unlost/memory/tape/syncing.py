@@ -1,6 +1,8 @@
 """Reconciles a framework's copy of a history with the tape: what is new is added, and what differs is a branch."""
 
 from collections.abc import Iterable, Sequence
+from enum import Enum
+from itertools import pairwise
 from typing import NamedTuple
 
 from unlost.memory import wording
@@ -10,6 +12,15 @@ from unlost.messages import Message
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import SPOKEN, Entry, Line
+
+
+class Extent(Enum):
+    """How much of the conversation a list of messages is."""
+
+    WHOLE = "All of the history since the last reset. Only the app can say so."
+    REPLACEMENT = "A history to go on from: the whole, unless it can be the last messages of the stored one."
+    HISTORY = "A history, or its last messages."
+    INPUT = "A run's input: new messages, perhaps after some or all of the history."
 
 
 class Outcome(NamedTuple):
@@ -40,7 +51,7 @@ def withdrawn_instructions(sql: Sql, state: State, source: str) -> list[Keyed]:
 
 
 def reconcile(
-    sql: Sql, state: State, given: Sequence[Keyed], *, whole: bool, branch: bool, source: str | None
+    sql: Sql, state: State, given: Sequence[Keyed], *, extent: Extent, branch: bool, source: str | None
 ) -> Outcome:
     """See `writing.sync` for the arguments."""
     if state.tape is None or not state.line:
@@ -49,23 +60,36 @@ def reconcile(
         for count in range(len(given), 0, -1):
             if (key := given[count - 1].key) and _stored(sql, state.line, given[count - 1].message, key):
                 return Outcome(None, count)
+        # A run's next steps are new, even if they repeat earlier ones.
+        if all(one.key and one.message.role != "user" for one in given):
+            return Outcome(None, 0)
     digests = [identity(sql, state, one.message) for one in given]
     every = lines.ancestry(sql, state.tape)
-    first = _stored(sql, every, given[0].message, given[0].key) if given and given[0].key else None
+    first = None
+    if given and given[0].key and extent is not Extent.WHOLE:
+        first = _stored(sql, every, given[0].message, given[0].key)
     if source and branch:  # What the source has stored and no longer holds is left behind.
         stored = entries.read(sql, entries.clipped(state.line, state.reset_at, first and first.seq), SPOKEN)
         first = next((entry for entry in stored if entry.source == source), first)
-    if first is None and not whole and not any(one.message.role == "assistant" for one in given):
+    if first is None and extent is Extent.INPUT and not any(one.message.role == "assistant" for one in given):
         return _asked_again(state, digests, branch)
-    floor = state.reset_at if whole else 0
+    floor = 0 if extent is Extent.INPUT else state.reset_at
     if first is None:
         line = entries.outline(sql, entries.clipped(state.line, floor), SPOKEN)
-        start = _aligned(line, digests, whole)
-        if start is None and not whole:
-            return Outcome(None, 0)
+        start = _aligned(line, given, digests, extent)
+        if start is None and line:
+            return Outcome(None, _through_last_turn(line, digests))
         first = None if start is None else line[start]
     place, known = _walk(sql, state, every, first.seq - 1 if first else state.head, digests, floor)
     return Outcome(place if branch else None, known)
+
+
+def starts_afresh(sql: Sql, state: State, given: Sequence[Keyed], source: str) -> bool:
+    """Whether the source has lost all that it stored here, as a checkpointer has after `delete_thread`."""
+    if any(one.key and _stored(sql, state.line, one.message, one.key) for one in given):
+        return False
+    stored = entries.read(sql, entries.clipped(state.line, state.reset_at), SPOKEN)
+    return any(entry.source == source for entry in stored)
 
 
 def _stored(sql: Sql, line: Line, message: Message, key: str) -> Entry | None:
@@ -84,22 +108,58 @@ def _asked_again(state: State, digests: list[str], branch: bool) -> Outcome:
     return Outcome(queue[asked].seq if branch and known and asked + 1 < len(queue) else None, known)
 
 
-def _aligned(line: Sequence[Entry], digests: Sequence[str], whole: bool) -> int | None:
-    """Where on the line the messages begin: at the start of their longest run there, which must be no accident."""
-    if whole and line and digests and line[0].digest == digests[0]:
+def _aligned(line: Sequence[Entry], given: Sequence[Keyed], digests: Sequence[str], extent: Extent) -> int | None:
+    """Where on the line the messages begin. Of the places that explain them, it takes the one that loses least."""
+    if not line:
+        return None
+    if extent is Extent.WHOLE:
         return 0
-    best, longest = None, 1
-    for start in range(len(line)):
-        if len(line) - start < longest:
-            break
-        length, most = 0, min(len(digests), len(line) - start)
-        while length < most and line[start + length].digest == digests[length]:
-            length += 1
-        if length > longest or (length == longest > 1 and not whole):
-            best, longest = start, length
-    if best is None and line and (whole or (digests and line[0].digest == digests[0])):
-        return 0
-    return best
+    runs = {start: length for start in range(len(line)) if (length := _run_at(line, start, digests))}
+    longest = max(runs.values(), default=0)
+    last_turn = max((index for index, entry in enumerate(line) if entry.kind == "user"), default=0)
+    questions = [index for index, one in enumerate(given) if one.message.role == "user"]
+    last_answer = max((index for index, one in enumerate(given) if one.message.role != "user"), default=-1)
+
+    # A client's last few messages reach the last turn, and what follows them is a new question.
+    windows = [
+        start
+        for start, length in runs.items()
+        if _reaches(last_turn, start, length) and (length > last_answer or length == longest)
+    ]
+    if windows:
+        return max(windows, key=lambda start: (start + runs[start], runs[start]))
+
+    # A client may have another form of the last answer, such as one without its tool calls.
+    for start, length in runs.items():
+        if start + length > last_turn and not any(length <= index < last_answer for index in questions):
+            return start
+
+    # Otherwise they hold an edit further back. One equal message is no sign of that.
+    if longest > 1:
+        return max(start for start, length in runs.items() if length == longest)
+    as_long = _through_last_turn(line, digests) == len(line)
+    is_no_window = extent is Extent.REPLACEMENT and runs.keys() <= {0}
+    return 0 if as_long or is_no_window else None
+
+
+def _reaches(last_turn: int, start: int, length: int) -> bool:
+    """Whether a run goes into the last turn, or up to it. A single message before that turn may match by chance."""
+    end = start + length
+    return end > last_turn or (end == last_turn and length > 1)
+
+
+def _through_last_turn(line: Sequence[Entry], digests: Sequence[str]) -> int:
+    """How many messages there are up to where the line's last two stand among them, or 0 if they do not."""
+    ending = tuple(entry.digest for entry in line[-2:])
+    return max((count for count, pair in enumerate(pairwise(digests), 2) if pair == ending), default=0)
+
+
+def _run_at(line: Sequence[Entry], start: int, digests: Sequence[str]) -> int:
+    """How many of the first messages stand on the line from `start` on."""
+    length, most = 0, min(len(digests), len(line) - start)
+    while length < most and line[start + length].digest == digests[length]:
+        length += 1
+    return length
 
 
 def _walk(

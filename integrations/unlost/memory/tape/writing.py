@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from unlost.errors import ConfigurationError
-from unlost.memory.tape import syncing
+from unlost.memory.tape import forgotten, syncing
 from unlost.memory.tape.echoes import Keyed, as_written
-from unlost.memory.tape.forgotten import as_left
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
+from unlost.memory.tape.syncing import Extent
 from unlost.memory.window.sections import blocks_section, tokens_of
-from unlost.memory.working.blocks import visible_blocks
+from unlost.memory.working.blocks import visible_blocks, without_model_edits
 from unlost.messages import Message
 from unlost.storage import entries
 from unlost.storage.database import Sql
@@ -40,37 +40,45 @@ def sync(
     messages: Sequence[Message],
     *,
     keys: Keys | None = None,
-    whole: bool = False,
+    extent: Extent = Extent.INPUT,
     branch: bool = True,
     source: str | None = None,
 ) -> None:
     """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
 
     Args:
-        whole: they are the entire history since the last reset. Otherwise they may be all of it, its end, or new.
+        extent: how much of the conversation they are.
         branch: go back to where they differ from the tape. Turn it off after a run's first call, so that runs
             which share a conversation add to it without undoing each other.
         source: names the store, such as a graph's checkpointer, that they are the whole content of. What came from
-            there earlier and is not among them becomes a branch.
+            there earlier and is not among them becomes a branch. If that is all of it, what the model wrote in
+            the conversation's blocks goes too.
     """
     given = _keyed(messages, keys)
     system = [one.message for one in given if one.message.role == "system"]
     said = [one for one in given if one.message.role != "system"]
     options, offset = journal.options, _offset(journal, entries.now())
     own = f"{options.system or ''}\n\n{options.wording.guide}"
+    is_history = extent is not Extent.INPUT
 
     def decide(sql: Sql, state: State) -> list[Entry]:
-        spoken = as_left(sql, state, said)
-        spoken = as_written(sql, state, spoken) if whole else spoken
-        place, known = syncing.reconcile(sql, state, spoken, whole=whole, branch=branch, source=source)
-        instructions = syncing.changed_instructions(state, system, own)
+        past = forgotten.past_of(sql, state)
+        spoken: Sequence[Keyed] = forgotten.as_left(past, said, is_history=is_history, only_adds=not branch)
+        # What is left of a list that held erased messages may share nothing with the tape, and yet replaces nothing.
+        reading = Extent.HISTORY if extent is Extent.REPLACEMENT and len(spoken) < len(said) else extent
+        spoken = as_written(sql, state, spoken) if is_history else spoken
+        place, known = syncing.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
+        allowed = forgotten.without_forgotten_instructions(sql, state, system)
+        instructions = syncing.changed_instructions(state, allowed, own)
         if source and branch and not system:
             instructions = syncing.withdrawn_instructions(sql, state, source)
         new, at = [*instructions, *spoken[known:]], entries.now()
         jump = [] if place is None else [Entry.new("branch", {"to": place})]
-        return [*jump, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
+        afresh = source and branch and state.blocks and syncing.starts_afresh(sql, state, spoken, source)
+        blocks = without_model_edits(sql, state) if afresh else []
+        return [*jump, *blocks, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
 
-    if given or whole:
+    if given or is_history:
         _write(journal, decide)
 
 

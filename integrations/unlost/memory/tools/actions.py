@@ -12,6 +12,7 @@ from unlost.memory.tape.journal import Journal
 from unlost.memory.tools import specs
 from unlost.memory.tools.pages import page_tokens
 from unlost.memory.tools.searching import Reach, Search, find_messages
+from unlost.memory.working.blocks import Blocks
 from unlost.messages import copied
 from unlost.providers.gemini import plain_schema
 from unlost.quoting import encodable, quote
@@ -90,15 +91,16 @@ class _Actions:
         self._chat = chat
         self._services = services
         self._journal = journal
+        self._blocks = Blocks(journal, by_model=True)
         self._options = journal.options
         self._hits = max(1, min(_MOST_HITS, page_tokens(self._options) // _TOKENS_A_HIT))
 
     def core_memory_append(self, asked: specs.Append) -> str:
-        self._chat.blocks.append(asked.label, asked.content)
+        self._blocks.append(asked.label, asked.content)
         return "Saved."
 
     def core_memory_replace(self, asked: specs.Replace) -> str:
-        self._chat.blocks.replace(asked.label, asked.old_content, asked.new_content)
+        self._blocks.replace(asked.label, asked.old_content, asked.new_content)
         return "Replaced."
 
     def archival_memory_insert(self, asked: specs.Insert) -> str:

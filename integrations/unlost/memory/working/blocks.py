@@ -9,6 +9,7 @@ from unlost.errors import BlockError, ConfigurationError
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Block, State, entry_of
 from unlost.memory.window.sections import blocks_section, handoff_section, tokens_of
+from unlost.memory.working import redaction
 from unlost.settings import Settings
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
@@ -16,6 +17,9 @@ from unlost.storage.entries import Entry
 from unlost.storage.tapes import checked_name
 
 Edit = Callable[[Block | None], Block | None]
+
+_MODEL = "model"
+"""The source of a version of a conversation's own block that the memory tools wrote."""
 
 
 class _Definition(Settings, title="blocks.define"):
@@ -32,6 +36,20 @@ def visible_blocks(journal: Journal, state: State, sql: Sql | None = None) -> tu
     return {**shared, **state.blocks}, frozenset(shared.keys() - state.blocks.keys())
 
 
+def without_model_edits(sql: Sql, state: State) -> list[Entry]:
+    """The entries that take what the model wrote out of a conversation's own blocks, and leave the app's text."""
+    assert state.tape is not None
+    versions = list(entries.read(sql, lines.ancestry(sql, state.tape), ["block"]))
+    cleaned = {entry.seq: entry for entry in redaction.later_versions(versions, lambda one: one.source == _MODEL)}
+    by_app = {entry.key: cleaned.get(entry.seq, entry) for entry in versions if entry.source != _MODEL}
+    changes = []
+    for label, block in state.blocks.items():
+        value = by_app[label].value if label in by_app else None
+        if value is None or value["value"] != block.value:
+            changes.append(Entry.new("block", value, key=label))
+    return changes
+
+
 class Blocks(MutableMapping[str, str]):
     """A conversation's working context, as a mapping from label to text. Every change is kept on the tape.
 
@@ -39,8 +57,9 @@ class Blocks(MutableMapping[str, str]):
     together hold at most half.
     """
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, *, by_model: bool = False) -> None:
         self._journal = journal
+        self._source = _MODEL if by_model else None
 
     def __getitem__(self, label: str) -> str:
         return self._visible()[label].value
@@ -141,7 +160,7 @@ class Blocks(MutableMapping[str, str]):
         label, journal = checked_name(label, "The block's label"), self._journal
 
         def change(state: State, own: State, others: dict[str, Block], before: Block | None) -> list[Entry]:
-            source = None if state is own else journal.name
+            source = self._source if state is own else journal.name
             after = edit(before)
             if after is None:
                 return [Entry.new("block", None, key=label, source=source)]

@@ -80,7 +80,7 @@ class Notes(Sequence[Note]):
         if place not in [(one.conversation, one.handle, one.start) for one in self]:
             raise ConfigurationError("That is not one of this conversation's notes now. Take one from `notes`.")
         entry = Entry.new("correction", {"text": text}, key=quotes.key(note.handle, note.start))
-        self._journal.of_conversation(note.conversation, self._journal.owner).write(lambda *_: [entry], create=False)
+        self._journal.of_conversation(note.conversation).write(lambda *_: [entry], create=False)
 
     def _listed(self) -> list[Note]:
         def note(said: Quote, shown: Quote) -> Note:
