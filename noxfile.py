@@ -42,13 +42,12 @@ SETS = {
     "middle": (
         "3.11",
         [
-            ".[langchain,llama-index,qdrant,postgres,evaluation,test]",  # The langgraph extra needs a newer LangGraph.
+            ".[all,test]",
             "langchain-core==1.0.7",
             "langchain==1.0.8",
             "langgraph==1.0.5",
             "langgraph-prebuilt==1.0.5",
             "langgraph-checkpoint==3.0.1",
-            "langgraph-checkpoint-sqlite",
             "llama-index-core==0.13.6",
         ],
     ),

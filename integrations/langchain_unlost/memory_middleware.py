@@ -101,22 +101,27 @@ class MemoryMiddleware(AgentMiddleware):
             return await handler(request)
 
     # Replies are taken from the state, so what other middleware retried, rejected or redacted is never stored.
-    def after_agent(self, state: AgentState[Any], runtime: Any) -> None:
-        self._store(state["messages"], _config(runtime, state))
+    if sys.version_info >= (3, 11):
 
-    async def aafter_agent(self, state: AgentState[Any], runtime: Any) -> None:
-        await shielded(self.after_agent, state, runtime)
+        def after_agent(self, state: AgentState[Any], runtime: Any) -> None:
+            self._store(state["messages"], _config(runtime, state))
 
-    if sys.version_info < (3, 11):
-        # A node is handed the config, so these pass its user on. See `_config`.
-        def before_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:  # type: ignore[override]
+        async def aafter_agent(self, state: AgentState[Any], runtime: Any) -> None:
+            await shielded(self.after_agent, state, runtime)
+
+    else:
+        # Only a node is handed the config here, so these pass its user on. See `_config`.
+        def before_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:
             return {"unlost_user": config.get("configurable", {}).get("user_id")}
 
-        async def abefore_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:  # type: ignore[override]
+        async def abefore_model(self, state: Any, runtime: Any, config: RunnableConfig) -> dict[str, Any]:
             return self.before_model(state, runtime, config)
 
-        async def aafter_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:  # type: ignore[override]
-            await shielded(self.after_agent, {**state, **self.before_model(state, runtime, config)}, runtime)
+        def after_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:
+            self._store(state["messages"], _config(runtime, self.before_model(state, runtime, config)))
+
+        async def aafter_agent(self, state: Any, runtime: Any, config: RunnableConfig) -> None:
+            await shielded(self.after_agent, state, runtime, config)
 
     def _attempts(self, given: ModelRequest) -> Attempts[ModelRequest]:
         config = _config(given.runtime, given.state)
