@@ -147,7 +147,9 @@ class Exchange:
         history = None if keys.shared else self._inputs.get(keys.history_key)
         if history or (keys.whole_history and history is not None):
             extent = Extent.WHOLE if keys.whole_history else Extent.HISTORY
-            hosting.sync(self._chat, as_written(history, MESSAGES), extent=extent)
+            written, ids = as_written(history, MESSAGES), [getattr(message, "id", None) for message in history]
+            # A prompt that is handed back may have merged messages, and then its ids are not theirs.
+            hosting.sync(self._chat, written, ids if len(ids) == len(written) else None, extent=extent)
         if self._as_query:
             return Inputs(query=str(self._question), inline_system=True)
         listed = self._listed

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
+from langchain_unlost.convert import all_to_core
 from langchain_unlost.workers import graph_messages, workers
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.memory import hosting
@@ -82,9 +82,11 @@ class Threads:
         try:
             return self._named(config)
         except OwnershipError as error:
-            # LangGraph has saved the refused question in the thread's state, where the owner's next run would find it.
-            if config.get("configurable", {}).get(CHECKPOINTER) and (asked := _last_questions(given or ())):
-                hosting.turn_away(self.memory.conversation(error.conversation), asked)
+            # LangGraph has saved the refused run's input in the thread's state all the same.
+            if config.get("configurable", {}).get(CHECKPOINTER):
+                state = graph_messages(config) or [one for one in given or () if isinstance(one, BaseMessage)]
+                chat = self.memory.conversation(error.conversation)
+                hosting.turn_away(chat, all_to_core(state), [message.id for message in state])
             raise
 
     def _named(self, config: RunnableConfig) -> Conversation:
@@ -156,9 +158,3 @@ def _named_in(configurable: Mapping[str, Any], context: Any, name: str) -> Any:
     if configurable.get(name) is not None:
         return configurable[name]
     return context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
-
-
-def _last_questions(messages: Sequence[Any]) -> list[str]:
-    """The ids of the user's messages at the end of a graph's state."""
-    questions = takewhile(lambda message: isinstance(message, HumanMessage), reversed(messages))
-    return [question.id for question in questions if question.id]

@@ -162,3 +162,25 @@ def test_a_placeholder_is_never_restated(opened, client):
         app.say("c", None, question)
     memory.forget(conversation="c", message=[one.handle for one in memory.conversation("c").messages()[2:3]])
     assert app.say("c", None, "It must also have a sauna.").count("[forgotten]") == 1
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("client", SENDING_HISTORY)
+def test_an_erased_answer_is_known_in_the_clients_own_form(opened, client, whole):
+    memory = opened()
+    app = client(memory)
+    app.say("c", None, "What is my PIN?", "It is 73915.")
+    app.kept["c", None][-1] = ("assistant", "It is 73915. (Source: your file)")
+    memory.forget(conversation="c", message=None if whole else memory.conversation("c").messages()[1].handle)
+    assert "73915" not in app.say("c", None, "Thanks.") + app.say("c", None, "Bye.")
+
+
+@pytest.mark.parametrize("client", SENDING_HISTORY)
+def test_a_whole_history_with_reworded_answers_is_not_stored_twice(opened, client):
+    memory = opened()
+    app = client(memory)
+    for question in ("One?", "Two?", "Three?"):
+        app.say("c", None, question)
+    app.kept["c", None][1::2] = [("assistant", "Reworded.")] * 3
+    app.say("c", None, "Four?")
+    assert texts(memory.conversation("c"))[::2] == ["One?", "Two?", "Three?", "Four?"]

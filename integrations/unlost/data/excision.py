@@ -35,6 +35,7 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
             revision.blank(holder, entry)
         elif holder.id in family and said.within(text_of(entry)):
             repeats.append((holder, entry))
+    _remove_replaced_instructions(revision, whole, chosen)
     notes = _from_working_context(revision, quotations, min(entry.at for entry in chosen))
     changed = revision.finish(quotations)
     left = [
@@ -79,6 +80,23 @@ def _with_copies(revision: Revision, whole: Line, line: Line, chosen: list[Entry
     shown = {entry.seq for entry in entries.outline(revision.sql, line, entries.SPOKEN)}
     others = (entry for entry in entries.outline(revision.sql, whole, entries.MESSAGES) if entry.seq not in shown)
     return {(entry.digest, entry.at) for entry in (*chosen, *others) if entry.digest in digests}
+
+
+def _remove_replaced_instructions(revision: Revision, whole: Line, chosen: list[Entry]) -> None:
+    """A system message that came with a question, and has been replaced since, held that question's passages."""
+    in_force = revision.instructions_in_force()
+    stored = {
+        entry.seq: (holder, entry)
+        for holder, entry in revision.read("system")
+        if entries.on_line(whole, holder.id, entry.seq)
+    }
+    for question in (entry for entry in chosen if entry.kind == "user"):
+        seq = question.seq - 1
+        while seq in stored and stored[seq][1].at == question.at:
+            holder, entry = stored[seq]
+            if entry.digest not in in_force and entry not in chosen and entry.value["content"]:
+                revision.remove(holder, entry)
+            seq -= 1
 
 
 def _lines(version: Entry) -> list[str]:

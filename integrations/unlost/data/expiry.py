@@ -12,7 +12,6 @@ from unlost.data.report import DataReport
 from unlost.data.revision import Revision
 from unlost.memory.options import Options
 from unlost.memory.tape import forgotten
-from unlost.memory.tape.state import instructions_in_force
 from unlost.memory.working import redaction
 from unlost.messages import FORGOTTEN
 from unlost.search.indexing import text_of
@@ -133,9 +132,7 @@ def _old_context(revision: Revision, before: int) -> None:
 
 def _old_requests(revision: Revision, before: int) -> None:
     """An old request holds the passages of its turn, and so may a system message that has since been replaced."""
-    in_force = set()
-    for tape in revision.tapes:
-        in_force |= {one.digest for one in instructions_in_force(revision.sql, lines.ancestry(revision.sql, tape))}
+    in_force = revision.instructions_in_force()
     for tape, entry in revision.read("prompt", "system"):
         if entry.at < before and entry.digest not in in_force:
             revision.remove(tape, entry)

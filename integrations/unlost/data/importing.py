@@ -24,7 +24,8 @@ Admit = Callable[[Entry], Entry]
 
 _LOCAL_FILES = (
     "Some messages name files on this machine. They are stored, and sent to models without those files. To send the "
-    "files of a source that you trust, import it with local_files=True or --local-files."
+    "files of a source that you trust, forget those conversations, and import it with local_files=True or "
+    "--local-files."
 )
 
 

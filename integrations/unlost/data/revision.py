@@ -14,7 +14,7 @@ from unlost.data import selection, summaries
 from unlost.data.quotations import Quotations
 from unlost.memory.options import Options
 from unlost.memory.tape.forgotten import trace_of
-from unlost.memory.tape.state import digest
+from unlost.memory.tape.state import digest, instructions_in_force
 from unlost.memory.tools.specs import NAMES
 from unlost.messages import FORGOTTEN, Message
 from unlost.storage import codec, entries, erasing, lines, passages
@@ -55,7 +55,7 @@ class Revision:
         if entry.kind in entries.SPOKEN:
             self._messages[tape.id].add(entry.seq)
         if entry.kind in entries.SPOKEN or new.kind == "system":
-            self._traces[tape.id].setdefault(entry.seq, trace_of(entry.digest))
+            self._traces[tape.id].setdefault(entry.seq, trace_of(entry.kind, entry.digest))
         return True
 
     def remove(self, tape: Tape, entry: Entry) -> bool:
@@ -76,6 +76,11 @@ class Revision:
                 for call in message.calls
             ]
         return self.rewrite(tape, entry, data, digest=digest(Message.parse(data)), counted_by=None, tokens=None)
+
+    def instructions_in_force(self) -> set[str | None]:
+        """The digests of the system messages that any of the tapes still sends."""
+        wholes = (lines.ancestry(self.sql, tape) for tape in self.tapes)
+        return {entry.digest for whole in wholes for entry in instructions_in_force(self.sql, whole)}
 
     def finish(self, quotations: Quotations) -> tuple[str, ...]:
         """Mend what was derived, tell other processes, and return the conversations that changed."""
@@ -173,7 +178,9 @@ def arguments_of(call: ToolCall) -> dict[str, str]:
 
 
 def _without_passages(record: dict[str, Any]) -> dict[str, Any]:
-    """The app's text around a question is what was retrieved for it."""
+    """The app's text around a question, or before the history, holds what was retrieved for it."""
+    for example in record.get("examples", ()):
+        example["message"] = {"role": example["message"]["role"], "content": FORGOTTEN}
     for edit in record.get("edits", ()):
         if "around" in edit:
             edit["around"] = [text and FORGOTTEN for text in edit["around"]]

@@ -11,7 +11,7 @@ from unlost.errors import BudgetError, ConfigurationError
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.memory.tape import forgotten, forks, local_files, ownership, writing
+from unlost.memory.tape import forks, local_files, ownership, writing
 from unlost.memory.tape.writing import Keys
 from unlost.memory.window import assembly
 from unlost.memory.window.assembly import Inputs
@@ -50,15 +50,9 @@ def admitted(chat: Conversation, user: object) -> Conversation:
     return Conversation(chat._services, replace(journal, owner=owner, guest=False))
 
 
-def turn_away(chat: Conversation, keys: Sequence[str]) -> None:
-    """Keep a refused caller's messages out of a conversation, where a checkpointer has saved them all the same."""
-
-    def bar(sql: Sql) -> None:
-        barred = {message.key for message in forgotten.barred_from(sql, chat.id)}
-        new = [key for key in map(writing.stored_key, keys) if key not in barred]
-        forgotten.bar(sql, chat.id, [forgotten.PastMessage(key, None) for key in new])
-
-    chat._services.database.write(bar)
+def turn_away(chat: Conversation, state: Sequence[Message], keys: Keys) -> None:
+    """See `writing.turn_away`."""
+    writing.turn_away(chat._journal, state, keys)
 
 
 def options_of(chat: Conversation) -> Options:

@@ -7,7 +7,7 @@ from typing import Any
 
 from unlost.content import Opaque
 from unlost.copying import altered
-from unlost.messages import Message
+from unlost.messages import FORGOTTEN, Message
 from unlost.prompt.parts import Item, Section, Span, Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.roles import one_system, paired
@@ -61,7 +61,8 @@ def amended(
     """
 
     def now(item: Item) -> Item | None:
-        if item.key is None or item.key not in edited:
+        # The app's copy of an erased message still has its text.
+        if item.key is None or item.key not in edited or item.message.text == FORGOTTEN:
             return item
         return Item.of(message, prompt.counter) if (message := edited[item.key]) else None
 

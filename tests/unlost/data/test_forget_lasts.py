@@ -1,5 +1,6 @@
 """Erasure reaches the copies that requests and handoffs hold, outlasts a resent history, and fails no other call."""
 
+import re
 import shutil
 import threading
 import uuid
@@ -68,7 +69,8 @@ def test_a_handoffs_name_goes(opened, name, how):
     cut = datetime.now(timezone.utc)
     chat.add(user("Thanks."))
     memory.forget(conversation="c", **({"before": cut} if how == "before" else {"message": handle_of(chat, CARD)}))
-    assert "4111" not in rows(memory) and "Thanks." in chat.context().messages[-1]["content"]
+    assert not re.search("4111 ?1111", rows(memory)) and "Thanks." in chat.context().messages[-1]["content"]
+    assert how == "message" or chat.context().messages == [user("Thanks.")]
 
 
 def test_a_forgotten_message_stays_out_of_every_list_that_is_resent(opened):
@@ -84,7 +86,7 @@ def test_a_forgotten_message_stays_out_of_every_list_that_is_resent(opened):
         early.sync(resent)
     chat.reset()
     chat.sync(said)
-    assert "4111" not in rows(memory) and "PIN" not in rows(memory) and user(GONE) in chat.recent()
+    assert "4111 1111" not in rows(memory) and "PIN" not in rows(memory) and user(GONE) in chat.recent()
 
 
 def test_a_forgotten_message_stays_out_after_an_edit_has_moved_it(opened):

@@ -1,12 +1,12 @@
-"""Keeps a checkpointer or a client that still has a forgotten message from storing it again.
+"""What is kept of erased messages, so that a checkpointer or a client that has them cannot store them again.
 
-Of an erased message the database keeps its place, its id and a trace: 16 bits of its digest. That is enough to know
-the message among its neighbours, and too little to give its text away.
+Of an erased message the database keeps its place, its id and a trace: its role and 16 bits of its digest. That is
+enough to know the message among its neighbours, and too little to give its text away.
 """
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
+from itertools import dropwhile
 from typing import NamedTuple
 
 from unlost.memory.tape.echoes import Keyed
@@ -30,15 +30,39 @@ class PastMessage(NamedTuple):
     placeholder: Message | None = None
     """What stands on the tape in place of an erased one, if anything does."""
 
+    def is_of(self, role: str) -> bool:
+        return self.trace is not None and self.trace[0] == role[0]
 
-def trace_of(message_digest: str | None) -> str | None:
-    return message_digest and message_digest[:_TRACE_DIGITS]
+
+def trace_of(role: str, message_digest: str | None) -> str | None:
+    return message_digest and role[0] + message_digest[:_TRACE_DIGITS]
 
 
 def leave_traces(sql: Sql, tape: Tape) -> None:
     """Call this before a conversation's tape is removed."""
     whole = lines.ancestry(sql, tape)
-    bar(sql, tape.name, _on_tape(sql, whole, _traces(sql, whole)))
+    traces = _traces(sql, whole)
+    instructions = [
+        PastMessage(None, traces.get(entry.seq) or trace_of("system", entry.digest))
+        for entry in entries.outline(sql, whole, ["system"])
+    ]
+    bar(sql, tape.name, [*instructions, *_on_tape(sql, whole, traces)])
+
+
+def turn_away(sql: Sql, tape: Tape, state: Sequence[Keyed]) -> None:
+    """Bar what a refused run has added to a graph's state, where the owner's next run would find it."""
+    whole = lines.ancestry(sql, tape)
+    seen = {entry.key for entry in entries.outline(sql, whole, entries.SPOKEN) if entry.key}
+    seen |= {message.key for message in barred_from(sql, tape.name) if message.key}
+    # With no id to go by, the run's input is what follows the last answer.
+    known = [index for index, one in enumerate(state) if one.key in seen]
+    known = known or [index for index, one in enumerate(state) if one.message.role in ("assistant", "tool")]
+    after = state[known[-1] + 1 :] if known else state
+    refused = []
+    for message, key in dropwhile(lambda one: one.message.role in ("assistant", "tool"), after):
+        is_system = message.role == "system"
+        refused.append(PastMessage(key, trace_of("system", digest(message)) if is_system else None))
+    bar(sql, tape.name, refused)
 
 
 def bar(sql: Sql, conversation: str, messages: Iterable[PastMessage]) -> None:
@@ -67,75 +91,36 @@ def past_of(sql: Sql, state: State) -> list[PastMessage]:
     traces = _traces(sql, whole)
     if not barred and not traces:
         return []
-    return [*barred, *_on_tape(sql, whole, traces)]
+    spoken = [message for message in barred if not message.is_of("system")]
+    return [*spoken, *_on_tape(sql, whole, traces)]
 
 
-def as_left(past: Sequence[PastMessage], given: Sequence[Keyed], *, is_history: bool, only_adds: bool) -> list[Keyed]:
-    """The given messages as forgetting has left them: an erased one is its placeholder, or is left out.
-
-    Args:
-        is_history: they are a history. Otherwise their last turn is being run now.
-        only_adds: they carry a run on, so only an id can show that one of them is old.
-    """
-    by_key = {message.key: message for message in past if message.key}
-    by_place = {} if only_adds or not past else _recognized(past, given, is_history)
-    left = []
-    for index, one in enumerate(given):
-        known = by_key.get(one.key or "") or by_place.get(index)
-        if known is None or not known.erased:
-            left.append(one)
-        elif known.placeholder is not None:
-            left.append(Keyed(known.placeholder, one.key))
-    return left
-
-
-def without_forgotten_instructions(sql: Sql, state: State, given: list[Message]) -> list[Message]:
-    """The system messages, less those that were forgotten by their handle."""
-    if not (given and state.tape and _may_hold_erasures(state)):
-        return given
-    whole = lines.ancestry(sql, state.tape)
-    traces = _traces(sql, whole)
-    erased = {traces.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
-    return [message for message in given if trace_of(digest(message)) not in erased]
+def kept_instructions(sql: Sql, state: State, given: Sequence[Keyed], *, checkpointed: bool) -> list[Message]:
+    """The system messages among these, less those that were erased."""
+    assert state.tape is not None
+    system = {index: one.message for index, one in enumerate(given) if one.message.role == "system"}
+    traces = {index: trace_of("system", digest(message)) for index, message in system.items()}
+    gone = set()
+    if system and _may_hold_erasures(state):
+        whole = lines.ancestry(sql, state.tape)
+        noted = _traces(sql, whole)
+        by_handle = {noted.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
+        gone |= {index for index, trace in traces.items() if trace in by_handle}
+    if system and checkpointed:
+        # An app may send the same instructions again. The erased copy is the one that stands before a barred message.
+        barred = barred_from(sql, state.tape.name)
+        barred_keys = {message.key for message in barred if message.key}
+        barred_traces = {message.trace for message in barred}
+        for index, trace in traces.items():
+            following = next((one for one in given[index:] if one.message.role != "system"), None)
+            if given[index].key and trace in barred_traces and following and following.key in barred_keys:
+                gone.add(index)
+    return [message for index, message in system.items() if index not in gone]
 
 
 def _may_hold_erasures(state: State) -> bool:
     is_fork = state.tape is not None and state.tape.base_id is not None
     return bool(state.erased) or is_fork
-
-
-def _recognized(past: Sequence[PastMessage], given: Sequence[Keyed], is_history: bool) -> dict[int, PastMessage]:
-    """Line the given messages up with the past by their traces, and return the past message for each that has one."""
-    past = [message for message in past if message.trace]
-    traces = [trace_of(digest(one.message)) for one in given]
-    settled = _start_of_running_turn(given, is_history)
-    # Both lists are read backwards, so that words which were said twice are taken for their latest saying.
-    newest_first = [message.trace for message in reversed(past)]
-    matcher = SequenceMatcher(None, newest_first, traces[:settled][::-1], autojunk=False)
-    places = {}
-    for in_past, in_given, length in matcher.get_matching_blocks():
-        for step in range(length):
-            places[settled - 1 - in_given - step] = len(past) - 1 - in_past - step
-    # An edit moves the later messages, so one with a placeholder is known in any place that nothing else explains.
-    blanked = {message.trace: place for place, message in enumerate(past) if message.placeholder}
-    for index, trace in enumerate(traces[:settled]):
-        if trace in blanked:
-            places.setdefault(index, blanked[trace])
-    # A user may say again what was erased. The running turn is old only where it carries straight on from the rest.
-    last = -1 if is_history and not settled else places.get(settled - 1, len(past))
-    for index, place in zip(range(settled, len(given)), range(last + 1, len(past)), strict=False):
-        was_unanswered = is_history and place == len(past) - 1
-        if past[place].trace != traces[index] or not (past[place].placeholder or was_unanswered):
-            break
-        places[index] = place
-    return {index: past[place] for index, place in places.items()}
-
-
-def _start_of_running_turn(given: Sequence[Keyed], is_history: bool) -> int:
-    questions = [index for index, one in enumerate(given) if one.message.role == "user"]
-    if not questions or (is_history and questions[-1] != len(given) - 1):
-        return len(given)
-    return questions[-1]
 
 
 def _traces(sql: Sql, whole: Line) -> dict[int, str | None]:
@@ -160,7 +145,7 @@ def _on_tape(sql: Sql, whole: Line, traces: dict[int, str | None]) -> list[PastM
             stored = entries.at_seq(sql, whole, entry.seq) if entry.kind != "erasure" else None
             past.append(PastMessage(entry.key, traces[entry.seq], True, stored and Message.parse(stored.value)))
         elif entry.kind != "erasure":
-            past.append(PastMessage(entry.key, trace_of(entry.digest)))
+            past.append(PastMessage(entry.key, trace_of(entry.kind, entry.digest)))
     return past
 
 

@@ -15,7 +15,7 @@ from unlost.storage.entries import Entry
 IMPORTED = "import"
 
 _LEFT_OUT = {"type": "text", "text": "(file left out)"}
-_ADDRESS_FIELDS = ("path", "image_path", "url", "image_url", "file_url", "file_uri", "source")
+_ADDRESS_FIELDS = ("path", "image_path", "url", "image_url", "file_url", "file_uri")
 _REMOTE = re.compile(r"data:|(?!file:)[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _LONGEST_PATH = 4096
 """Some clients take bare base64 as an image's address. A text that is longer than this is no path."""
@@ -49,7 +49,8 @@ def _without_local_files(message: Message) -> Message:
 def _is_local_media(block: Any) -> bool:
     if not isinstance(part_of(block, has_calls=False), Media):
         return False
-    return _names_local_file(block) or _is_local(block.get(str(block.get("type"))))
+    bare_addresses = [block.get("source"), block.get(str(block.get("type")))]
+    return any(map(_is_local, bare_addresses)) or _names_local_file(block)
 
 
 def _restores_local_file(message: Message) -> bool:
@@ -67,8 +68,7 @@ def _names_local_file(value: Any) -> bool:
         return any(map(_names_local_file, value))
     if not isinstance(value, Mapping):
         return False
-    is_citation = value.get("block_type") in ("citable", "citation")  # Its source is only a label.
-    addresses = [value.get(name) for name in _ADDRESS_FIELDS if not (is_citation and name == "source")]
+    addresses = [value.get(name) for name in _ADDRESS_FIELDS]
     inner = [item for name, item in value.items() if name != "tool_kwargs"]
     return bool(value.get("path")) or any(map(_is_local, addresses)) or _names_local_file(inner)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from enum import Enum
-from itertools import pairwise
 from typing import NamedTuple
 
 from unlost.memory import wording
+from unlost.memory.tape.aligning import Said, already_stored, start_of
 from unlost.memory.tape.echoes import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
 from unlost.messages import Message
@@ -76,10 +76,12 @@ def reconcile(
     floor = 0 if extent is Extent.INPUT else state.reset_at
     if first is None:
         line = entries.outline(sql, entries.clipped(state.line, floor), SPOKEN)
-        start = _aligned(line, given, digests, extent)
-        if start is None and line:
-            return Outcome(None, _through_last_turn(line, digests))
-        first = None if start is None else line[start]
+        history = [Said(entry.kind, entry.digest) for entry in line]
+        listed = [Said(one.message.role, said) for one, said in zip(given, digests, strict=True)]
+        start = 0 if extent is Extent.WHOLE else start_of(history, listed, replaces=extent is Extent.REPLACEMENT)
+        if start is None:
+            return Outcome(None, already_stored(history, listed))
+        first = line[start] if line else None
     place, known = _walk(sql, state, every, first.seq - 1 if first else state.head, digests, floor)
     return Outcome(place if branch else None, known)
 
@@ -106,60 +108,6 @@ def _asked_again(state: State, digests: list[str], branch: bool) -> Outcome:
     questions = [digest(item.message) for item in queue[max(0, asked + 1 - len(digests)) : asked + 1]]
     known = next((n for n in range(len(questions), 0, -1) if questions[-n:] == digests[:n]), 0)
     return Outcome(queue[asked].seq if branch and known and asked + 1 < len(queue) else None, known)
-
-
-def _aligned(line: Sequence[Entry], given: Sequence[Keyed], digests: Sequence[str], extent: Extent) -> int | None:
-    """Where on the line the messages begin. Of the places that explain them, it takes the one that loses least."""
-    if not line:
-        return None
-    if extent is Extent.WHOLE:
-        return 0
-    runs = {start: length for start in range(len(line)) if (length := _run_at(line, start, digests))}
-    longest = max(runs.values(), default=0)
-    last_turn = max((index for index, entry in enumerate(line) if entry.kind == "user"), default=0)
-    questions = [index for index, one in enumerate(given) if one.message.role == "user"]
-    last_answer = max((index for index, one in enumerate(given) if one.message.role != "user"), default=-1)
-
-    # A client's last few messages reach the last turn, and what follows them is a new question.
-    windows = [
-        start
-        for start, length in runs.items()
-        if _reaches(last_turn, start, length) and (length > last_answer or length == longest)
-    ]
-    if windows:
-        return max(windows, key=lambda start: (start + runs[start], runs[start]))
-
-    # A client may have another form of the last answer, such as one without its tool calls.
-    for start, length in runs.items():
-        if start + length > last_turn and not any(length <= index < last_answer for index in questions):
-            return start
-
-    # Otherwise they hold an edit further back. One equal message is no sign of that.
-    if longest > 1:
-        return max(start for start, length in runs.items() if length == longest)
-    as_long = _through_last_turn(line, digests) == len(line)
-    is_no_window = extent is Extent.REPLACEMENT and runs.keys() <= {0}
-    return 0 if as_long or is_no_window else None
-
-
-def _reaches(last_turn: int, start: int, length: int) -> bool:
-    """Whether a run goes into the last turn, or up to it. A single message before that turn may match by chance."""
-    end = start + length
-    return end > last_turn or (end == last_turn and length > 1)
-
-
-def _through_last_turn(line: Sequence[Entry], digests: Sequence[str]) -> int:
-    """How many messages there are up to where the line's last two stand among them, or 0 if they do not."""
-    ending = tuple(entry.digest for entry in line[-2:])
-    return max((count for count, pair in enumerate(pairwise(digests), 2) if pair == ending), default=0)
-
-
-def _run_at(line: Sequence[Entry], start: int, digests: Sequence[str]) -> int:
-    """How many of the first messages stand on the line from `start` on."""
-    length, most = 0, min(len(digests), len(line) - start)
-    while length < most and line[start + length].digest == digests[length]:
-        length += 1
-    return length
 
 
 def _walk(

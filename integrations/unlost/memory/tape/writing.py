@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from unlost.errors import ConfigurationError
-from unlost.memory.tape import forgotten, syncing
+from unlost.memory.tape import forgotten, recognizing, syncing
 from unlost.memory.tape.echoes import Keyed, as_written
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
@@ -11,7 +11,7 @@ from unlost.memory.tape.syncing import Extent
 from unlost.memory.window.sections import blocks_section, tokens_of
 from unlost.memory.working.blocks import visible_blocks, without_model_edits
 from unlost.messages import Message
-from unlost.storage import entries
+from unlost.storage import entries, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import checked_name
@@ -63,12 +63,12 @@ def sync(
 
     def decide(sql: Sql, state: State) -> list[Entry]:
         past = forgotten.past_of(sql, state)
-        spoken: Sequence[Keyed] = forgotten.as_left(past, said, is_history=is_history, only_adds=not branch)
+        spoken: Sequence[Keyed] = recognizing.as_left(past, said, is_history=is_history, only_adds=not branch)
         # What is left of a list that held erased messages may share nothing with the tape, and yet replaces nothing.
         reading = Extent.HISTORY if extent is Extent.REPLACEMENT and len(spoken) < len(said) else extent
         spoken = as_written(sql, state, spoken) if is_history else spoken
         place, known = syncing.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
-        allowed = forgotten.without_forgotten_instructions(sql, state, system)
+        allowed = forgotten.kept_instructions(sql, state, given, checkpointed=source is not None)
         instructions = syncing.changed_instructions(state, allowed, own)
         if source and branch and not system:
             instructions = syncing.withdrawn_instructions(sql, state, source)
@@ -80,6 +80,16 @@ def sync(
 
     if given or is_history:
         _write(journal, decide)
+
+
+def turn_away(journal: Journal, state: Sequence[Message], keys: Keys) -> None:
+    """Keep what a refused run has added to a graph's state out of the conversation."""
+
+    def bar(sql: Sql) -> None:
+        if tape := tapes.find(sql, journal.kind, journal.name):
+            forgotten.turn_away(sql, tape, _keyed(state, keys))
+
+    journal.database.write(bar)
 
 
 def handoff(journal: Journal, name: str, carried: str) -> None:

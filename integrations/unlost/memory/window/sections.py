@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from unlost.memory.options import Options
 from unlost.memory.tape.state import Anchor, Block, Eviction
 from unlost.memory.wording import MemoryWording, filled
-from unlost.messages import Message
+from unlost.messages import FORGOTTEN, Message
 from unlost.prompt.parts import Recalled, Section
 from unlost.storage.entries import day
 
@@ -27,7 +27,7 @@ def blocks_section(blocks: Mapping[str, Block], wording: MemoryWording) -> Secti
 
 
 def handoff_section(anchor: Anchor | None, wording: MemoryWording) -> Section | None:
-    if anchor is None or anchor.reset:
+    if anchor is None or anchor.reset or (anchor.name == FORGOTTEN and not anchor.state):
         return None
     heading = filled(wording.handoff, name=repr(anchor.name), day=day(anchor.at))
     return Section("handoff", "handoff_state", heading, anchor.state or "(none)", origin=anchor.name)
