@@ -117,7 +117,7 @@ def test_what_was_erased_stays_so_after_a_move_to_another_database(opened, datab
     first.export(tmp_path / "all.jsonl")
     for _ in range(2):
         second.import_(tmp_path / "all.jsonl")
-    assert second.conversations() == [] and "ada" not in rows(second)
+    assert second.conversations() == [] and not re.search("'ada'|adas-chat", rows(second))
     for messages in said.values():
         second.conversation("adas-chat").sync([*messages, user("Hello again.")])
         assert second.conversation("adas-chat").history(branches=True) == [user("Hello again.")]
