@@ -36,10 +36,11 @@ def main(argv: list[str] | None = None) -> None:
         print("Welcome back." if memory.conversations(options.user) else "Hello. Tell me about yourself.")
         chat = memory.conversation(str(uuid.uuid4()), user=options.user)
         chat.blocks.define("human", shared=True)  # It keeps its text from the last run.
+        config = {"configurable": {"thread_id": chat.id, "user_id": chat.user}}
         for line in command.questions():
             first, _, note = line.partition(" ")
             if first != "/remember":
-                print(companion.invoke({"input": line}, {"configurable": {"thread_id": chat.id}}).text)
+                print(companion.invoke({"input": line}, config).text)
                 continue
             try:
                 chat.blocks.append("human", note)

@@ -27,7 +27,7 @@ def langchain_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Conv
     from support.langchain_models import chat_model
 
     agent = create_agent(chat_model(options), middleware=[MemoryMiddleware(memory, tools=True)])
-    config = {"configurable": {"thread_id": chat.id}, "recursion_limit": 100}
+    config = {"configurable": {"thread_id": chat.id, "user_id": chat.user}, "recursion_limit": 100}
     return lambda question: agent.invoke({"messages": [("user", question)]}, config)["messages"][-1].text
 
 
