@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from unlost.data import selection
 from unlost.data.quotations import Quotations
 from unlost.data.report import DataReport
 from unlost.data.revision import Revision, arguments_of
@@ -41,7 +40,7 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
     left = [
         f"{entry.seq} in {holder.name!r}"
         for holder, entry in repeats
-        if entries.at_seq(sql, selection.own(holder), entry.seq) == entry
+        if entries.at_seq(sql, lines.own(holder), entry.seq) == entry
     ]
     if left:
         listed = ", ".join(left[:_NAMED_AT_MOST]) + " and more" * (len(left) > _NAMED_AT_MOST)
@@ -60,7 +59,7 @@ def block(revision: Revision, tape: Tape | None, label: str, keep_current: bool)
     versions = _versions(revision, tape, "block", label)
     current = set()
     for holder in revision.tapes if keep_current else ():
-        if not entries.latest(revision.sql, selection.own(holder), "end"):
+        if not entries.latest(revision.sql, lines.own(holder), "end"):
             current.add(entries.latest(revision.sql, lines.ancestry(revision.sql, holder), "block", label))
     texts = {line for _, entry in versions for line in _lines(entry)}
     for holder, entry in versions:

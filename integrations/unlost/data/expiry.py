@@ -15,7 +15,7 @@ from unlost.memory.tape import forgotten
 from unlost.memory.working import redaction
 from unlost.messages import FORGOTTEN
 from unlost.search.indexing import text_of
-from unlost.storage import entries, erasing, lines, tapes
+from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry
 from unlost.storage.schema import ENTRIES
@@ -72,10 +72,7 @@ def _expire(options: Options, before: int, sql: Sql, listed: Tape) -> DataReport
     lasts = [sql.rows(_TIMES, tape=tape.id)[0][1] for tape in family]
     if all(last is None or last < before for last in lasts) and listed.kind == "conversation":
         report = DataReport(selection.names(family), selection.message_count(sql, family))
-        for tape in family:
-            forgotten.leave_traces(sql, tape)
-        for tape in family:
-            erasing.remove_tape(sql, tape)
+        forgotten.remove_tapes(sql, family)
         return report
     revision = Revision(sql, family, options)
     said = _old_messages(revision, before)

@@ -11,7 +11,7 @@ from unlost.data import layout, selection
 from unlost.data.files import FilePath, path_of
 from unlost.data.report import DataReport
 from unlost.errors import ConfigurationError, StorageError
-from unlost.storage import entries, tapes
+from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
@@ -47,7 +47,7 @@ def _write(sql: Sql, file: TextIO, conversation: str | None, user: str | None) -
     file.write(layout.header() + "\n")
     for tape in chosen:
         file.write(layout.tape_line(tape, None if tape.base_id is None else names[tape.base_id]) + "\n")
-        for entry in entries.read(sql, selection.own(tape)):
+        for entry in entries.read(sql, lines.own(tape)):
             if tape.kind == "conversation" or sources is None or entry.source in sources:
                 file.write(layout.entry_line(entry) + "\n")
                 count, messages = count + 1, messages + (entry.kind in entries.MESSAGES)
@@ -57,7 +57,7 @@ def _write(sql: Sql, file: TextIO, conversation: str | None, user: str | None) -
 
 def _with_what_it_needs(sql: Sql, family: list[Tape]) -> list[Tape]:
     """With the conversations that it was forked from, and its user's tape."""
-    while family[0].base_id is not None and (base := tapes.by_id(sql, family[0].base_id)):
+    while base := tapes.base_of(sql, family[0]):
         family = [base, *family]
     shared = tapes.find(sql, "user", family[0].owner) if family[0].owner else None
     return [*family, shared] if shared else family

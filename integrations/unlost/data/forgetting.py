@@ -18,7 +18,7 @@ from unlost.memory.tools import pages
 from unlost.memory.working import redaction
 from unlost.search import languages, terms
 from unlost.search.failures import describe
-from unlost.storage import entries, erasing, tapes, wiping
+from unlost.storage import entries, erasing, lines, tapes, wiping
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
@@ -114,16 +114,13 @@ def _erase(target: Target, sql: Sql) -> DataReport:
     report, notes = _report(sql, chosen), []
     if target.conversation is not None:
         notes = [*_merged(sql, chosen[0]), *_erase_shared(sql, chosen[0].owner, report.conversations)]
-    for tape in chosen:
-        forgotten.leave_traces(sql, tape)
-    for tape in chosen:
-        erasing.remove_tape(sql, tape)
+    forgotten.remove_tapes(sql, chosen)
     return replace(report, notes=tuple(notes))
 
 
 def _merged(sql: Sql, tape: Tape) -> list[str]:
-    end = entries.latest(sql, selection.own(tape), "end")
-    base = tapes.by_id(sql, tape.base_id) if tape.base_id is not None else None
+    end = entries.latest(sql, lines.own(tape), "end")
+    base = tapes.base_of(sql, tape)
     if base is None or end is None or end.value["how"] != "merged":
         return []
     return [f"The fork {tape.name!r} was merged, so {base.name!r} still holds what it added. Forget that to erase it."]
@@ -133,7 +130,7 @@ def _erase_shared(sql: Sql, user: str | None, sources: tuple[str, ...]) -> list[
     tape = tapes.find(sql, "user", user, lock=True) if user else None
     if tape is None:
         return []
-    versions = entries.read(sql, selection.own(tape), ["block"])
+    versions = entries.read(sql, lines.own(tape), ["block"])
     later = list(redaction.later_versions(versions, lambda entry: entry.source in sources))
     for entry in later:
         erasing.put(sql, tape, entry)

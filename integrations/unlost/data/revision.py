@@ -34,8 +34,6 @@ class Revision:
         self._changed: dict[int, dict[int, Entry]] = defaultdict(dict)
         self._messages: dict[int, set[int]] = defaultdict(set)
         self._traces: dict[int, dict[int, str | None]] = defaultdict(dict)
-        self._answering: set[tuple[int, int]] = set()
-        """The tape and seq of each record whose question or reply is gone."""
 
     @property
     def has_changes(self) -> bool:
@@ -43,7 +41,7 @@ class Revision:
 
     def read(self, *kinds: str) -> Iterator[tuple[Tape, Entry]]:
         for tape in self.tapes:
-            yield from ((tape, entry) for entry in entries.read(self.sql, selection.own(tape), kinds))
+            yield from ((tape, entry) for entry in entries.read(self.sql, lines.own(tape), kinds))
 
     def rewrite(self, tape: Tape, entry: Entry, value: Any, **fields: Any) -> bool:
         """Whether that changed it."""
@@ -88,9 +86,12 @@ class Revision:
         wholes = {tape.id: lines.ancestry(self.sql, tape) for tape in self.tapes}
         for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages, self._options):
             self.rewrite(tape, entry, value)
+        answering = {}
         for tape in self.tapes:
-            self._mend_references(tape, self._inherited(wholes[tape.id], self._messages), quotations)
-        self._mend_system_texts(quotations)
+            gone = self._inherited(wholes[tape.id], self._messages)
+            answering[tape.id] = self._prompts_answering(wholes[tape.id], gone)
+            self._mend_references(tape, gone, answering[tape.id], quotations)
+        self._mend_system_texts(wholes, answering, quotations)
         touched = [tape for tape in self.tapes if self._inherited(wholes[tape.id], self._changed)]
         for tape in touched:
             own = self._changed[tape.id]
@@ -119,11 +120,10 @@ class Revision:
             if any(map(quotations.within, copies)):
                 self.blank(tape, entry)
 
-    def _mend_references(self, tape: Tape, gone: dict[int, Entry], quotations: Quotations) -> None:
+    def _mend_references(self, tape: Tape, gone: dict[int, Entry], answering: set[int], quotations: Quotations) -> None:
         removed = max((seq for seq, entry in gone.items() if entry.kind == "erasure"), default=0)
         first, last = min(gone, default=0), max(gone, default=0)
-        answering = self._prompts_answering(tape, gone)
-        for entry in entries.read(self.sql, selection.own(tape), ("prompt", "notes", "correction")):
+        for entry in entries.read(self.sql, lines.own(tape), ("prompt", "notes", "correction")):
             value = entry.value
             if entry.kind == "prompt" and value.get("start", 0) < removed:
                 self.remove(tape, entry)
@@ -132,7 +132,6 @@ class Revision:
                 record = _mended_record(value, gone, quotations, showed)
                 if entry.seq in answering:
                     record = _without_passages(record)
-                    self._answering.add((tape.id, entry.seq))
                 self.rewrite(tape, entry, record)
             elif entry.kind == "notes":
                 self.rewrite(
@@ -143,27 +142,29 @@ class Revision:
             else:
                 self.rewrite(tape, entry, quotations.removed(value))
 
-    def _prompts_answering(self, tape: Tape, gone: dict[int, Entry]) -> set[int]:
+    def _prompts_answering(self, whole: entries.Line, gone: dict[int, Entry]) -> set[int]:
         """The records of the requests whose question or reply is gone. A record stands just before its reply."""
         if not gone:
             return set()
         found, question = set(), 0
-        for entry in entries.outline(self.sql, lines.ancestry(self.sql, tape), ("user", "prompt")):
+        for entry in entries.outline(self.sql, whole, ("user", "prompt")):
             if entry.kind == "user":
                 question = entry.seq
             elif question in gone or entry.seq + 1 in gone:
                 found.add(entry.seq)
         return found
 
-    def _mend_system_texts(self, quotations: Quotations) -> None:
+    def _mend_system_texts(
+        self, wholes: dict[int, entries.Line], answering: dict[int, set[int]], quotations: Quotations
+    ) -> None:
         """A request's system text may hold its passages. It stays only while the request of a kept turn names it."""
         named = set()
         for tape, entry in self.read("prompt"):
-            if (tape.id, entry.seq) not in self._answering:
-                named |= {(tape.id, entry.value.get(field)) for field in ("system", "app_system")}
-        for heir in self.tapes:  # A fork's requests may name a text that one of its bases holds.
-            keys = {key for holder, key in named if holder == heir.id}
-            named |= {(span.tape, key) for span in lines.ancestry(self.sql, heir) for key in keys}
+            if entry.seq not in answering[tape.id]:
+                record = entry.value
+                keys = (record.get("system"), record.get("app_system"))
+                # A fork's request may name a text that one of its bases holds.
+                named |= {(span.tape, key) for span in wholes[tape.id] for key in keys}
         for tape, entry in self.read("preamble"):
             if (tape.id, entry.key) in named:
                 self.rewrite(tape, entry, quotations.removed(entry.value))

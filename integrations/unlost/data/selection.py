@@ -1,9 +1,8 @@
 """Which tapes a conversation's or a user's id stands for."""
 
 from unlost.errors import ConfigurationError
-from unlost.storage import entries, tapes
+from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
-from unlost.storage.entries import Span
 from unlost.storage.tapes import Tape
 
 
@@ -36,10 +35,5 @@ def names(chosen: list[Tape]) -> tuple[str, ...]:
     return tuple(tape.name for tape in chosen if tape.kind == "conversation")
 
 
-def own(tape: Tape) -> tuple[Span]:
-    """The entries that a tape does not inherit."""
-    return (Span(tape.id, tape.base_seq, tape.head),)
-
-
 def message_count(sql: Sql, chosen: list[Tape]) -> int:
-    return sum(entries.count(sql, own(tape), entries.MESSAGES) for tape in chosen)
+    return sum(entries.count(sql, lines.own(tape), entries.MESSAGES) for tape in chosen)

@@ -32,6 +32,10 @@ def checked_chat(chat: object, taker: str) -> Conversation:
         raise ConfigurationError(
             f"{taker} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(session_id)."
         )
+    return _for_adapter(chat)
+
+
+def _for_adapter(chat: Conversation) -> Conversation:
     if chat._journal.owner is not None:
         return chat
     return Conversation(chat._services, replace(chat._journal, guest=True))
@@ -44,7 +48,7 @@ def admitted(chat: Conversation, user: object) -> Conversation:
         return chat
     tape = journal.database.read(lambda sql: tapes.find(sql, journal.kind, journal.name))
     if tape is None or tape.owner is None:
-        return checked_chat(chat, "Memory")
+        return _for_adapter(chat)
     owner = None if user is None else tapes.checked_name(user, "The user")
     ownership.check(tape, owner, guest=owner is None)
     return Conversation(chat._services, replace(journal, owner=owner, guest=False))
@@ -161,7 +165,7 @@ def resolve(found_by: Mapping[str, Any]) -> Conversation | None:
     if (services := _memories.get(found_by["memory"])) is None:
         return None
     chat = Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
-    return checked_chat(chat, "Memory")
+    return _for_adapter(chat)
 
 
 def since_reset(chat: Conversation) -> list[Message]:

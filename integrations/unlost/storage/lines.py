@@ -15,11 +15,16 @@ from unlost.storage.tapes import Tape
 def ancestry(sql: Sql, tape: Tape) -> Line:
     """Every entry that the tape has or inherits, on any branch."""
     spans = [Span(tape.id, tape.base_seq, tape.head)]
-    while tape.base_id is not None and (base := tapes.by_id(sql, tape.base_id)):
+    while base := tapes.base_of(sql, tape):
         through = spans[-1].after
         spans.append(Span(base.id, min(base.base_seq, through), through))
         tape = base
     return tuple(reversed(spans))
+
+
+def own(tape: Tape) -> Line:
+    """The entries that a tape does not inherit."""
+    return (Span(tape.id, tape.base_seq, tape.head),)
 
 
 def branches(sql: Sql, whole: Line) -> dict[int, int]:

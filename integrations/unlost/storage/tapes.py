@@ -71,6 +71,11 @@ def by_id(sql: Sql, tape: int) -> Tape | None:
     return next(iter(_listed(sql, _BY_ID, tape)), None)
 
 
+def base_of(sql: Sql, tape: Tape) -> Tape | None:
+    """The tape that a fork was forked from."""
+    return None if tape.base_id is None else by_id(sql, tape.base_id)
+
+
 def owned_by(sql: Sql, user: str) -> list[Tape]:
     return _listed(sql, _BY_OWNER, user)
 
@@ -101,7 +106,7 @@ def set_owner(sql: Sql, tape: Tape, owner: str) -> None:
 
 def family(sql: Sql, tape: Tape) -> list[Tape]:
     """All that share entries with a tape, each base before its forks."""
-    while tape.base_id is not None and (base := by_id(sql, tape.base_id)):
+    while base := base_of(sql, tape):
         tape = base
     return with_forks(sql, tape)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from unlost.memory.tape.echoes import Keyed
 from unlost.memory.tape.state import State, digest
 from unlost.messages import Message
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, erasing, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.tapes import Tape
@@ -38,8 +38,15 @@ def trace_of(role: str, message_digest: str | None) -> str | None:
     return message_digest and role[0] + message_digest[:_TRACE_DIGITS]
 
 
-def leave_traces(sql: Sql, tape: Tape) -> None:
-    """Call this before a conversation's tape is removed."""
+def remove_tapes(sql: Sql, chosen: Sequence[Tape]) -> None:
+    """Remove tapes whole, and keep the traces of their messages. The caller holds their locks."""
+    for tape in chosen:  # A fork's traces are read from its base too, so nothing is removed yet.
+        _leave_traces(sql, tape)
+    for tape in chosen:
+        erasing.remove_tape(sql, tape)
+
+
+def _leave_traces(sql: Sql, tape: Tape) -> None:
     whole = lines.ancestry(sql, tape)
     traces = _traces(sql, whole)
     instructions = [

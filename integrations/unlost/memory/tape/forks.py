@@ -5,9 +5,9 @@ import uuid
 from unlost.errors import ConfigurationError
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.storage import entries, tapes
+from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
-from unlost.storage.entries import Entry, Span
+from unlost.storage.entries import Entry
 
 
 def fork(journal: Journal, at: int | None, name: str | None) -> Journal:
@@ -54,21 +54,21 @@ def end(journal: Journal, *, merge: bool) -> None:
 
     def decide(sql: Sql, state: State) -> list[Entry]:
         tape = state.tape
-        base = tapes.by_id(sql, tape.base_id) if tape and tape.base_id is not None else None
+        base = tapes.base_of(sql, tape) if tape else None
         if tape is None or base is None:
             raise ConfigurationError(
                 f"The conversation {journal.name!r} is not a fork. Call this on what fork() returned."
             )
         if merge and not state.ended:
             own = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
-            kept = entries.read(sql, (Span(tape.id, tape.base_seq, tape.head),), ("block", "document"))
+            kept = entries.read(sql, lines.own(tape), ("block", "document"))
             added = sorted([*own, *kept])
             journal.of_conversation(base.name).append(sql, lambda _, now: _moved(added, now.head))
         return [Entry.new("end", {"how": "merged" if merge else "discarded"})]
 
     def close(sql: Sql) -> State:
         tape = tapes.find(sql, "conversation", journal.name)
-        base = tapes.by_id(sql, tape.base_id) if tape and tape.base_id is not None else None
+        base = tapes.base_of(sql, tape) if tape else None
         if base:  # It is locked before its fork. See `tapes.locked`.
             tapes.find(sql, "conversation", base.name, lock=True)
         return journal.append(sql, decide)
