@@ -159,8 +159,8 @@ def test_a_placeholder_is_never_restated(opened, client):
     memory = opened()
     app = client(memory)
     for question in ("Plan a trip for me.", "It must be in Norway.", "My budget is 900 euros."):
-        app.say("c", None, question)
-    memory.forget(conversation="c", message=[one.handle for one in memory.conversation("c").messages()[2:3]])
+        app.say("c", None, question, "Where to?")  # A reply to the assistant's question is restated.
+    memory.forget(conversation="c", message=memory.conversation("c").messages()[2].handle)
     assert app.say("c", None, "It must also have a sauna.").count("[forgotten]") == 1
 
 
