@@ -9,15 +9,18 @@ import os
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
-
-from unlost import workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_Inbox = SimpleQueue[Callable[[], None]]
+
+_MOST_IDLE_THREADS = 16
 
 _callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("unlost_callers_loop", default=None)
 _callers_context: ContextVar[Context | None] = ContextVar("unlost_callers_context", default=None)
@@ -37,32 +40,18 @@ if hasattr(os, "register_at_fork"):
 async def offload(body: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run a blocking function off the event loop. If this is cancelled, a body that has started runs to its end."""
     loop = asyncio.get_running_loop()
-    future: asyncio.Future[T] = loop.create_future()
     context = copy_context()
     context.run(_callers_loop.set, loop)
+    finished = asyncio.Event()
 
-    def run() -> Callable[[], object]:
-        try:
-            outcome: Any = None if future.cancelled() else context.run(body, *args, **kwargs)
-            how: Callable[[Any], None] = future.set_result
-        except BaseException as error:  # A future cannot carry a StopIteration.
-            outcome, how = RuntimeError(repr(error)) if type(error) is StopIteration else error, future.set_exception
-        return partial(_report, loop, future, how, outcome)
+    def wake_caller(_: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            loop.call_soon_threadsafe(finished.set)
 
-    workers.start(run)
-    return await future
-
-
-def _report(loop: asyncio.AbstractEventLoop, *settling: Any) -> None:
-    try:
-        loop.call_soon_threadsafe(_settle, *settling)
-    except RuntimeError:  # The loop has closed, so nobody waits.
-        return
-
-
-def _settle(future: "asyncio.Future[Any]", how: Callable[[Any], None], outcome: object) -> None:
-    if not future.cancelled():
-        how(outcome)
+    future = in_background(lambda: context.run(body, *args, **kwargs))
+    future.add_done_callback(wake_caller)
+    await finished.wait()
+    return future.result()
 
 
 async def shielded(write: Callable[..., None], *args: Any) -> None:
@@ -74,11 +63,10 @@ def call(function: Callable[..., T | Awaitable[T]], *args: Any, timeout: float |
     """Call a user's sync or async function and wait for it; raise TimeoutError after `timeout` seconds.
 
     The function sees none of the caller's context variables. Frameworks keep the running chain's callbacks
-    there, so this is what keeps a side model's tokens out of the user's stream. An offloaded body holds no thread
-    while it waits here.
+    there, so this is what keeps a side model's tokens out of the user's stream.
     """
     loop, began, context = _callers_loop.get(), time.monotonic(), _apart()
-    if inspect.iscoroutinefunction(function) or (timeout is None and not workers.in_worker()):
+    if inspect.iscoroutinefunction(function) or timeout is None:
         result = context.run(function, *args)
     else:
         result = _result(in_background(partial(context.run, function, *args)), began, timeout)
@@ -119,11 +107,36 @@ def in_event_loop() -> bool:
 
 
 def in_background(body: Callable[[], T]) -> "Future[T]":
-    """Run `body` in a daemon thread of its own, which cannot hold up the exit of the process."""
+    """Start `body` at once, in an idle thread or else a new one, with none of the caller's context variables.
+
+    The threads are daemons, so a body that hangs cannot hold up the exit. A ThreadPoolExecutor would wait for it.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-    threading.Thread(target=fulfil, args=(future, body), name="unlost-call", daemon=True).start()
+    idle = _idle_threads(os.getpid())
+    try:
+        inbox = idle.pop()
+    except IndexError:
+        inbox = _Inbox()
+        threading.Thread(target=_serve, args=(inbox, idle), name="unlost", daemon=True).start()
+    inbox.put(partial(fulfil, future, body))
     return future
+
+
+@cache
+def _idle_threads(process_id: int) -> list[_Inbox]:
+    """The inboxes of a process's idle threads. A forked child has none of its parent's threads, so it starts anew."""
+    return []
+
+
+def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
+    while True:
+        work = inbox.get()
+        Context().run(work)
+        del work  # An idle thread must not keep its last caller's objects alive.
+        if len(idle) >= _MOST_IDLE_THREADS:
+            return
+        idle.append(inbox)
 
 
 def fulfil(future: "Future[T]", body: Callable[[], T]) -> None:
@@ -145,12 +158,7 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
 
 def _result(future: "Future[T]", began: float, timeout: float | None) -> T:
     left = None if timeout is None else max(0, began + timeout - time.monotonic())
-    if left is not None and workers.in_worker():
-        timer = asyncio.run_coroutine_threadsafe(asyncio.sleep(left), _spare_loop())
-        workers.wait(future, timer)
-        timer.cancel()
-    else:
-        workers.wait(future, timeout=left)
+    wait([future], timeout=left)
     if not future.done():
         future.cancel()
         raise TimeoutError(f"no answer within {timeout} seconds")

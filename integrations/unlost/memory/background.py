@@ -6,8 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from unlost import workers
-from unlost.calls import callers_loop, fulfil, on_this_loop, running_loop
+from unlost.calls import callers_loop, fulfil, in_background, on_this_loop, running_loop
 
 logger = logging.getLogger("unlost")
 
@@ -39,10 +38,9 @@ class Job(Generic[T]):
     def result(self) -> T:
         try:
             body = self._unstarted.pop()
-        except IndexError:
-            workers.wait(self._future)
-        else:
-            fulfil(self._future, body)
+        except IndexError:  # Another thread has started it.
+            return self._future.result()
+        fulfil(self._future, body)
         return self._future.result()
 
 
@@ -54,12 +52,7 @@ class Background:
 
     def submit(self, job: Job[Any]) -> None:
         self._jobs.add(job)
-
-        def body() -> Callable[[], object]:
-            self._finish(job)
-            return lambda: None
-
-        workers.start(body)
+        in_background(lambda: self._finish(job))
 
     def drain(self) -> None:
         while jobs := [job for job in self._jobs.copy() if not job.done]:

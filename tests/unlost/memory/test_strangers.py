@@ -9,12 +9,14 @@ import threading
 import pytest
 
 from tests.unlost.memory.chats import assistant, small_talk, talk, user
+from unlost.calls import offload
 from unlost.quoting import quote
+from unlost.storage.database import Database
 
 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("hung", ["summarizer", "embedder"])
-async def test_turns_that_await_a_hung_model_hold_no_thread(hung, background, opened):
+async def test_turns_that_await_a_hung_model_delay_no_other(hung, background, opened):
     if hung == "embedder":
         pytest.importorskip("qdrant_client")
     count, waiting, everyone, released = 70, [], asyncio.Event(), asyncio.Event()
@@ -32,11 +34,28 @@ async def test_turns_that_await_a_hung_model_hold_no_thread(hung, background, op
         chat.add(*small_talk(6))
     turns = [asyncio.create_task(chat.acontext("And q1?")) for chat in chats]
     await asyncio.wait_for(everyone.wait(), 60)
-    assert not [thread for thread in threading.enumerate() if thread.name == "unlost-call"][count // 2 :]
-    await memory.conversation("bystander").aadd(user("Hi"))  # There are more of them than threads.
+    await asyncio.wait_for(memory.conversation("bystander").aadd(user("Hi")), 30)
     released.set()
     assert all(context.tokens <= 200 for context in await asyncio.gather(*turns))
     await memory.aclose()
+
+
+async def test_many_threads_share_sixteen_connections(database):
+    shared, reading, released = Database(database), [], threading.Event()
+
+    def read(sql):
+        reading.append(sql)
+        return released.wait(60)
+
+    reads = asyncio.gather(*(offload(shared.read, read) for _ in range(100)))
+    while len(reading) < 16 and not reads.done():
+        await asyncio.sleep(0.01)
+    await asyncio.sleep(0.2)
+    at_once = len(reading)
+    released.set()
+    assert all(await reads)
+    shared.close()
+    assert at_once == 16
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -124,8 +124,8 @@ def test_a_rewriter_is_not_asked_on_a_first_turn_and_its_echo_is_not_searched_fo
     assert texts(Follower(rewriter=lambda _: "Shorter.").plan("Shorter.", [KILN]))[0] == KILN.question
 
 
-async def test_async_rewriters_wait_on_the_callers_loop_and_hold_no_threads():
-    loop, waiting, release, before = asyncio.get_running_loop(), [], asyncio.Event(), threading.active_count()
+async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
+    loop, waiting, release = asyncio.get_running_loop(), [], asyncio.Event()
 
     async def rewriter(prompt):
         waiting.append(asyncio.get_running_loop())
@@ -135,10 +135,9 @@ async def test_async_rewriters_wait_on_the_callers_loop_and_hold_no_threads():
     plans = asyncio.gather(*(Follower(rewriter=rewriter).aplan("Is it?", [KILN]) for _ in range(300)))
     while len(waiting) < 300:
         await asyncio.sleep(0.01)
-    threads = threading.active_count()
     release.set()
     assert {found.question for found in await plans} == {"Is the kiln electric?"}
-    assert set(waiting) == {loop} and threads - before < 150
+    assert set(waiting) == {loop}
 
 
 THREE = Plan((Query("a"), Query("b"), Query("c")), "a")
