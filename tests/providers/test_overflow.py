@@ -10,7 +10,7 @@ WITH_REPLY = [
     "96 for the completion).",
     "input length and `max_tokens` exceed context limit: 8000 + 96 > 4096, decrease input length or `max_tokens`",
     "This model's maximum context length is 4096 tokens. However, you requested 96 output tokens and your prompt "
-    "contains at least 8000 input tokens, for a total of at least 8096 tokens.",
+    "contains 8000 input tokens, for a total of 8096 tokens.",
     "'max_tokens' or 'max_completion_tokens' is too large: 96. This model's maximum context length is 4096 tokens "
     "and your request has 8000 input tokens (96 > 4096 - 8000).",
 ]
@@ -28,6 +28,21 @@ WITHOUT_REPLY = [
     "This endpoint's maximum context length is 4096 tokens. However, you requested about 8000 tokens "
     "(8000 of text input).",
     "This model's maximum prompt length is 4096 but the request contains 8000 tokens.",
+    "Unable to submit request because the input token count is 8000 but model only supports up to 4096. Reduce the "
+    "input token count and try again.",
+]
+# vLLM's wordings that give the window and the reply, and no count of the prompt.
+WITHOUT_A_COUNT = [
+    "This model's maximum context length is 4096 tokens. However, you requested 96 output tokens and your prompt "
+    "contains at least 4001 input tokens, for a total of at least 4097 tokens.",
+    "This model's maximum context length is 4096 tokens. However, you requested 96 output tokens and your prompt "
+    "contains at least 4,500 input tokens.",
+    "This model's maximum context length is 4096 tokens. However, you requested 96 output tokens and your prompt "
+    "contains 600000 characters (more than 512000 characters, which is the upper bound for 4000 input tokens).",
+    "You passed 4001 input tokens and requested 96 output tokens. However, the model's context length is only 4096 "
+    "tokens, resulting in a maximum input length of 4000 tokens.",
+    "You passed 600000 input characters and requested 96 output tokens. However, the model's context length is only "
+    "4096 tokens, resulting in a maximum input length of 4000 tokens (at most 512000 characters).",
 ]
 WITHOUT_NUMBERS = [
     "Your input exceeds the context window of this model. Please adjust your input and try again.",
@@ -44,6 +59,7 @@ OTHER = [
     "429 RESOURCE_EXHAUSTED. Quota exceeded: input token count exceeds the free tier",
     "max_tokens is too large: 9000. This model supports at most 4096 completion tokens.",
     "Invalid 'tools[0].function.description': string too long.",
+    "Unable to submit request because it has 20 images but model only supports up to 16.",
     "context deadline exceeded",
     "",
 ]
@@ -62,6 +78,15 @@ def test_an_overflow_gives_a_limit_in_our_own_tokens(message, limit):
     error = RuntimeError(f"Error code: 400 - {message}")
     assert is_overflow(error)
     assert smaller_limit(error, 6000) == limit
+
+
+@pytest.mark.parametrize("message", WITHOUT_A_COUNT)
+@pytest.mark.parametrize("sent", [6000, 150_000])
+def test_without_a_count_of_the_prompt_the_retry_aims_at_the_window(message, sent):
+    error = RuntimeError(message)
+    error.body = {"message": message}
+    assert is_overflow(error)
+    assert smaller_limit(error, sent) == 3600
 
 
 @pytest.mark.parametrize("message", OTHER)

@@ -24,23 +24,25 @@ _OVERFLOW = re.compile(
     r"|context length is only|too long to fit into the model|is too long and exceeds limit|maximum prompt length"
     r"|greater than the context length|context length exceeded|exceeds? model (?:maximum|token limit)"
     r"|exceeded model token limit|range of input length|context window exceeds|(?:prompt|input) exceeds (?:the )?max"
-    r"|request_too_large|too large for model|inputs` tokens \+|exceeds? the (?:configured )?limit of \d+ tokens",
+    r"|request_too_large|too large for model|inputs` tokens \+|exceeds? the (?:configured )?limit of \d+ tokens"
+    r"|input token count is [\d,]+ but model only supports",
     re.IGNORECASE,
 )
 _RATE_LIMIT = re.compile(r"rate.?limit|per (?:min|day)|\bTP[MD]\b|throttl|quota", re.IGNORECASE)
 _WINDOW = re.compile(
     r"(?:context length(?: is| of)?(?: only)?|prompt length is|n_ctx\W+|context (?:size|window of)"
     r"|model length of|limit of|tokens allowed|tokens >|\+ \d+ >|model with|model maximum|token limit"
-    r"|length should be \[1,|must be <=)\W{0,3}(\d+)",
+    r"|length should be \[1,|must be <=|only supports up to)\W{0,3}(\d+)",
     re.IGNORECASE,
 )
 _PROMPT = re.compile(
     r"(\d+) (?:in (?:the messages|your prompt)|input tokens|of text input|\+ \d+ >|tokens >)"
-    r"|(?:resulted in|n_prompt_tokens\W+|token count|(?:prompt|request) contains|prompt \((?:total )?(?:length)?"
-    r"|request \(|requested tokens|prompt tokens|\(requested:|Given:)"
+    r"|(?:resulted in|n_prompt_tokens\W+|token count(?: is)?|(?:prompt|request) contains"
+    r"|prompt \((?:total )?(?:length)?|request \(|requested tokens|prompt tokens|\(requested:|Given:)"
     r"\W{0,3}(\d+)",
     re.IGNORECASE,
 )
+_NOT_A_COUNT = re.compile(r"(?:at least|more than|upper bound for) \d+|\d+ characters", re.IGNORECASE)
 _REPLY = re.compile(
     r"(\d+) (?:(?:in|for) the (?:completion|output)|output tokens)|(?:\d \+|is too large:) (\d+)", re.IGNORECASE
 )
@@ -55,7 +57,9 @@ def is_overflow(error: BaseException) -> bool:
 def smaller_limit(error: BaseException, sent: int) -> int:
     """The limit for the retry of a request of `sent` tokens, by unlost's count. It is below `sent`, and is logged."""
     text = re.sub(r"(?<=\d),(?=\d{3})", "", described(error))
-    window, prompt, reply = (_number(pattern, text) for pattern in (_WINDOW, _PROMPT, _REPLY))
+    window = _number(_WINDOW, text)
+    reply = _number(_REPLY, text)
+    prompt = _prompt_tokens(text, window, reply)
     limit = sent * RETRY_SHARE
     if window and reply < window:
         room = window - (reply or window * _REPLY_SHARE)
@@ -64,6 +68,14 @@ def smaller_limit(error: BaseException, sent: int) -> int:
     smaller = max(1, int(limit))
     logger.warning("The model refused the request as too long. Sending it once more within %d tokens.", smaller)
     return smaller
+
+
+def _prompt_tokens(text: str, window: int, reply: int) -> int:
+    """The provider's count of the prompt, or 0 if the error gives only a bound or a number of characters."""
+    prompt = _number(_PROMPT, _NOT_A_COUNT.sub("", text))
+    # vLLM stops counting one token past its limit, and some of its versions word that as the whole count.
+    stopped_counting = prompt + reply == window + 1
+    return 0 if stopped_counting else prompt
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int:
