@@ -15,9 +15,12 @@ from unlost.tokens import vocabulary
 
 DEFAULT_ENCODING = "o200k_base"
 UNKNOWN_MODEL_MARGIN = 0.25
+RECENT_CLAUDE_MARGIN = 0.5
+"""For the tokenizer that came with Claude Opus 4.7, which later models and Mythos Preview share."""
 
 _OPENAI_FRAMING = 4
 _TEMPLATE_FRAMING = 7  # Open models' chat templates spell out the role and add line breaks.
+_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(?P<major>\d)(?:[-.](?P<minor>\d\d?))?(?!\d)")  # A date is no minor.
 _LONG_RUN = re.compile(r"[A-Za-z]{13,}")
 _PIECE = re.compile(r" ?(?:[A-Z]?[a-z]{1,3}|[\x21-\x7e])|[\x00-\x7f]")
 
@@ -64,7 +67,19 @@ def _by_name(name: str) -> Source:
         return _by_encoding(tiktoken.encoding_name_for_model(name.removeprefix("openai/").removeprefix("openai:")))
     except KeyError:
         stand_in = _by_encoding(DEFAULT_ENCODING)
-        return Source(stand_in.count, stand_in.name, margin=UNKNOWN_MODEL_MARGIN)
+        margin = RECENT_CLAUDE_MARGIN if _is_recent_claude(name.lower()) else UNKNOWN_MODEL_MARGIN
+        return Source(stand_in.count, stand_in.name, margin=margin)
+
+
+def _is_recent_claude(name: str) -> bool:
+    """Whether the name is of Claude 4.7 or later. Bedrock and Vertex AI put their own parts before and after it."""
+    if "claude-mythos" in name:
+        return True
+    found = _CLAUDE_VERSION.search(name)
+    if found is None:
+        return False
+    version = (int(found["major"]), int(found["minor"] or 0))
+    return version >= (4, 7)
 
 
 def _by_encoding(name: str) -> Source:

@@ -25,6 +25,36 @@ def test_the_margin_is_added_for_an_unknown_model_unless_it_is_set():
     assert TokenCounter(WORDS, margin=0.5).text(TEXT) == 30
 
 
+RECENT_CLAUDE = [
+    "claude-opus-4-7",
+    "claude-opus-4-8",
+    "claude-sonnet-5",
+    "claude-fable-5-1",
+    "claude-mythos-preview",
+    "anthropic:claude-opus-5-5",
+    "anthropic/Claude-Opus-4.7",
+    "us.anthropic.claude-opus-4-7-v1:0",
+    "arn:aws:bedrock:us-east-1:123456789012:inference-profile/global.anthropic.claude-sonnet-5",
+    "claude-opus-4-7@default",
+    "publishers/anthropic/models/claude-sonnet-5@20260630",
+]
+OTHER_MODELS = [
+    "claude-opus-4-6",
+    "claude-opus-4-20250514",
+    "claude-opus-4@20250514",
+    "claude-3-7-sonnet-20250219",
+    "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+    "anthropic.claude-v2:1",
+    "glm-4.7",
+]
+
+
+@pytest.mark.parametrize("name", RECENT_CLAUDE + OTHER_MODELS)
+def test_claude_has_a_wider_margin_from_version_4_7(name):
+    scale = 1.5 if name in RECENT_CLAUDE else 1.25
+    assert TokenCounter(name).text(TEXT) == math.ceil(TokenCounter().text(TEXT) * scale)
+
+
 @pytest.mark.parametrize(
     ("block", "tokens"),
     [
