@@ -26,6 +26,7 @@ from unlost.placement.ranking import (
     hits_first,
     scored,
 )
+from unlost.tokens.budget import QUESTION_SHARE
 
 logger = logging.getLogger("unlost")
 
@@ -72,8 +73,7 @@ def arrange(
         for index in selected
         if index not in reasons
     ]
-    limit = _limit(options)
-    placed, tokens = _fit_and_place(options, fitter, priced, ranking, limit)
+    placed, tokens, limit = _place_within_limits(options, fitter, priced, ranking)
     reasons |= {item.index: "pruned" for item in placed if item.text == pruned.get(item.index)}
     if passages and not placed:
         _warn(notes, f"No passage fits in {limit} tokens, even trimmed. Raise the limit, or send less metadata.")
@@ -86,11 +86,6 @@ def arrange(
             notes.append(within_noise(options.profile))
     rows = _rows(whole, placed, ranked, scores if ranking.merit else [None] * len(whole), reasons)
     return Placement(rows, tokens, limit, order, ranking.basis, tuple(notes))
-
-
-def _limit(options: PlacementOptions) -> int | None:
-    share = None if options.budget is None else int(options.budget.passages * options.budget.max_tokens)
-    return min((limit for limit in (options.max_tokens, share) if limit is not None), default=None)
 
 
 def _by_input(passages: Sequence[Passage], scores: Sequence[float | None], kind: Scores) -> Ranking:
@@ -121,6 +116,23 @@ def _far_below(ranking: Ranking, ranked: Sequence[int], max_gap: float, notes: l
         return {}
     best = max(merit.values())
     return {index: f"{best - value:.3g} below the best" for index, value in merit.items() if value < best - max_gap}
+
+
+def _place_within_limits(
+    options: PlacementOptions, fitter: Fitter, ranked: list[Priced], ranking: Ranking
+) -> tuple[list[Priced], int, int | None]:
+    """The passages to send, their tokens, and the limit that applied. A budget's share applies only if not all fit."""
+    budget, limit = options.budget, options.max_tokens
+    if budget is not None:
+        everything, tokens = _fit_and_place(options, fitter, ranked, ranking, limit=None)
+        allowed = budget.max_tokens - int(budget.max_tokens * QUESTION_SHARE)
+        if tokens > allowed:
+            allowed = int(budget.max_tokens * budget.passages)
+        limit = allowed if limit is None else min(limit, allowed)
+        if tokens <= limit:
+            return everything, tokens, limit
+    placed, tokens = _fit_and_place(options, fitter, ranked, ranking, limit)
+    return placed, tokens, limit
 
 
 def _fit_and_place(

@@ -22,7 +22,8 @@ class Budget(Settings):
         window: the model's context window, in tokens.
         reply: the tokens kept free for the reply.
         tokenizer: how the model counts; see TokenCounter.
-        passages: the largest share of the prompt that retrieved passages take.
+        passages: the share of the prompt that retrieved passages are cut to when they do not all fit. They fit if
+            they leave a tenth of the prompt for the question.
         recap: the largest share of the prompt that restated turns take.
     """
 
@@ -61,7 +62,7 @@ class Budget(Settings):
 
 
 def largest_result(budget: Budget | None, limit: int) -> int:
-    """The default size above which a tool result gives way. Passages that were fitted to the budget are below it."""
+    """The default size above which a tool result gives way. Passages that were cut to their share are below it."""
     passages = int(budget.passages * budget.max_tokens * _AS_A_RESULT) if budget else 0
     return max(50, limit // 3, min(passages, limit))
 

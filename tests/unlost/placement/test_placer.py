@@ -91,10 +91,33 @@ def test_the_limit_holds_when_the_whole_costs_more_than_its_parts():
     assert (len(placement.kept), placement.tokens) == (3, 36)
 
 
-def test_a_shared_budget_gives_passages_their_share():
-    budget = unlost.Budget(30, reply=10, tokenizer=count_words, passages=0.3)
-    assert order_of(TOPICS, budget=budget) == [0, 2, 1]
-    assert order_of(TOPICS, budget=budget, max_tokens=4) == [0, 1]
+@pytest.mark.parametrize(
+    ("room", "max_tokens", "kept", "limit"),
+    [
+        (20, None, 6, 18),
+        (13, None, 6, 12),
+        (12, None, 3, 6),
+        (20, 4, 2, 4),
+        (13, 10, 5, 10),
+        (12, 4, 2, 4),
+        (12, 10, 3, 6),
+    ],
+)
+def test_a_budgets_share_applies_only_if_not_all_fit_and_max_tokens_always(room, max_tokens, kept, limit):
+    budget = unlost.Budget(room + 10, reply=10, tokenizer=count_words, passages=0.5)
+    placement = arranged(TOPICS, budget=budget, max_tokens=max_tokens)
+    assert (len(placement.kept), placement.max_tokens) == (kept, limit)
+
+
+def test_only_the_selected_passages_need_to_fit_the_budget():
+    budget = unlost.Budget(13, reply=0, tokenizer=count_words)
+    assert order_of(TOPICS * 2, budget=budget) == [0, 2, 4, 5, 3, 1]
+
+
+def test_passages_that_fit_when_joined_are_all_kept_though_their_parts_cost_more():
+    budget = unlost.Budget(16, reply=0, tokenizer=unlost.TokenCounter(count_words, margin=0.25))
+    placement = arranged(TOPICS, budget=budget)
+    assert (len(placement.kept), placement.tokens, placement.max_tokens) == (6, 15, 15)
 
 
 def test_no_room_at_all_is_reported(caplog):
