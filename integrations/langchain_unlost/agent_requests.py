@@ -12,11 +12,8 @@ from langchain_unlost.convert import MESSAGES, to_core
 from langchain_unlost.providers import target_of
 from langchain_unlost.runnables import schemas
 from langchain_unlost.tracing import reported
-from unlost.consolidation.policy import Consolidator
-from unlost.errors import BudgetError
-from unlost.prompt.roles import one_system
-from unlost.prompt.transit import Reference, last_reference
-from unlost.request import Prepared, Request
+from unlost import BudgetError
+from unlost.adapter_api import AppRequest, Attempts, Built, Consolidator, PendingRequest, build_request
 
 WAITING = "unlost_waiting"
 """In a request's state until MemoryMiddleware has had it: the consolidations that wait for memory's prompt."""
@@ -26,28 +23,33 @@ _PROMPT_FIELDS = frozenset(
 )
 
 
-class _KeptFitted(ModelRequest):
-    """A request that passes the last stage again whenever a middleware further in changes its prompt."""
+class _BuiltRequest(ModelRequest):
+    """A request that is built again whenever a middleware further in changes its prompt."""
 
-    refit: Callable[[ModelRequest], ModelRequest] | None = None
+    pending: PendingRequest | None = None
 
     def override(self, **overrides: Any) -> ModelRequest:
         changed = _as(ModelRequest, self).override(**overrides)
-        return kept_fitted(
-            self.refit(changed) if self.refit and _PROMPT_FIELDS & overrides.keys() else changed, self.refit
-        )
+        if self.pending and _PROMPT_FIELDS & overrides.keys():
+            return rebuilt(changed, self.pending.request.consolidators, self.pending.request.attempts, self.pending)
+        return _with_pending(changed, self.pending)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """langchain 1.0's own middleware assigns."""
         super().__setattr__(name, value)
-        if self.refit and name in _PROMPT_FIELDS:
-            vars(self).update(vars(self.refit(_as(ModelRequest, self))))
+        if self.pending and name in _PROMPT_FIELDS:
+            vars(self).update(vars(self.override(**{name: value})))
 
 
-def kept_fitted(request: ModelRequest, refit: Callable[[ModelRequest], ModelRequest] | None) -> ModelRequest:
-    kept = _as(_KeptFitted, request)
-    vars(kept)["refit"] = refit
-    return kept
+def _with_pending(request: ModelRequest, pending: PendingRequest | None) -> ModelRequest:
+    built = _as(_BuiltRequest, request)
+    vars(built)["pending"] = pending
+    return built
+
+
+def pending_of(request: ModelRequest) -> PendingRequest | None:
+    """What a middleware further out has built, if the request comes from one."""
+    return request.pending if isinstance(request, _BuiltRequest) else None
 
 
 class _Unfitted(ModelRequest):
@@ -122,37 +124,28 @@ def schemas_of(request: ModelRequest) -> list[Mapping[str, Any]]:
     return list(schemas(request.tools, [spec.schema for spec in specs] if specs else getattr(form, "schema", None)))
 
 
-def last_stage(
-    request: ModelRequest, policies: Sequence[Consolidator], tools: Sequence[Mapping[str, Any]] | None = None
-) -> Request[BaseMessage]:
+def described(request: ModelRequest, policies: tuple[Consolidator, ...], attempts: Attempts) -> AppRequest:
+    return AppRequest(
+        consolidators=policies,
+        tools=schemas_of(request),
+        target=target_of(request.model, request.model_settings, request.tools, movable=True),
+        passages_in_system=False,
+        attempts=attempts,
+    )
+
+
+def rebuilt(
+    request: ModelRequest, policies: tuple[Consolidator, ...], attempts: Attempts, earlier: PendingRequest | None
+) -> ModelRequest:
+    """The request, built of its own messages."""
     messages = [*system_of(request), *request.messages]
-    tools = schemas_of(request) if tools is None else tools
-    target = target_of(request.model, request.model_settings, request.tools, movable=True)
-    return Request(messages, MESSAGES, policies, tools=tools, passages_in_system=False, target=target)
+    return sendable(request, build_request(messages, MESSAGES, described(request, policies, attempts), earlier))
 
 
-def sendable(request: ModelRequest, prepared: Prepared[BaseMessage], policies: Sequence[Consolidator]) -> ModelRequest:
-    """The request with its prepared prompt. It keeps its limit and memory's instructions, whatever follows."""
-    config, origin = ensure_config(), prepared.prompt.origin
-
-    def refit(changed: ModelRequest) -> ModelRequest:
-        system = next(map(to_core, system_of(changed)), None)
-        lost = [one for one in (origin.instructions if origin else ()) if not system or one.text not in system.text]
-        if lost and (restored := one_system([system, *lost])):
-            changed = with_prompt(changed, [*MESSAGES.from_core([restored]), *changed.messages])
-        if changed.messages and last_reference(changed.messages, MESSAGES) is None:  # They were all made anew.
-            place = Reference(prepared.prompt, prepared.rendered, len(prepared.rendered) - 1)
-            *earlier, last = changed.messages
-            changed = with_prompt(changed, [*system_of(changed), *earlier, MESSAGES.carrying(last, place)])
-        again = last_stage(changed, policies).prepare(prepared.prompt.limit, prepared.receipt.learned)
-        return _settled(with_prompt(changed, reported(again, config) if again.changed else again.messages), again)
-
-    result = _settled(with_prompt(request, reported(prepared, config)), prepared)
-    return result if prepared.prompt.limit is None else kept_fitted(result, refit)
-
-
-def _settled(request: ModelRequest, prepared: Prepared[BaseMessage]) -> ModelRequest:
-    if not prepared.moved:
-        return request
-    settings = {name: value for name, value in request.model_settings.items() if name != "cache_control"}
-    return request.override(model_settings=settings)
+def sendable(request: ModelRequest, built: Built[BaseMessage]) -> ModelRequest:
+    """The request with the prompt that was built for it."""
+    request = with_prompt(request, reported(built, ensure_config()))
+    if built.pending.adapted.moved_automatic_mark:
+        settings = {name: value for name, value in request.model_settings.items() if name != "cache_control"}
+        request = request.override(model_settings=settings)
+    return _with_pending(request, built.pending)

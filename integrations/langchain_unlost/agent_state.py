@@ -7,51 +7,50 @@ from langchain_core.messages import BaseMessage
 
 from langchain_unlost.convert import MESSAGES, is_summary
 from unlost import Conversation
-from unlost.memory import hosting
-from unlost.memory.tape.state import digest
-from unlost.memory.tape.syncing import Extent
+from unlost.adapter_api import Extent, State, chats
 from unlost.messages import Message
 
 _RUNS = 256
 
 
-def store_history(chat: Conversation, state: Sequence[BaseMessage], checkpointer: str | None) -> None:
+def store_history(chat: Conversation, state: Sequence[BaseMessage], checkpointer: str | None) -> State:
     """For a graph's state, which is the history wherever it has travelled."""
-    notes, marks = hosting.notes_of(chat), [(one.type == "system" or one.id, one.content) for one in state]
+    notes, marks = chats.notes_of(chat), [(one.type == "system" or one.id, one.content) for one in state]
     count = len(stored := notes.get("state", ()))
     # System messages are stored as a whole, each time in place of the earlier ones.
     grew = count and marks[:count] == stored and all(one.type != "system" for one in state[count - 1 :])
     if grew and _ends_among(chat, *(end := _keyed(state[count - 1 :]))):
-        hosting.sync(chat, *end, branch=False, source=checkpointer)
+        written = chats.sync(chat, *end, branch=False, source=checkpointer)
     else:
         # What another middleware has summarized away was not meant to be forgotten.
-        hosting.sync(chat, *_keyed(state), source=None if any(map(is_summary, state)) else checkpointer)
+        written = chats.sync(chat, *_keyed(state), source=None if any(map(is_summary, state)) else checkpointer)
     notes["state"] = marks
+    return written
 
 
 def store_run(chat: Conversation, state: Sequence[BaseMessage], extent: Extent) -> list[str]:
     """For a state that lasts one run. Returns the ids that tell this run's messages from other runs'."""
     asked = next((index for index in reversed(range(len(state))) if state[index].type == "human"), None)
-    runs: deque[list[str | None]] = hosting.notes_of(chat).setdefault("runs", deque(maxlen=_RUNS))
+    runs: deque[list[str | None]] = chats.notes_of(chat).setdefault("runs", deque(maxlen=_RUNS))
     ids = [message.id for message in state[asked or 0 :]]
     known = next((run for run in reversed(runs.copy()) if asked is not None and run[0] == ids[0]), None)
     if known and len(ids) > 1:
         # Runs may share a conversation, so after its first call a run only adds.
         grown = ids[: len(known)] == known
-        hosting.sync(chat, *_keyed(state[(asked or 0) + (max(1, len(known) - 1) if grown else 1) :]), branch=False)
+        chats.sync(chat, *_keyed(state[(asked or 0) + (max(1, len(known) - 1) if grown else 1) :]), branch=False)
         known[:] = ids
     else:
-        hosting.sync(chat, *_keyed(state), extent=extent)
+        chats.sync(chat, *_keyed(state), extent=extent)
         runs.extend([ids] if ids else [])
     return [key for key in ids if key]
 
 
 def _ends_among(chat: Conversation, messages: Sequence[Message], keys: Sequence[str | None]) -> bool:
     """Whether the tape ends with the first of these, or with a later one, such as a reply, that nobody has edited."""
-    place = next((index for index, key in enumerate(keys) if hosting.ends_with(chat, key)), None)
+    place = next((index for index, key in enumerate(keys) if chats.ends_with(chat, key)), None)
     if not place:
         return place == 0
-    return [digest(Message.parse(stored)) for stored in chat.recent(1)] == [digest(messages[place])]
+    return [chats.digest(Message.parse(stored)) for stored in chat.recent(1)] == [chats.digest(messages[place])]
 
 
 def _keyed(state: Sequence[BaseMessage]) -> tuple[list[Message], list[str | None]]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import ChatPromptValue
+from langchain_core.runnables import ensure_config
 
 from langchain_unlost.convert import MESSAGES
-from langchain_unlost.prompt_hook import PromptHook, prepare_in_place
+from langchain_unlost.prompt_hook import PromptHook, build_in_place
+from langchain_unlost.providers import UNKNOWN
 from langchain_unlost.templates import TemplateRun
-from unlost.consolidation.plugin import Consolidating, policy_of
-from unlost.prompt.transit import last_reference
+from unlost.adapter_api import AppRequest, Consolidating, find_tag, policy_of
 
 logger = logging.getLogger("unlost")
 
@@ -56,7 +57,7 @@ class ConsolidationCallback(Consolidating, _CheckedHook):
         if run.flattens_history:
             self._cannot_act(_NO_TURNS)
         if isinstance(value, ChatPromptValue):
-            prepare_in_place(value, run, [policy_of(self)])
+            build_in_place(value, run, AppRequest(consolidators=(policy_of(self),), target=UNKNOWN), ensure_config())
             self._acted = True
 
     def _cannot_act(self, reason: str) -> None:
@@ -66,5 +67,5 @@ class ConsolidationCallback(Consolidating, _CheckedHook):
 
 
 def _was_consolidated(messages: list[BaseMessage]) -> bool:
-    found = last_reference(messages, MESSAGES)
-    return found is not None and found[1].prompt.considered
+    tag = find_tag(messages, MESSAGES)
+    return tag is not None and bool(tag.request.consolidators)

@@ -1,24 +1,22 @@
 """Tiered memory around a chain."""
 
-import inspect
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
-from langchain_core.runnables.utils import get_unique_config_specs
+from langchain_core.runnables.utils import AddableDict, get_unique_config_specs
 
-from langchain_unlost.chain_turn import Exchange, Host, Keys
-from langchain_unlost.providers import target_in
+from langchain_unlost.chain_turn import ChainSettings, ChainTurn, Host, Invocation
+from langchain_unlost.providers import prompted_models, target_in
 from langchain_unlost.replies import joined
-from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, schemas
-from langchain_unlost.threads import Chooser, Threads
+from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, schemas, schemas_among
+from langchain_unlost.threads import Chooser, ConversationResolver
+from langchain_unlost.wrapper import PreparedChatModel
 from unlost import ConfigurationError, Memory
+from unlost.adapter_api import AppRequest, Attempts, closed, policy_of
 from unlost.calls import shielded
-from unlost.retry import closed
 
-_BODY = inspect.signature(lambda given, run_manager, config: None)
-"""LangChain reads a body's signature twice a call, which is slow unless it is given."""
 _SPECS = [
     ConfigurableFieldSpec("thread_id", str, "Thread ID", "The conversation.", None, True),
     ConfigurableFieldSpec("user_id", str | None, "User ID", "The conversation's owner.", None, True),
@@ -34,6 +32,7 @@ def with_memory(
     output_key: str | None = None,
     conversation: Chooser | None = None,
     whole_history: bool = False,
+    store: bool = True,
 ) -> AnyRunnable:
     """A chain that is given its history from `memory`, and whose questions and replies are stored there.
 
@@ -49,6 +48,8 @@ def with_memory(
         conversation: a function from the run's config and context to its conversation, or to the id of it.
         whole_history: a list of messages that a call passes is all of the conversation, so stored messages that it
             lacks leave the history. By default it may be only the last few, and older ones stay.
+        store: False for a guard, grader or query writer. It is sent the conversation, and nothing of its call is
+            stored, not even its system message.
     """
     if not isinstance(chain, Runnable):
         raise ConfigurationError(
@@ -59,19 +60,34 @@ def with_memory(
             "with_memory cannot tell a graph's reply from the rest of its messages. For an agent, use "
             "MemoryMiddleware. In your own graph, put with_memory around the node's model or chain."
         )
-    keys = Keys(input_key=input_key, history_key=history_key, output_key=output_key, whole_history=whole_history)
-    tools = bound_schemas(chain) if models_in(chain) else None
-    return _ChainWithMemory(
-        chain, Host(Threads.checked(memory, conversation, "with_memory"), keys, tools, target_in(chain))
+    settings = ChainSettings(
+        input_key=input_key, history_key=history_key, output_key=output_key, whole_history=whole_history, store=store
     )
+    host = Host(
+        ConversationResolver.checked(memory, conversation, "with_memory"),
+        settings,
+        takes_messages=bool(models_in(chain)),
+    )
+    return _ChainWithMemory(chain, host, bound_schemas(chain) if host.takes_messages else ())
+
+
+def _known_of(chain: AnyRunnable, tools: Sequence[Mapping[str, Any]]) -> AppRequest:
+    """What can be seen of a chain's requests in advance. With a wrapped model's settings, one build serves both."""
+    request = AppRequest(tools=tools, target=target_in(chain))
+    steps = prompted_models(chain)
+    models = models_in(steps[0]) if len(steps) == 1 and isinstance(steps[0], Runnable) else []
+    if models and isinstance(wrapped := models[0], PreparedChatModel):
+        return replace(request, consolidators=tuple(map(policy_of, wrapped.consolidations)), budget=wrapped.budget)
+    return request
 
 
 class _ChainWithMemory(Runnable[Any, Any]):
     name = "with_memory"
 
-    def __init__(self, chain: AnyRunnable, host: Host) -> None:
+    def __init__(self, chain: AnyRunnable, host: Host, tools: Sequence[Mapping[str, Any]]) -> None:
         self._chain = chain
         self._host = host
+        self._request = _known_of(chain, tools)
 
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
@@ -83,7 +99,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     @property
     def InputType(self) -> Any:
-        return dict[str, Any] if self._host.tools is None else self._chain.InputType
+        return self._chain.InputType if self._host.takes_messages else dict[str, Any]
 
     @property
     def OutputType(self) -> Any:
@@ -103,23 +119,29 @@ class _ChainWithMemory(Runnable[Any, Any]):
         bound = getattr(self._chain, method)(*args, **kwargs)
         tools = bound_schemas(bound) or list(schemas(*args[:1]))
         return _ChainWithMemory(
-            bound, replace(self._host, tools=tools, target=target_in(bound), structured=method != "bind_tools")
+            bound, replace(self._host, takes_messages=True, structured=method != "bind_tools"), tools
         )
+
+    def _turn(self, given: Any, config: RunnableConfig, options: Mapping[str, Any]) -> ChainTurn:
+        request = replace(self._request, attempts=Attempts())
+        if options and self._host.takes_messages:  # A model takes its tools and settings with each call too.
+            tools = schemas_among(options) or request.tools
+            request = replace(request, tools=tools, target=target_in(self._chain, options))
+        return ChainTurn(self._host, given, config, request)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
-            turn = Exchange(self._host, given, config)
-            output = turn.attempts.call(lambda request: self._chain.invoke(*request, **kwargs))
+            turn = self._turn(given, config, kwargs)
+            output = turn.call.call(lambda request: self._chain.invoke(*request, **kwargs))
             turn.finish(output)
             return output
 
-        vars(body)["__signature__"] = _BODY
         return self._call_with_config(body, input, config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         async def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
-            turn = Exchange(self._host, given, config)
-            output = await turn.attempts.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
+            turn = self._turn(given, config, kwargs)
+            output = await turn.call.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
             await shielded(turn.finish, output)
             return output
 
@@ -136,9 +158,17 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         def body(given: Iterator[Any], run_manager: Any, config: RunnableConfig) -> Iterator[Any]:
-            turn, chunks, complete = Exchange(self._host, joined(list(given)), config), [], False
+            turn = self._turn(joined(list(given)), config, kwargs)
+            chunks: list[Any] = []
+
+            def send(invocation: Invocation) -> Iterator[Any]:
+                shown = _keys_of(chunks)
+                for chunk in self._chain.stream(*invocation, **kwargs):
+                    yield _without(chunk, shown)
+
+            complete = False
             try:
-                for chunk in turn.attempts.stream(lambda request: self._chain.stream(*request, **kwargs)):
+                for chunk in turn.call.stream(send):
                     chunks.append(chunk)
                     yield chunk
                 complete = True
@@ -150,13 +180,22 @@ class _ChainWithMemory(Runnable[Any, Any]):
     def atransform(
         self, input: AsyncIterator[Any], config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
-        async def send(request: tuple[Any, RunnableConfig]) -> AsyncIterator[Any]:
-            return self._chain.astream(*request, **kwargs)
-
         async def body(given: AsyncIterator[Any], run_manager: Any, config: RunnableConfig) -> AsyncIterator[Any]:
-            turn, chunks, complete = Exchange(self._host, joined([part async for part in given]), config), [], False
+            turn = self._turn(joined([part async for part in given]), config, kwargs)
+            chunks: list[Any] = []
+
+            async def attempt(invocation: Invocation) -> AsyncIterator[Any]:
+                shown = _keys_of(chunks)
+                async with closed(self._chain.astream(*invocation, **kwargs)) as source:
+                    async for chunk in source:
+                        yield _without(chunk, shown)
+
+            async def send(invocation: Invocation) -> AsyncIterator[Any]:
+                return attempt(invocation)
+
+            complete = False
             try:
-                async with closed(await turn.attempts.astream(send)) as stream:
+                async with closed(await turn.call.astream(send)) as stream:
                     async for chunk in stream:
                         chunks.append(chunk)
                         yield chunk
@@ -165,3 +204,14 @@ class _ChainWithMemory(Runnable[Any, Any]):
                 await shielded(turn.finish_stream, chunks, complete)
 
         return self._atransform_stream_with_config(input, body, config)
+
+
+def _keys_of(chunks: Sequence[Any]) -> set[str]:
+    return {key for chunk in chunks if isinstance(chunk, Mapping) for key in chunk}
+
+
+def _without(chunk: Any, shown: set[str]) -> Any:
+    """A retried chain streams its input and its sources again, which the caller already has."""
+    if not shown or not isinstance(chunk, Mapping):
+        return chunk
+    return AddableDict({key: value for key, value in chunk.items() if key not in shown})

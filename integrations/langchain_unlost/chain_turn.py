@@ -10,38 +10,44 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.agent_state import store_history
 from langchain_unlost.convert import MESSAGES, all_to_core, to_core
-from langchain_unlost.prompt_hook import FittingHook, ReplyReader
-from langchain_unlost.providers import read
+from langchain_unlost.prompt_hook import MemoryHook, ReplyReader
+from langchain_unlost.providers import is_blank, read
 from langchain_unlost.replies import joined, partial_reply_in, question_in, reply_in
+from langchain_unlost.reranker import HISTORY_TOKENS
 from langchain_unlost.templates import TemplateRun
-from langchain_unlost.threads import Threads, checkpointer_name, is_graph_state
+from langchain_unlost.threads import ConversationResolver, checkpointer_name, is_graph_state
 from langchain_unlost.tracing import report_context, reported
 from langchain_unlost.watching import OutputWatcher, with_handlers
-from unlost import ConfigurationError, Context, Conversation
-from unlost.memory import hosting
-from unlost.memory.tape.syncing import Extent
-from unlost.memory.window.assembly import Inputs
-from unlost.memory.window.context import prompt_of
+from unlost import ConfigurationError, Conversation
+from unlost.adapter_api import (
+    AppRequest,
+    Extent,
+    Frame,
+    MemoryTurn,
+    RetryingCall,
+    RoleOrder,
+    TurnSettings,
+    build_request,
+    chats,
+    written_newest_first,
+)
 from unlost.messages import Message
-from unlost.prompt.receiving import as_written
-from unlost.prompt.transit import hand_over
-from unlost.providers.in_place import InPlace
-from unlost.providers.target import Target
-from unlost.request import Request
-from unlost.retry import Attempts
 from unlost.settings import Settings
 
 logger = logging.getLogger("unlost")
 
+Invocation = tuple[Any, RunnableConfig]
 
-class Keys(Settings, title="with_memory"):
+
+class ChainSettings(Settings, title="with_memory"):
     input_key: str
     history_key: str
     output_key: str | None
     whole_history: bool
+    store: bool
 
     @property
-    def shared(self) -> bool:
+    def shares_placeholder(self) -> bool:
         """Whether one placeholder takes the history and the question."""
         return self.input_key == self.history_key
 
@@ -50,118 +56,175 @@ class Keys(Settings, title="with_memory"):
 class Host:
     """What all turns of one chain share."""
 
-    threads: Threads
-    keys: Keys
-    tools: Sequence[Mapping[str, Any]] | None
-    """The schemas bound to a chain that begins with a model, and so takes messages. None for one that takes a dict."""
-    target: Target
+    threads: ConversationResolver
+    settings: ChainSettings
+    takes_messages: bool
+    """Whether the chain begins with a model. Otherwise it takes a dict."""
     structured: bool = False
     """Whether the output as a whole is the reply, even if it is a dict."""
     history_checked: bool = False
 
 
-class Exchange:
+class ChainTurn:
     """Every method but the constructor may block."""
 
-    _chat: Conversation
-    _assembly: Inputs
-    _source: str | None = None
-    _context: Context
-
-    def __init__(self, host: Host, given: Any, config: RunnableConfig) -> None:
-        if not isinstance(given, Mapping) and host.tools is None:
+    def __init__(self, host: Host, given: Any, config: RunnableConfig, request: AppRequest) -> None:
+        settings = host.settings
+        if not isinstance(given, Mapping) and not host.takes_messages:
             raise ConfigurationError(
                 f"This chain has to be given its history in a dict, and the input is a {type(given).__name__}. "
-                f"Call it with {{{host.keys.input_key!r}: ...}}. If it begins with a retriever or a passthrough of the "
-                f"question, put itemgetter({host.keys.input_key!r}) there, and pass on {host.keys.history_key!r} too."
+                f"Call it with {{{settings.input_key!r}: ...}}. If it begins with a retriever or a passthrough of the "
+                f"question, put itemgetter({settings.input_key!r}) there, and pass on {settings.history_key!r} too."
             )
-        self._host, self._config = host, config
-        self._inputs: Mapping[str, Any] = given if isinstance(given, Mapping) else {host.keys.input_key: given}
-        self._question = question_in(self._inputs, host.keys.input_key)
-        self._listed = self._question if isinstance(self._question, list | tuple) else [self._question]
-        self._as_query = isinstance(self._question, str) and host.tools is None and not host.keys.shared
-        self._reader = _Reader(host.keys.history_key)
-        self.attempts = Attempts(
+        self._host = host
+        self._settings = settings
+        self._config = config
+        self._request = request
+        self._inputs: Mapping[str, Any] = given if isinstance(given, Mapping) else {settings.input_key: given}
+        self._question = question_in(self._inputs, settings.input_key)
+        self._is_list = isinstance(self._question, list | tuple)
+        self._listed = self._question if self._is_list else [self._question]
+        self._is_text = isinstance(self._question, str) and not (host.takes_messages or settings.shares_placeholder)
+        self._reader = _Reader(settings.history_key)
+
+        self._turn: MemoryTurn | None = None
+        self._frame: Frame | None = Frame()
+        """None if the input differs from the stored history and may not be stored, so that it goes as it is."""
+        self._waiting: chats.Unstored | None = None
+        self._source: str | None = None
+        self.call = RetryingCall(
+            request.attempts,
             self._build,
-            lambda: hosting.sent_tokens(self._context),
-            lambda: self._reader.acted,
-            lambda: hosting.receipt_of(self._context),
             read,
+            is_blank,
+            is_answer=lambda chunk: not isinstance(chunk, Mapping),  # A dict may hold only the input or its sources.
+            is_final=lambda: self._reader.acted or request.attempts.is_answered,
         )
 
     def finish(self, output: Any) -> None:
+        settings = self._settings
         if self._host.structured and isinstance(output, Mapping):
             output = {"output": output["raw"] if isinstance(output.get("raw"), BaseMessage) else output}
-        self._store(reply_in(output, self._host.keys.output_key, {**self._inputs, self._host.keys.history_key: None}))
+        if settings.store:
+            self._store(reply_in(output, settings.output_key, {**self._inputs, settings.history_key: None}))
         if self._reader.found is not None and not self._host.history_checked:
             self._host.history_checked = True
             if not self._reader.found:
                 logger.warning(
                     "with_memory passed the history as %r, and no model was sent it. Add a MessagesPlaceholder of "
                     "that name to the prompt, or name the prompt's own with history_key=%s.",
-                    self._host.keys.history_key,
+                    settings.history_key,
                     repr(self._reader.likely_key) if self._reader.likely_key else "",
                 )
 
     def finish_stream(self, chunks: Sequence[Any], complete: bool) -> None:
         if complete:
             self.finish(joined(chunks))
-        elif shown := partial_reply_in(joined(chunks), self._host.keys.output_key):
+        elif self._settings.store and (shown := partial_reply_in(joined(chunks), self._settings.output_key)):
             self._store(shown)
 
     def _store(self, reply: Sequence[BaseMessage]) -> None:
-        asked = [Message.of("user", str(self._question))] if self._as_query else []
-        hosting.add(
-            self._chat, [*asked, *all_to_core(reply)], [*[None] * len(asked), *(one.id for one in reply)], self._source
-        )
+        assert self._turn is not None
+        messages, keys = all_to_core(reply), [message.id for message in reply]
+        if self._is_text:
+            messages, keys = [Message.of("user", self._question), *messages], [None, *keys]
+        self._turn.store(messages, keys, source=self._source, asked=self._waiting.entries if self._waiting else ())
 
-    def _build(self, limit: int | None) -> tuple[Any, RunnableConfig]:
-        if not hasattr(self, "_assembly"):
-            self._chat = self._host.threads.of(self._config, self._listed)
-            self._assembly = self._begin()
-        self._context = context = hosting.assemble(self._chat, replace(self._assembly, max_tokens=limit))
+    def _build(self) -> Invocation:
+        self._turn = turn = self._turn or self._begin()
+        if self._host.takes_messages:
+            return self._for_model(turn)
+        if self._frame is None:
+            return self._inputs, self._config
+        return self._for_template(turn)
+
+    def _for_model(self, turn: MemoryTurn) -> Invocation:
+        request = replace(self._request, passages_in_system=False, memory=turn, frame=self._frame)
+        built = build_request([] if self._frame else self._listed, MESSAGES, request)
+        if self._frame:
+            report_context(turn.context(built.pending.prompt), self._config)
+        return reported(built, self._config), with_handlers(self._config, self._reader, ReplyReader())
+
+    def _for_template(self, turn: MemoryTurn) -> Invocation:
+        """Only the template knows what it puts around the history, so a hook builds the request when it has run."""
+        settings = self._settings
+        built = turn.hand_out(MESSAGES, replace(self._request, consolidators=(), frame=self._frame))
+        context = turn.context(built.pending.prompt)
         report_context(context, self._config)
-        prompt, keys = prompt_of(context), self._host.keys
-        history = hand_over(prompt, MESSAGES)
-        if self._host.tools is not None:
-            tools, target = self._host.tools, self._host.target
-            if isinstance(self._question, list | tuple):
-                history = InPlace(self._question, MESSAGES, target).restored(history)
-            prepared = Request(history, MESSAGES, tools=tools, passages_in_system=False, target=target).prepare()
-            return reported(prepared, self._config), with_handlers(self._config, self._reader, ReplyReader())
 
+        history = built.messages
         question: Any = context.query
-        if not self._as_query and not keys.shared:
-            asked = max((i for i, message in enumerate(history) if message.type == "human"), default=0)
+        if not self._is_text and not settings.shares_placeholder:
+            asked = max((index for index, message in enumerate(history) if message.type == "human"), default=0)
             history, current = history[:asked], history[asked:]
-            question = current if isinstance(self._question, list | tuple) else current[-1]
+            question = current if self._is_list else current[-1]
         if history and not self._host.history_checked:
             self._reader.sought = to_core(history[0]).text
-        # Only the template knows what it puts around the history.
-        config = with_handlers(self._config, self._reader, FittingHook(prompt, keys.history_key, self._host.target))
-        return {**self._inputs, keys.input_key: question, keys.history_key: history}, config
+        hook = MemoryHook(built.pending, settings.history_key, self._request, self._config)
+        config = with_handlers(self._config, self._reader, hook)
+        config["configurable"] = {**config.get("configurable", {}), HISTORY_TOKENS: context.tokens}
+        return {**self._inputs, settings.input_key: question, settings.history_key: history}, config
 
-    def _begin(self) -> Inputs:
-        """A question in words waits for its reply. Messages are stored now, so that the core can cut and pair them."""
-        keys = self._host.keys
-        history = None if keys.shared else self._inputs.get(keys.history_key)
-        if history or (keys.whole_history and history is not None):
-            extent = Extent.WHOLE if keys.whole_history else Extent.HISTORY
-            written, ids = as_written(history, MESSAGES), [getattr(message, "id", None) for message in history]
-            # A prompt that is handed back may have merged messages, and then its ids are not theirs.
-            hosting.sync(self._chat, written, ids if len(ids) == len(written) else None, extent=extent)
-        if self._as_query:
-            return Inputs(query=str(self._question), inline_system=True)
-        listed = self._listed
-        if is_graph_state(listed, self._config):
-            self._source = checkpointer_name(self._chat, listed, self._config)
-            store_history(self._chat, listed, self._source)
+    def _begin(self) -> MemoryTurn:
+        settings = self._settings
+        # A side model inside a tool reads its caller's conversation, where a subagent would get a new one.
+        chat = self._host.threads.of(self._config, self._listed, as_tool=not settings.store)
+        history = None if settings.shares_placeholder else self._inputs.get(settings.history_key)
+        if history or (settings.whole_history and history is not None):
+            self._sync_history(chat, history or ())
+        turn = TurnSettings(
+            # A side model's question may follow one that still awaits its answer.
+            role_order=RoleOrder.AS_GIVEN if settings.store else RoleOrder.AS_WRITTEN,
+            has_own_system=not self._host.takes_messages,
+            is_whole_request=self._host.takes_messages,
+            stores=settings.store,
+        )
+        if self._is_text:
+            return chats.begin_turn(chat, replace(turn, question=self._question))
+        is_whole = settings.whole_history and history is None and self._is_list
+        return self._begin_with_messages(chat, turn, Extent.WHOLE if is_whole else Extent.INPUT)
+
+    def _sync_history(self, chat: Conversation, history: Sequence[Any]) -> None:
+        extent = Extent.WHOLE if self._settings.whole_history else Extent.HISTORY
+        written = list(written_newest_first(history, MESSAGES))[::-1]
+        # A prompt that is handed back may have merged messages, and then its ids are not theirs.
+        ids = _ids(history) if len(history) == len(written) else [None] * len(written)
+        if self._settings.store:
+            chats.sync(chat, written, ids, extent=extent)
+        elif chats.unstored(chat, written, ids, extent).entries:
+            self._frame = None
+
+    def _begin_with_messages(self, chat: Conversation, turn: TurnSettings, extent: Extent) -> MemoryTurn:
+        """A new question waits for its reply, so that calls which overlap neither see nor part each other's turns.
+
+        Anything else is stored now, which gives a large result a handle.
+        """
+        listed, store = self._listed, self._settings.store
+        messages = [MESSAGES.to_core(message) for message in listed]
+        new: list[Message] = []
+        if store and is_graph_state(listed, self._config):
+            self._source = checkpointer_name(chat, listed, self._config)
+            state = store_history(chat, listed, self._source)
         else:
-            is_whole = keys.whole_history and history is None and isinstance(self._question, list | tuple)
-            ids = [getattr(message, "id", None) for message in listed]
-            hosting.sync(self._chat, all_to_core(listed), ids, extent=Extent.WHOLE if is_whole else Extent.INPUT)
-        tools = self._host.tools
-        return Inputs(tools=tools or (), inline_system=tools is None, whole=tools is not None)
+            unstored = chats.unstored(chat, messages, _ids(listed), extent)
+            only_asks = all(message.role == "user" for message in unstored.messages)
+            if unstored.only_adds and (only_asks or not store):
+                self._waiting = unstored
+                state, new = unstored.state, unstored.messages
+            elif store:
+                state = chats.sync(chat, messages, _ids(listed), extent=extent)
+            else:
+                self._frame, state = None, unstored.state
+
+        if self._frame and self._host.takes_messages:
+            self._frame = Frame.around_history([message for message in messages if chats.may_send(state, message)])
+        if self._frame:
+            self._frame = replace(self._frame, new=tuple(new))
+        return chats.begin_turn(chat, turn, state)
+
+
+def _ids(messages: Sequence[Any]) -> list[str | None]:
+    return [getattr(message, "id", None) for message in messages]
 
 
 class _Reader(OutputWatcher):

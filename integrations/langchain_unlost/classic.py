@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import HumanMessage, get_buffer_string
-from pydantic import ConfigDict
+from pydantic import ConfigDict, PrivateAttr
 
 from langchain_unlost.convert import to_core
-from langchain_unlost.history import TieredChatMessageHistory, prompt_before
+from langchain_unlost.history import TieredChatMessageHistory
 from langchain_unlost.replies import question_in, reply_in
 from langchain_unlost.templates import QUESTION_KEYS
 from unlost import Conversation
+from unlost.adapter_api import chats
 from unlost.calls import offload, shielded
-from unlost.memory.hosting import checked_chat
 from unlost.settings import validating
 
 if TYPE_CHECKING:
@@ -41,22 +41,25 @@ class TieredMemory(BaseMemory):
     input_key: str | None = None
     output_key: str | None = None
     return_messages: bool = False
+    _history: TieredChatMessageHistory | None = PrivateAttr(default=None)
 
     def __init__(self, chat: Conversation, **settings: Any) -> None:
-        chat = checked_chat(chat, "TieredMemory")
+        chat = chats.checked_chat(chat, "TieredMemory")
         with validating("TieredMemory"):
             super().__init__(**{"chat": chat, **settings})
 
     @property
     def chat_memory(self) -> TieredChatMessageHistory:
-        return TieredChatMessageHistory(self.chat)
+        if self._history is None or self._history.chat.id != self.chat.id:
+            self._history = TieredChatMessageHistory(self.chat)
+        return self._history
 
     @property
     def memory_variables(self) -> list[str]:
         return [self.memory_key]
 
     def load_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        messages = prompt_before(self.chat, to_core(self._question(inputs)).text if inputs else None)
+        messages = self.chat_memory._before(to_core(self._question(inputs)).text if inputs else None)
         return {self.memory_key: messages if self.return_messages else get_buffer_string(messages)}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:

@@ -1,16 +1,12 @@
 """Consolidation in an agent."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from functools import cached_property
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 
-from langchain_unlost.agent_requests import last_stage, sendable, waiting, with_waiting
+from langchain_unlost.agent_requests import pending_of, rebuilt, waiting, with_waiting
 from langchain_unlost.providers import read
-from unlost.consolidation.plugin import Consolidating, policy_of
-from unlost.providers.learning import Lessons
-from unlost.retry import Attempts
+from unlost.adapter_api import Attempts, Consolidating, RetryingCall, policy_of
 
 
 class ConsolidationMiddleware(Consolidating, AgentMiddleware):
@@ -21,24 +17,20 @@ class ConsolidationMiddleware(Consolidating, AgentMiddleware):
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         deferred = self._deferred(request)
-        return handler(deferred) if deferred else self._attempts(request).call(handler)
+        return handler(deferred) if deferred else self._call(request).call(handler)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
         deferred = self._deferred(request)
-        return await (handler(deferred) if deferred else self._attempts(request).acall(handler))
+        return await (handler(deferred) if deferred else self._call(request).acall(handler))
 
     def _deferred(self, request: ModelRequest) -> ModelRequest | None:
         """The request with this policy left for a MemoryMiddleware further in, if there is one."""
         earlier = waiting(request)
         return None if earlier is None else with_waiting(request, (*earlier, policy_of(self)))
 
-    def _attempts(self, request: ModelRequest) -> Attempts[ModelRequest]:
-        policies = [policy_of(self)]
-        stage = replace(last_stage(request, policies), lessons=self._lessons)
-        return stage.attempts(lambda prepared: sendable(request, prepared, policies), read)
-
-    @cached_property
-    def _lessons(self) -> Lessons:
-        return Lessons()
+    def _call(self, request: ModelRequest) -> RetryingCall[ModelRequest]:
+        earlier = pending_of(request)
+        attempts = earlier.request.attempts if earlier else Attempts()
+        return RetryingCall(attempts, lambda: rebuilt(request, (policy_of(self),), attempts, earlier), read)

@@ -4,20 +4,17 @@ The dict holds what an OpenAI-style API knows. Every other field that is set goe
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress, count
-from operator import attrgetter, is_not
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from langchain_core import messages as lc
 from langchain_core.messages import BaseMessage
 
 from langchain_unlost.tool_calls import calls_from_core, calls_to_core
+from unlost.adapter_api import Conversions, PendingRequest, TaggedDict
 from unlost.content import REASONING_FIELDS
 from unlost.errors import MessageError
 from unlost.messages import NATIVE, Message, copied
-from unlost.prompt.conversions import Conversions
-from unlost.prompt.transit import Carrier, Reference
 
 FRAMEWORK = "langchain"
 
@@ -33,9 +30,6 @@ _CHAT_ROLES = {"human": "user", **{role: role for role in ("user", "system", "de
 _OPENAI_ROLE = "__openai_role__"
 _SUMMARY_OPENING = "Here is a summary of the conversation to date:\n\n"
 _REPLY_FIELDS = (*REASONING_FIELDS, "refusal", "function_call")
-_FIELDS = attrgetter("__dict__")
-_LONG = 32
-_EMPTY: dict[type, Any] = {dict: {}, list: []}  # Shared by all snapshots, which are never changed.
 _CARRIED = {"content", "type", "name", "tool_call_id", "tool_calls", "invalid_tool_calls"}
 _DEFAULTS = {"status": "success", "example": False, "additional_kwargs": {}, "response_metadata": {}}
 # From langchain-core 1.x on, a message that is given no id makes one up, and leaves it out of comparisons.
@@ -76,8 +70,6 @@ def to_core(message: object) -> Message:
 def from_core(message: Message | Mapping[str, Any]) -> BaseMessage:
     """Build a new LangChain message. Fields of the dict that LangChain has no place for go to `additional_kwargs`."""
     message = Message.parse(message)
-    if message.role == "user" and message.data == {"role": "user", "content": message.text}:
-        return lc.HumanMessage(message.text)
     rest = message.to_dict()
     fields = copied(dict(message.native(FRAMEWORK)))
     kind, content, name = rest.pop("role"), rest.pop("content", None) or "", rest.pop("name", None)
@@ -109,67 +101,42 @@ def all_to_core(messages: Iterable[object]) -> list[Message]:
     return [to_core(message) for message in messages]
 
 
+class _Made(NamedTuple):
+    """The object that was made of a stored message. It serves every prompt until an app changes it."""
+
+    message: BaseMessage
+    fields: dict[str, Any]
+    """As they were when it was made."""
+
+
 class _Messages:
-    """The core's `Format` for LangChain. A message is converted once, and again only if an app changes it."""
+    """The core's `Format` for LangChain."""
 
     def to_core(self, message: BaseMessage) -> Message:
-        if not isinstance(message, BaseMessage):
-            return to_core(message)
-        # A Carrier holds a whole prompt, which nothing here may keep alive.
-        converted = to_core(message) if type(message.additional_kwargs) is Carrier else _converted(message)
-        converted.derived[FRAMEWORK] = None, {**vars(message), "additional_kwargs": {**message.additional_kwargs}}
-        return converted
+        return _converted(message) if isinstance(message, BaseMessage) else to_core(message)
 
-    def from_core(self, messages: Sequence[Message]) -> list[BaseMessage]:
-        built, snapshots = _as_before(messages)
-        if list(map(_FIELDS, built)) != snapshots:
-            built, snapshots = [], []
-        for message in messages[len(built) :]:
-            known = message.derived.get(FRAMEWORK)
-            known = known if known and known[0] is not None and known[0].__dict__ == known[1] else _built(message)
-            built.append(known[0])
-            snapshots.append(known[1])
-        if len(messages) > _LONG:
-            messages[1].derived[_Messages] = list(messages), built[:], snapshots
-        return built
+    def from_core(self, message: Message) -> BaseMessage:
+        made: _Made | None = message.derived.get(FRAMEWORK)
+        if made is None or vars(made.message) != made.fields:
+            built = from_core(message)
+            made = message.derived[FRAMEWORK] = _Made(built, copied(vars(built)))
+        return made.message
 
-    def unchanged(self, given: Sequence[BaseMessage], rendered: Sequence[Message]) -> bool:
-        try:
-            snapshots = _as_before(rendered)[1]
-            snapshots += [message.derived[FRAMEWORK][1] for message in rendered[len(snapshots) :]]
-            return list(map(_FIELDS, given)) == snapshots
-        except (AttributeError, KeyError):  # One is not a message object, or was never one.
-            return False
+    def is_unchanged(self, given: BaseMessage, made_from: Message) -> bool:
+        made: _Made | None = made_from.derived.get(FRAMEWORK)
+        if made and getattr(given, "__dict__", None) == made.fields:
+            return True
+        return self.to_core(given).to_dict() == to_core(self.from_core(made_from)).to_dict()
 
     def fields(self, message: BaseMessage) -> object:
         return getattr(message, "additional_kwargs", None)
 
-    def carrying(self, message: BaseMessage, reference: Reference) -> BaseMessage:
+    def tagged(self, message: BaseMessage, tag: PendingRequest) -> BaseMessage:
         message = message if isinstance(message, BaseMessage) else _coerced(message)
-        return message.model_copy(update={"additional_kwargs": Carrier(message.additional_kwargs, reference)})
+        return message.model_copy(update={"additional_kwargs": TaggedDict(message.additional_kwargs, tag)})
 
     def is_summary(self, message: BaseMessage) -> bool:
         return is_summary(message)
-
-
-def _built(message: Message) -> tuple[BaseMessage, dict[str, Any]]:
-    """A message object, and a snapshot of its fields that shows whether an app has changed it since."""
-    built = from_core(message)
-    snapshot = {key: copied(value) if value else _EMPTY.get(type(value), value) for key, value in vars(built).items()}
-    message.derived[FRAMEWORK] = built, snapshot
-    return built, snapshot
-
-
-def _as_before(messages: Sequence[Message]) -> tuple[list[BaseMessage], list[dict[str, Any]]]:
-    """The objects and snapshots of those that also began the last prompt, if that was long.
-
-    Its second message holds them, since the first may be a system message that conversations share.
-    """
-    if len(messages) < 2 or (known := messages[1].derived.get(_Messages)) is None:
-        return [], []
-    last, built, snapshots = known
-    same = next(compress(count(), map(is_not, messages, last)), min(len(messages), len(last)))
-    return built[:same], snapshots[:same]
 
 
 MESSAGES = _Messages()

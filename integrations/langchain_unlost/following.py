@@ -8,11 +8,11 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 
-from langchain_unlost.convert import MESSAGES, is_summary, to_core
+from langchain_unlost.convert import MESSAGES, is_summary
+from unlost.adapter_api import written_newest_first
 from unlost.errors import ConfigurationError
 from unlost.messages import Message
 from unlost.placement.passages import source_of
-from unlost.prompt.receiving import as_written
 from unlost.search.following import Exchange, Plan, exchanges_before, fuse
 from unlost.search.retrieving import Follower
 
@@ -122,11 +122,7 @@ class HistoryAware(Runnable[Any, list[Document]]):
 
 def _newest_first(history: Sequence[Any]) -> Iterator[Message]:
     """What was said, without what memory or a summarizer put around it."""
-    for message in reversed(history):
-        if not isinstance(message, BaseMessage):
-            yield to_core(message)
-        elif not is_summary(message):
-            yield from reversed(as_written([message], MESSAGES))
+    return written_newest_first([message for message in history if not is_summary(message)], MESSAGES)
 
 
 def _is_history(value: object) -> bool:

@@ -9,14 +9,8 @@ from langchain_core.runnables import ensure_config
 from langchain_unlost.convert import MESSAGES, all_to_core
 from langchain_unlost.tracing import report_context
 from unlost import Conversation
+from unlost.adapter_api import QUESTION_SHARE, MemoryTurn, TurnSettings, chats
 from unlost.calls import offload, shielded
-from unlost.memory import hosting
-from unlost.memory.hosting import checked_chat
-from unlost.memory.window.assembly import Inputs
-from unlost.memory.window.context import prompt_of
-from unlost.prompt.transit import hand_over
-from unlost.providers.rules import for_any_model
-from unlost.tokens.budget import QUESTION_SHARE
 
 
 class TieredChatMessageHistory(BaseChatMessageHistory):
@@ -27,31 +21,34 @@ class TieredChatMessageHistory(BaseChatMessageHistory):
     """
 
     def __init__(self, chat: Conversation) -> None:
-        self.chat = checked_chat(chat, "TieredChatMessageHistory")
+        self.chat = chats.checked_chat(chat, "TieredChatMessageHistory")
+        self._turn: MemoryTurn | None = None
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
-        return prompt_before(self.chat, None)
+        return self._before(None)
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
-        hosting.add(self.chat, all_to_core(messages))
+        if self._turn:
+            self._turn.settle()
+        chats.add(self.chat, all_to_core(messages))
 
     def clear(self) -> None:
         """Start afresh. Nothing is deleted."""
         self.chat.reset()
 
     async def aget_messages(self) -> list[BaseMessage]:
-        return await offload(prompt_before, self.chat, None)
+        return await offload(self._before, None)
 
     async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
         await shielded(self.add_messages, messages)
 
-
-def prompt_before(chat: Conversation, question: str | None) -> list[BaseMessage]:
-    """The history for a template that adds its own system message and the question, if that is not stored yet."""
-    reserve = 0
-    if question is None and hosting.unanswered(chat) is None:
-        question, reserve = "", int(hosting.options_of(chat).max_tokens * QUESTION_SHARE)
-    context = hosting.assemble(chat, Inputs(query=question, reserve=reserve, inline_system=True))
-    report_context(context, ensure_config())
-    return hand_over(prompt := prompt_of(context), MESSAGES, for_any_model(prompt))
+    def _before(self, question: str | None) -> list[BaseMessage]:
+        """The history for a template that adds its own system message and the question, if that is not stored yet."""
+        reserve = 0
+        if question is None and chats.unanswered(self.chat) is None:
+            question, reserve = "", int(chats.options_of(self.chat).max_tokens * QUESTION_SHARE)
+        self._turn = turn = chats.begin_turn(self.chat, TurnSettings(question, has_own_system=True, reserve=reserve))
+        built = turn.hand_out(MESSAGES)
+        report_context(turn.context(built.pending.prompt), ensure_config())
+        return built.messages

@@ -12,14 +12,14 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tracers import BaseTracer
 
 from langchain_unlost.convert import to_core
+from langchain_unlost.providers import window_of
 from langchain_unlost.runnables import models_in, replace_models
 from langchain_unlost.wrapper import unwrapped
 from unlost import Budget, ConfigurationError
+from unlost.adapter_api import model_budget
 from unlost.calls import call, callers_context
-from unlost.input_limits import input_limit
-from unlost.providers import ollama
+from unlost.providers.windows import unknown_ollama_window
 from unlost.search.embedding import AsymmetricEmbedder
-from unlost.tokens.budget import model_budget
 
 
 def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:
@@ -79,13 +79,10 @@ def _name(model: object) -> str:
 
 
 def _window(model: object, bound: Mapping[str, Any], reply: int) -> int:
-    if hasattr(model, "num_ctx"):
-        options = bound.get("options")  # They replace all of the model's own.
-        return ollama.window(_name(model), model.num_ctx if options is None else options.get("num_ctx"), reply)
-    try:
-        return input_limit(_name(model), (getattr(model, "profile", None) or {}).get("max_input_tokens") or 0)
-    except ImportError:  # langchain-core 1.0 keeps profiles in a package of their own.
-        return 0
+    window = window_of(model, _name(model), bound) or 0
+    if window <= 0 and hasattr(model, "num_ctx"):
+        raise unknown_ollama_window(_name(model), reply)
+    return window
 
 
 def _quiet(model: BaseChatModel) -> BaseChatModel:

@@ -6,6 +6,7 @@ chat prompt template has just made.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -13,45 +14,42 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.prompt_values import ChatPromptValue
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import MESSAGES
-from langchain_unlost.providers import UNKNOWN, read
+from langchain_unlost.providers import read
 from langchain_unlost.templates import TemplateRun
 from langchain_unlost.tracing import reported
+from unlost.adapter_api import AppRequest, PendingRequest, attempts_in, build_request, find_tag, note_sent
 from unlost.calls import in_event_loop, offload
-from unlost.consolidation.policy import Consolidator
-from unlost.prompt.prompt import Prompt
-from unlost.prompt.receiving import note_sent
-from unlost.prompt.transit import last_reference
-from unlost.providers.learning import Receipt
-from unlost.providers.target import Target
-from unlost.request import Request
 
 
 class ReplyReader(BaseCallbackHandler):
-    """Reads the replies to prepared requests, which a chain may parse before anything else sees them."""
+    """Reads the replies to built requests, which a chain may parse before anything else sees them."""
 
     run_inline = True
 
     def __init__(self) -> None:
         super().__init__()
-        self._receipts: dict[UUID, Receipt] = {}
+        self._pending: dict[UUID, PendingRequest] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
-        if (found := last_reference(messages[0][-2:], MESSAGES)) and (receipt := found[1].prompt.receipt):
-            self._receipts[kwargs["run_id"]] = receipt
+        pending = find_tag(messages[0][-2:], MESSAGES)
+        if pending and not pending.request.history_only:
+            self._pending[kwargs["run_id"]] = pending
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **kwargs: Any) -> None:
-        if receipt := self._receipts.get(run_id):
-            read(getattr(chunk, "message", None), receipt)
+        if pending := self._pending.get(run_id):
+            read(getattr(chunk, "message", None), pending)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if receipt := self._receipts.pop(run_id, None):
-            read(response, receipt)
+        if pending := self._pending.pop(run_id, None):
+            read(response, pending)
+            attempts = pending.request.attempts
+            attempts.is_answered = attempts.is_answered or attempts.latest is pending
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self._receipts.pop(run_id, None)
+        self._pending.pop(run_id, None)
 
 
 class PromptHook(ReplyReader, ABC):
@@ -93,47 +91,44 @@ class PromptHook(ReplyReader, ABC):
             await offload(self._formatted, run, outputs)
 
 
-class FittingHook(PromptHook):
-    """The last stage for each prompt that is given memory's history, unless it has passed one that knew as much."""
+class MemoryHook(PromptHook):
+    """Builds the request of each template that is given memory's history."""
 
-    def __init__(self, prompt: Prompt, history_key: str, target: Target) -> None:
+    def __init__(self, history: PendingRequest, history_key: str, request: AppRequest, config: RunnableConfig) -> None:
         super().__init__()
-        self._prompt = prompt
+        self._history = history
         self._history_key = history_key
-        self._target = target
+        self._request = request
+        self._config = config
 
     def _formatted(self, run: TemplateRun, value: Any) -> None:
+        if not isinstance(value, ChatPromptValue):
+            return
         # A first turn's history is empty, so under another name it has no message to be known by.
-        given = run.uses(self._history_key) or (not self._prompt.shown and run.has_empty_history)
-        if isinstance(value, ChatPromptValue) and (given or self._has_history(value.messages)):
-            last, origin = last_reference(value.messages[-1:], MESSAGES), self._prompt.origin
-            if self._target.model or not (last and origin and last[1].prompt is origin.sent):
-                opening = None if run.inputs.get(self._history_key) else self._prompt
-                prepare_in_place(value, run, (), opening, self._target)
+        is_given = run.uses(self._history_key) or (not self._history.messages and run.has_empty_history)
+        earlier = self._own_tag(value.messages) or (self._history if is_given else None)
+        # A ConsolidationCallback may have built it already.
+        if earlier and not earlier.serves(replace(self._request, question=earlier.request.question)):
+            build_in_place(value, run, self._request, self._config, earlier)
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         super().on_chat_model_start(serialized, messages, **kwargs)
-        if self._has_history(messages[0]):
-            note_sent(messages[0], MESSAGES)
+        if earlier := self._own_tag(messages[0]):
+            note_sent(messages[0], MESSAGES, earlier)
 
-    def _has_history(self, messages: Sequence[BaseMessage]) -> bool:
-        """Also where a chain has passed it on under another name."""
-        found = last_reference(messages, MESSAGES)
-        return found is not None and found[1].prompt.origin is self._prompt.origin
+    def _own_tag(self, messages: Sequence[BaseMessage]) -> PendingRequest | None:
+        tag = find_tag(messages, MESSAGES)
+        return tag if tag and tag.request.memory is self._history.request.memory else None
 
 
-def prepare_in_place(
+def build_in_place(
     value: ChatPromptValue,
     run: TemplateRun,
-    policies: Sequence[Consolidator],
-    opening: Prompt | None = None,
-    target: Target = UNKNOWN,
+    request: AppRequest,
+    config: RunnableConfig,
+    earlier: PendingRequest | None = None,
 ) -> None:
     given = value.messages
-    # An earlier hook has set the examples apart, and may have changed the message that showed where they end.
-    found = last_reference(given[-1:], MESSAGES)
-    examples = 0 if found and found[1].prompt.receipt else run.examples(given)
-    request = Request(
-        given, MESSAGES, policies, None, (), run.question(given), examples, opening=opening, target=target
-    )
-    value.messages = reported(request.prepare(), ensure_config())
+    attempts = earlier.request.attempts if earlier else attempts_in(given, MESSAGES)
+    request = replace(request, question=run.question(given), examples=run.examples(given), attempts=attempts)
+    value.messages = reported(build_request(given, MESSAGES, request, earlier), config)

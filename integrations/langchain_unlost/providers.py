@@ -1,23 +1,24 @@
 """Tells the core which model a request is for, and what its reply reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
-from langchain_core.prompts import BasePromptTemplate
+from langchain_core.prompts import BasePromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import RunnableParallel, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 
 from langchain_unlost.convert import FRAMEWORK, to_core
+from unlost.adapter_api import STAMP, Breakpoints, PendingRequest, Target
 from unlost.content import Opaque
 from unlost.messages import NATIVE, Message
-from unlost.providers import anthropic, bedrock, openai
-from unlost.providers.learning import Receipt
-from unlost.providers.target import STAMP, Breakpoints, Target
+from unlost.providers import anthropic, bedrock, openai, windows
 
 _NAME_FIELDS = ("base_model_id", "model_name", "model_id", "model")
+_REPLY_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
 _CALL_IDS = "__openai_function_call_ids__"
 
 
@@ -30,14 +31,18 @@ def target_of(
         options, model = {**model.kwargs, **options}, model.bound
     if not isinstance(model, BaseChatModel):
         return UNKNOWN
-    fields = vars(vars(model).get("wrapped", model))
+    model = vars(model).get("wrapped", model)
+    fields = vars(model)
     name = next((fields[field] for field in _NAME_FIELDS if fields.get(field) and isinstance(fields[field], str)), "")
     fixed = (fields.get("model_kwargs") or {}).get("cache_control")
     automatic = options.get("cache_control") or fixed
     style = _breakpoints(str(model._llm_type), name, fields)
+    reply = next(filter(None, (options.get(field) or fields.get(field) for field in _REPLY_FIELDS)), None)
     return Target(
         name,
-        style,
+        window=windows.prompt_limit(window_of(model, name, options), reply),
+        alternates="mistral" in str(model._llm_type),
+        breakpoints=style,
         taken=sum(map(_has_breakpoint, tools or options.get("tools") or ())) if style else 0,
         automatic=automatic.get("ttl", "") if isinstance(automatic, Mapping) else None,
         movable=movable and not fixed and isinstance(style, anthropic.CacheControl),
@@ -45,27 +50,58 @@ def target_of(
         undercounts="num_ctx" in fields,
         stamp_of=_stamp_of,
         detached=_detached,
-        later_systems=_later_systems,
     )
 
 
-def target_in(chain: object) -> Target:
-    """Of the model that a chain begins with or that its templates feed, if there is just one kind."""
-    first, *others = [target_of(model) for model in _prompted(chain, True)] or [UNKNOWN]
-    return first if all(other == first for other in others) else UNKNOWN
+def window_of(model: object, name: str, options: Mapping[str, Any]) -> int | None:
+    """The model's input limit, or Ollama's `num_ctx`. None if it declares none."""
+    if hasattr(model, "num_ctx"):
+        given = options.get("options")  # They replace all of the model's own.
+        window: int | None = model.num_ctx if given is None else given.get("num_ctx")
+        return window
+    try:
+        return windows.input_limit(name, (getattr(model, "profile", None) or {}).get("max_input_tokens") or 0) or None
+    except ImportError:  # langchain-core 1.0 keeps profiles in a package of their own.
+        return None
 
 
-def read(reply: Any, receipt: Receipt) -> None:
+def prompted_models(chain: object) -> list[object]:
+    """What the chain begins with, or its templates feed. One that is no model may hide one."""
+    return list(_prompted(chain, True))
+
+
+def target_in(chain: object, options: Mapping[str, Any] | None = None) -> Target:
+    """Of the chain's prompted model. Of several kinds, only the smallest window that the history goes to is known."""
+    targets = [target_of(model, options) for model in prompted_models(chain)] or [UNKNOWN]
+    if all(target == targets[0] for target in targets):
+        return targets[0]
+    sizes = [target_of(model, options).window for model in _prompted(chain, True, with_history=True)]
+    return replace(UNKNOWN, window=min(filter(None, sizes), default=None))
+
+
+def read(reply: Any, pending: PendingRequest) -> None:
     """Note the usage in a model's or an agent's reply, or in a chunk of one, and stamp it if it needs that."""
     for message in _messages_in(reply):
         usage: Mapping[str, Any] = message.usage_metadata or {}
-        receipt.reported = max(receipt.reported, usage.get("input_tokens") or 0)
-        if isinstance(message.content, str) and not message.response_metadata.get("id"):
+        metadata = message.response_metadata
+        has_searched = bool(metadata.get("grounding_metadata") or message.additional_kwargs.get("tool_outputs"))
+        pending.report_usage(usage.get("input_tokens") or 0, includes_server_tools=has_searched)
+        if isinstance(message.content, str) and not metadata.get("id"):
             continue
         core = to_core(message)
-        receipt.served = receipt.served or any(isinstance(part, Opaque) and _ran(part.block) for part in core.parts)
-        if stamp := receipt.stamp_for(core, str(message.response_metadata.get("id", "")).startswith("resp_")):
-            message.response_metadata = {STAMP: stamp, **message.response_metadata}
+        if any(isinstance(part, Opaque) and _is_servers_tool(part.kind) for part in core.parts):
+            pending.report_usage(0, includes_server_tools=True)
+        if stamp := pending.stamp_for(core, is_stored=str(metadata.get("id", "")).startswith("resp_")):
+            message.response_metadata = {STAMP: stamp, **metadata}
+
+
+def is_blank(chunk: Any) -> bool:
+    """Whether a stream's chunk shows nothing, as one that only names the response does."""
+    if isinstance(chunk, BaseMessage):
+        return not (chunk.content or chunk.additional_kwargs or getattr(chunk, "tool_call_chunks", None))
+    if isinstance(chunk, Mapping):
+        return all(map(is_blank, chunk.values()))
+    return isinstance(chunk, str) and not chunk
 
 
 def _breakpoints(kind: str, name: str, fields: Mapping[str, Any]) -> Breakpoints | None:
@@ -83,25 +119,35 @@ def _has_breakpoint(tool: Any) -> bool:
     return "cache_control" in held or "cachePoint" in held
 
 
-def _prompted(step: object, fed: bool) -> Iterator[object]:
-    """What receives a prompt. Where that is no model, it may hide one."""
+def _prompted(step: object, fed: bool, *, with_history: bool = False) -> Iterator[object]:
+    """What receives a prompt. Where that is no model, it may hide one.
+
+    `with_history` leaves out fallbacks, and what follows a template that has no placeholder.
+    """
     inner = step
     while isinstance(inner, RunnableBindingBase):
         inner = inner.bound
     if isinstance(inner, RunnableSequence):
+        is_skipped = False
         for one in inner.steps:
-            yield from _prompted(one, fed)
+            if not is_skipped:
+                yield from _prompted(one, fed, with_history=with_history)
             fed = isinstance(one, BasePromptTemplate)
+            is_skipped = with_history and fed and not _has_placeholder(one)
     elif isinstance(inner, RunnableWithFallbacks):
-        for one in inner.runnables:
-            yield from _prompted(one, fed)
+        for one in [inner.runnable] if with_history else inner.runnables:
+            yield from _prompted(one, fed, with_history=with_history)
     elif isinstance(parallel := getattr(inner, "mapper", inner), RunnableParallel):
         for one in parallel.steps__.values():
-            yield from _prompted(one, fed)
+            yield from _prompted(one, fed, with_history=with_history)
     elif isinstance(inner, BaseChatModel):
         yield step
     elif fed and not isinstance(inner, BasePromptTemplate):
         yield None
+
+
+def _has_placeholder(template: object) -> bool:
+    return any(isinstance(part, MessagesPlaceholder) for part in getattr(template, "messages", ()))
 
 
 def _messages_in(reply: Any) -> list[AIMessage]:
@@ -114,14 +160,8 @@ def _messages_in(reply: Any) -> list[AIMessage]:
     return [message for message in found if isinstance(message, AIMessage)] if isinstance(found, list) else []
 
 
-def _ran(block: Any) -> bool:
-    kind = str(block.get("type")) if isinstance(block, Mapping) else ""
+def _is_servers_tool(kind: str) -> bool:
     return kind.startswith(("server_tool", "mcp_")) or kind.endswith("_call")
-
-
-def _later_systems(messages: Sequence[Any]) -> list[int]:
-    kinds = {kind for kind in set(map(type, messages[1:])) if issubclass(kind, SystemMessage)}
-    return [index for index, one in enumerate(messages) if index and type(one) in kinds] if kinds else []
 
 
 def _stamp_of(message: Message) -> object:
@@ -141,4 +181,4 @@ def _detached(message: Message) -> Message:
     return message if native == was else message.replace(**{NATIVE: {**message.data[NATIVE], FRAMEWORK: native}})
 
 
-UNKNOWN = Target(stamp_of=_stamp_of, detached=_detached, later_systems=_later_systems)
+UNKNOWN = Target(stamp_of=_stamp_of, detached=_detached)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, message_chunk_to_message
+from langchain_core.prompt_values import PromptValue
 from pydantic import BaseModel
 
 from langchain_unlost.convert import to_core
@@ -23,7 +24,8 @@ def question_in(inputs: Mapping[str, Any], key: str) -> Any:
             f"The input has no {key!r}; its keys are {list(inputs)}. Name the question's key with input_key=."
             + " For an agent, use MemoryMiddleware." * ("messages" in inputs)
         )
-    return inputs[key]
+    question = inputs[key]
+    return question.to_messages() if isinstance(question, PromptValue) else question
 
 
 def reply_in(output: Any, key: str | None, inputs: Mapping[str, Any]) -> list[BaseMessage]:

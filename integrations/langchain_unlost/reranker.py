@@ -32,6 +32,9 @@ from unlost.placement.options import PlacementOptions
 from unlost.placement.passages import RANK_KEY, Passage, place_of, source_of, title_of
 from unlost.placement.placer import arrange
 
+HISTORY_TOKENS = "__unlost_history_tokens"
+"""The key in a config's `configurable` under which `with_memory` gives the size of the history."""
+
 _HOW_TO_PASS_QUERY = "Write `reranker.wrap(retriever)` in place of `retriever | reranker`."
 
 
@@ -78,7 +81,7 @@ class HeadTailReranker(
 
     def explain(self, documents: Sequence[Document], query: str | None = None) -> Placement:
         """What becomes of each of these documents, and why."""
-        return self._run(documents, query)[1]
+        return self._run(documents, query, {})[1]
 
     def invoke(self, input: Sequence[Document], config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
         return self._call_with_config(self._traced, input, config, query=kwargs.get("query"))
@@ -106,7 +109,7 @@ class HeadTailReranker(
         config: RunnableConfig,
         **kwargs: Any,
     ) -> list[Document]:
-        results, placement = self._run(documents, kwargs["query"])
+        results, placement = self._run(documents, kwargs["query"], config)
         child = run_manager.get_child()
         child.add_metadata(_whose(config))
         child.on_custom_event(EVENT, placement, run_id=run_manager.run_id)
@@ -120,14 +123,16 @@ class HeadTailReranker(
         config: RunnableConfig,
         **kwargs: Any,
     ) -> list[Document]:
-        results, placement = await offload(self._run, documents, kwargs["query"])
+        results, placement = await offload(self._run, documents, kwargs["query"], config)
         child = run_manager.get_child()
         child.add_metadata(_whose(config))
         await child.on_custom_event(EVENT, placement, run_id=run_manager.run_id)
         await (await child.on_chain_start(None, {}, name=EVENT)).on_chain_end(placement.to_dict())
         return results
 
-    def _run(self, given: Sequence[Document], query: str | None) -> tuple[list[Document], Placement]:
+    def _run(
+        self, given: Sequence[Document], query: str | None, config: RunnableConfig
+    ) -> tuple[list[Document], Placement]:
         documents = _checked(given)
         searches: Sequence[int | None] = [None] * len(documents)
         if isinstance(given, Found):
@@ -144,7 +149,8 @@ class HeadTailReranker(
             )
             for rank, document in enumerate(documents, 1)
         ]
-        placement = arrange(self, passages, query, how_to_pass_query=_HOW_TO_PASS_QUERY)
+        history = config.get("configurable", {}).get(HISTORY_TOKENS)
+        placement = arrange(self, passages, query, how_to_pass_query=_HOW_TO_PASS_QUERY, history_tokens=history)
         results = [_copy(documents[row.original_rank - 1], row.original_rank, row.text) for row in placement.kept]
         return results, placement
 

@@ -70,6 +70,7 @@ def schemas(*values: Any) -> Iterator[Mapping[str, Any]]:
             yield value
         elif value is not None:
             try:
-                yield convert_to_openai_tool(value)
+                is_deferred = (getattr(value, "extras", None) or {}).get("defer_loading")
+                yield {**convert_to_openai_tool(value), **({"defer_loading": True} if is_deferred else {})}
             except (ValueError, TypeError):  # A provider's own kind of tool object.
                 yield {"tool": str(value)}

@@ -15,8 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_unlost.convert import all_to_core
 from langchain_unlost.workers import graph_messages, workers
 from unlost import ConfigurationError, Conversation, Memory
-from unlost.memory import hosting
-from unlost.memory.tape.ownership import OwnershipError
+from unlost.adapter_api import OwnershipError, chats
 
 CHECKPOINTER = "__pregel_checkpointer"
 RUNTIME = "__pregel_runtime"
@@ -25,18 +24,20 @@ _TOOL_NODE = re.compile(r"(?:(?:call|run|execute|use)_)?tools?(?:_?(?:node|execu
 Chooser = Callable[[RunnableConfig, Any], Conversation | str]
 
 _volatile: WeakKeyDictionary[object, str] = WeakKeyDictionary()
-_callers: ContextVar[tuple[tuple["Threads", RunnableConfig], ...]] = ContextVar("unlost_callers", default=())
+_callers: ContextVar[tuple[tuple["ConversationResolver", RunnableConfig], ...]] = ContextVar(
+    "unlost_callers", default=()
+)
 
 
 @dataclass(frozen=True)
-class Threads:
+class ConversationResolver:
     """The conversations of a Memory, as runs name them."""
 
     memory: Memory
     choose: Chooser | None = None
 
     @staticmethod
-    def checked(memory: object, choose: object, taker: str) -> "Threads":
+    def checked(memory: object, choose: object, taker: str) -> "ConversationResolver":
         if not isinstance(memory, Memory):
             raise ConfigurationError(
                 f"{taker} takes an unlost.Memory, not a {type(memory).__name__}. Pass the Memory itself, and name the "
@@ -47,7 +48,7 @@ class Threads:
                 f"{taker}: conversation is a {type(choose).__name__}. Pass a function of the run's config and context, "
                 "such as lambda config, context: memory.conversation(context.chat_id, user=context.account)."
             )
-        return Threads(memory, choose)
+        return ConversationResolver(memory, choose)
 
     def of(self, config: RunnableConfig, given: Sequence[Any] | None = None, *, as_tool: bool = False) -> Conversation:
         """It may block. `given` are the run's messages.
@@ -67,7 +68,7 @@ class Threads:
             return chat
         # LangGraph numbers the graphs that one tool call runs.
         inner = path[path.index(calls[-1]) + 1 :]
-        return hosting.aside(chat, "|".join([calls[-1], *(step for step in inner[:1] if step.isdecimal())]))
+        return chats.aside(chat, "|".join([calls[-1], *(step for step in inner[:1] if step.isdecimal())]))
 
     @contextmanager
     def calling_tool(self, config: RunnableConfig) -> Iterator[None]:
@@ -86,7 +87,7 @@ class Threads:
             if config.get("configurable", {}).get(CHECKPOINTER):
                 state = graph_messages(config) or [one for one in given or () if isinstance(one, BaseMessage)]
                 chat = self.memory.conversation(error.conversation)
-                hosting.turn_away(chat, all_to_core(state), [message.id for message in state])
+                chats.turn_away(chat, all_to_core(state), [message.id for message in state])
             raise
 
     def _named(self, config: RunnableConfig) -> Conversation:
@@ -100,7 +101,7 @@ class Threads:
                 "{'configurable': {'thread_id': '...'}} as the call's config, or put a thread_id in its context."
             )
         chat = chosen if isinstance(chosen, Conversation) else self.memory.conversation(chosen, user)
-        return hosting.admitted(chat, user)
+        return chats.admitted(chat, user)
 
 
 def checkpointer_name(chat: Conversation, state: Sequence[BaseMessage], config: RunnableConfig) -> str | None:
@@ -122,7 +123,7 @@ def checkpointer_name(chat: Conversation, state: Sequence[BaseMessage], config: 
 
 def _outermost_ids(chat: Conversation, configurable: Mapping[str, Any]) -> list[str | None]:
     """Of the outermost graph's messages when it started this subgraph. Empty if that is not known."""
-    notes, checkpoint = hosting.notes_of(chat), configurable.get("checkpoint_map", {}).get("")
+    notes, checkpoint = chats.notes_of(chat), configurable.get("checkpoint_map", {}).get("")
     known: tuple[object, list[str | None]] = notes.get("outermost", (None, []))
     if checkpoint != known[0]:
         place = {"thread_id": configurable.get("thread_id"), "checkpoint_ns": ""}

@@ -8,12 +8,10 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from langchain_unlost.threads import Chooser, Threads
+from langchain_unlost.threads import Chooser, ConversationResolver
 from unlost import ConfigurationError, Conversation, Memory
+from unlost.adapter_api import TOOL_SPECS, Arguments, chats, schema_of
 from unlost.calls import offload
-from unlost.memory.hosting import checked_chat
-from unlost.memory.tools.actions import schema_of
-from unlost.memory.tools.specs import SPECS, Arguments
 
 
 def memory_tools(chat: Conversation | Memory, *, conversation: Chooser | None = None) -> list[BaseTool]:
@@ -29,10 +27,10 @@ def memory_tools(chat: Conversation | Memory, *, conversation: Chooser | None = 
             f"memory_tools takes an unlost.Memory or one of its conversations, not a {type(chat).__name__}. Pass one."
         )
     if isinstance(chat, Conversation):
-        checked = checked_chat(chat, "memory_tools")
-        return [_tool(spec, lambda config: checked) for spec in SPECS]
-    find = partial(Threads.checked(chat, conversation, "memory_tools").of, as_tool=True)
-    return [_tool(spec, find) for spec in SPECS]
+        checked = chats.checked_chat(chat, "memory_tools")
+        return [_tool(spec, lambda config: checked) for spec in TOOL_SPECS]
+    find = partial(ConversationResolver.checked(chat, conversation, "memory_tools").of, as_tool=True)
+    return [_tool(spec, find) for spec in TOOL_SPECS]
 
 
 def _tool(spec: type[Arguments], find: Callable[[RunnableConfig], Conversation]) -> BaseTool:

@@ -9,8 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from unlost import Context
-from unlost.memory.explanation import Explanation
-from unlost.request import MEMORY_EVENT, REQUEST_EVENT, Prepared
+from unlost.adapter_api import MEMORY_EVENT, REQUEST_EVENT, Built, Explanation
 
 
 def report(
@@ -28,10 +27,10 @@ def report(
     manager.on_chain_start(None, {}, name=name).on_chain_end(data)
 
 
-def reported(prepared: Prepared[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
-    if prepared.traced:
-        report(REQUEST_EVENT, prepared.to_dict, config)
-    return prepared.messages
+def reported(built: Built[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
+    if built.is_new and built.pending.is_worth_tracing:
+        report(REQUEST_EVENT, built.pending.explain, config)
+    return built.messages
 
 
 def report_context(context: Context, config: RunnableConfig) -> None:

@@ -5,7 +5,7 @@ model's cache, rate limiter and callbacks work as before.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from langchain_core.callbacks import BaseCallbackHandler, Callbacks
@@ -14,20 +14,15 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs
-from pydantic import PrivateAttr
 
 from langchain_unlost.callback import ConsolidationCallback
 from langchain_unlost.convert import MESSAGES
-from langchain_unlost.providers import read, target_of
+from langchain_unlost.providers import is_blank, read, target_of
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
 from langchain_unlost.tracing import reported
 from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import Budget, ConfigurationError
-from unlost.consolidation.plugin import policy_of
-from unlost.providers.learning import Lessons
-from unlost.request import Request
-from unlost.retry import Attempts, closed
-from unlost.tokens.budget import checked_budget
+from unlost.adapter_api import AppRequest, RetryingCall, attempts_in, build_request, checked_budget, closed, policy_of
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]
@@ -84,14 +79,13 @@ class PreparedChatModel(BaseChatModel):
     wrapped: BaseChatModel
     consolidations: tuple[ConsolidationCallback, ...] = ()
     budget: Budget | None = None
-    _lessons: Lessons = PrivateAttr(default_factory=Lessons)
 
     def generate(
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
         def one(prompt: Prompt) -> LLMResult:
-            attempts, handlers = self._watched(prompt, callbacks, kwargs)
-            return attempts.call(lambda sent: self.wrapped.generate([sent], stop, handlers, **_one_run(kwargs)))
+            retrying, handlers = self._watched(prompt, callbacks, kwargs)
+            return retrying.call(lambda sent: self.wrapped.generate([sent], stop, handlers, **_one_run(kwargs)))
 
         return self._combined([one(prompt) for prompt in messages])
 
@@ -99,8 +93,8 @@ class PreparedChatModel(BaseChatModel):
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
         async def one(prompt: Prompt) -> LLMResult:
-            attempts, handlers = self._watched(prompt, callbacks, kwargs)
-            return await attempts.acall(lambda sent: self.wrapped.agenerate([sent], stop, handlers, **_one_run(kwargs)))
+            retrying, handlers = self._watched(prompt, callbacks, kwargs)
+            return await retrying.acall(lambda sent: self.wrapped.agenerate([sent], stop, handlers, **_one_run(kwargs)))
 
         return self._combined(await asyncio.gather(*map(one, messages)))
 
@@ -108,19 +102,19 @@ class PreparedChatModel(BaseChatModel):
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[AIMessageChunk]:
         config = ensure_config(config)
-        attempts = self._attempts(self._convert_input(input).to_messages(), config, kwargs)
-        yield from attempts.stream(lambda sent: self.wrapped.stream(sent, _one_run(config), **kwargs))
+        retrying = self._call(self._convert_input(input).to_messages(), config, kwargs)
+        yield from retrying.stream(lambda sent: self.wrapped.stream(sent, _one_run(config), **kwargs))
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
         config = ensure_config(config)
-        attempts = self._attempts(self._convert_input(input).to_messages(), config, kwargs)
+        retrying = self._call(self._convert_input(input).to_messages(), config, kwargs)
 
         async def send(sent: Prompt) -> AsyncIterator[AIMessageChunk]:
             return self.wrapped.astream(sent, _one_run(config), **kwargs)
 
-        async with closed(await attempts.astream(send)) as it:
+        async with closed(await retrying.astream(send)) as it:
             async for chunk in it:
                 yield chunk
 
@@ -186,35 +180,43 @@ class PreparedChatModel(BaseChatModel):
         result = self.generate([messages], stop, [], **kwargs)
         return ChatResult(generations=cast(list[ChatGeneration], result.generations[0]), llm_output=result.llm_output)
 
-    def _attempts(
-        self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any], acted: Callable[[], bool] = bool
-    ) -> Attempts[Prompt]:
-        policies, schemas = list(map(policy_of, self.consolidations)), schemas_among(options)
-        target = target_of(self.wrapped, options)
-        request = Request(prompt, MESSAGES, policies, self.budget, schemas, target=target, lessons=self._lessons)
-        return request.attempts(lambda prepared: reported(prepared, config), read, acted)
+    def _call(self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any]) -> RetryingCall[Prompt]:
+        request = AppRequest(
+            consolidators=tuple(map(policy_of, self.consolidations)),
+            budget=self.budget,
+            tools=schemas_among(options),
+            target=target_of(self.wrapped, options),
+            attempts=attempts_in(prompt, MESSAGES),
+        )
+
+        def build() -> Prompt:
+            return reported(build_request(prompt, MESSAGES, request), config)
+
+        return RetryingCall(request.attempts, build, read, is_blank)
 
     def _watched(
         self, prompt: Prompt, callbacks: Callbacks, options: Mapping[str, Any]
-    ) -> tuple[Attempts[Prompt], Callbacks]:
-        watcher, config = OutputWatcher(), ensure_config({"callbacks": callbacks or []})
-        return self._attempts(prompt, config, options, lambda: watcher.acted), with_handlers(config, watcher)[
-            "callbacks"
-        ]
+    ) -> tuple[RetryingCall[Prompt], Callbacks]:
+        """The call, and the callbacks by which it knows whether tokens have been shown."""
+        watcher = OutputWatcher()
+        config = ensure_config({"callbacks": callbacks or []})
+        call = self._call(prompt, config, options)
+        call.is_final = lambda: watcher.acted
+        return call, with_handlers(config, watcher)["callbacks"]
 
     def _around(self, bound: AnyRunnable, given: Any) -> AnyRunnable:
         """Put this wrapper back around the model in what the wrapped model's own method returned."""
         if models_in(bound):
             return replace_models(bound, lambda inner: self.model_copy(update={"wrapped": inner}))
 
-        def attempts(input: LanguageModelInput, config: RunnableConfig) -> Attempts[Prompt]:
-            return self._attempts(self._convert_input(input).to_messages(), config, {"tools": given})
+        def retrying(input: LanguageModelInput, config: RunnableConfig) -> RetryingCall[Prompt]:
+            return self._call(self._convert_input(input).to_messages(), config, {"tools": given})
 
         def call(input: LanguageModelInput, config: RunnableConfig) -> Any:
-            return attempts(input, config).call(lambda sent: bound.invoke(sent, config))
+            return retrying(input, config).call(lambda sent: bound.invoke(sent, config))
 
         async def acall(input: LanguageModelInput, config: RunnableConfig) -> Any:
-            return await attempts(input, config).acall(lambda sent: bound.ainvoke(sent, config))
+            return await retrying(input, config).acall(lambda sent: bound.ainvoke(sent, config))
 
         return RunnableLambda(call, acall, name=bound.get_name())
 

@@ -18,11 +18,10 @@ from typing import Any, TypeVar
 from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock
 
 from llama_index_unlost import blocks, tool_calls
-from llama_index_unlost.constructing import chat_message, text_message
+from unlost.adapter_api import Conversions
 from unlost.content import Part, Reasoning, Text
 from unlost.errors import MessageError
 from unlost.messages import NATIVE, Message, copied
-from unlost.prompt.conversions import Conversions
 
 FRAMEWORK = "llama_index"
 
@@ -71,24 +70,22 @@ def from_core(message: Message | Mapping[str, Any]) -> ChatMessage:
         message = Message.parse(message)
     data = message.data
     if len(data) == 2 and type(text := data.get("content")) is str:
-        return text_message(_ROLES[data["role"]], text)
+        return _chat_message(_ROLES[data["role"]], [TextBlock(text=text)], {})
     if (model := message.derived.get(FRAMEWORK)) is None:  # An agent's steps are in every prompt.
         model = message.derived[FRAMEWORK] = _rich_from_core(message)
     held = [_block_copy(block) for block in model.blocks]
-    kwargs = copied(model.additional_kwargs)
-    return chat_message({"role": model.role, "additional_kwargs": kwargs, "blocks": held})
-
-
-def with_fields(message: ChatMessage, additional_kwargs: _Fields) -> ChatMessage:
-    """A shallow copy."""
-    update = {"additional_kwargs": additional_kwargs}
-    return chat_message(vars(message) | update) if type(message) is ChatMessage else message.model_copy(update=update)
+    return _chat_message(model.role, held, copied(model.additional_kwargs))
 
 
 def all_to_core(messages: Iterable[ChatMessage]) -> list[Message]:
     if isinstance(messages, ChatMessage | str | Mapping) or not isinstance(messages, Iterable):
         raise MessageError(f"Expected a list of ChatMessage, not {type(messages).__name__}. Put them in a list.")
     return [to_core(message) for message in messages]
+
+
+def _chat_message(role: MessageRole, held: list[Any], additional_kwargs: _Fields) -> ChatMessage:
+    """It is not validated, which would add legacy images again."""
+    return ChatMessage.model_construct(role=role, blocks=held, additional_kwargs=additional_kwargs)
 
 
 def _block_copy(block: T) -> T:
@@ -157,7 +154,7 @@ def _rich_from_core(message: Message) -> ChatMessage:
     held = [fields for _, fields in implied] if layout is None else _arranged(implied, layout)
     role = native["role"] if "role" in native and message.role == "assistant" else data["role"]
     built = [blocks.build(fields) for fields in held if fields["block_type"] in blocks.CLASSES]
-    return chat_message({"role": _ROLES[role], "additional_kwargs": kwargs, "blocks": built})
+    return _chat_message(_ROLES[role], built, kwargs)
 
 
 def _function_call(message: Message, original: Any) -> Any:

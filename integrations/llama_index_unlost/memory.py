@@ -1,6 +1,5 @@
 """A conversation as a LlamaIndex memory."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,13 +10,11 @@ from llama_index.core.tools import BaseTool, FunctionTool
 
 from llama_index_unlost.convert import all_to_core, from_core, to_core
 from llama_index_unlost.messages import MESSAGES
-from llama_index_unlost.sending import last_asked
 from llama_index_unlost.session import Session
 from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
+from unlost.adapter_api import chats, written_newest_first
 from unlost.calls import offload
-from unlost.memory import hosting
-from unlost.prompt.receiving import as_written
 
 
 class TieredMemory(BaseMemory):
@@ -38,14 +35,14 @@ class TieredMemory(BaseMemory):
     def __init__(
         self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = (), whole_history: bool = False
     ) -> None:
-        chat = hosting.checked_chat(chat, "TieredMemory")
+        chat = chats.checked_chat(chat, "TieredMemory")
         if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
             raise ConfigurationError(
                 f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
             )
         schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
         super().__init__()
-        self._saved = {"reference": hosting.reference(chat), "schemas": schemas, "whole_history": whole_history}
+        self._saved = {"reference": chats.reference(chat), "schemas": schemas, "whole_history": whole_history}
         self._session = Session(chat, schemas, whole_history)
 
     @classmethod
@@ -62,12 +59,10 @@ class TieredMemory(BaseMemory):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> "TieredMemory":
-        """The same conversation, if its Memory lives in this process. Otherwise using it says how to reconnect."""
+        """The same conversation, which is looked up when it is first used."""
         memory = cls.model_construct()
         memory._saved = {name: data[name] for name in ("reference", "schemas")}
         memory._saved["whole_history"] = data.get("whole_history", False)
-        if chat := hosting.resolve(data["reference"]):
-            memory._session = Session(chat, data["schemas"], memory._saved["whole_history"])
         return memory
 
     @model_serializer(mode="wrap")
@@ -87,7 +82,7 @@ class TieredMemory(BaseMemory):
 
     def tokenizer_fn(self, text: str) -> Sequence[int]:
         """SimpleChatEngine measures its system prompt with this, and passes the length to `get`."""
-        counter = hosting.options_of(self._live.chat).counter
+        counter = chats.options_of(self._live.chat).counter
         return range(counter.message({"role": "system", "content": text}) if text else 0)
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
@@ -95,12 +90,11 @@ class TieredMemory(BaseMemory):
 
         A literal `{context_str}` in it stays as it was written.
         """
-        last_asked.set(weakref.ref(self._live))
         return self._live.get(None if input is None else str(input), initial_token_count)
 
     def get_all(self) -> list[ChatMessage]:
         """Every message since the last reset, as it was stored."""
-        return [from_core(message) for message in hosting.since_reset(self._live.chat)]
+        return [from_core(message) for message in chats.since_reset(self._live.chat)]
 
     def put(self, message: ChatMessage) -> None:
         self._live.put([to_core(message)])
@@ -112,14 +106,13 @@ class TieredMemory(BaseMemory):
     def set(self, messages: list[ChatMessage]) -> None:
         """Make these the history. What is new is added, and an edit starts a branch. See `whole_history`."""
         all_to_core(messages)  # Refuses what is not a list of messages.
-        self._live.set(as_written(list(messages), MESSAGES))
+        self._live.set(list(written_newest_first(list(messages), MESSAGES))[::-1])
 
     def reset(self) -> None:
         """Start the prompt afresh. Nothing is deleted."""
         self._live.reset()
 
     async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
-        last_asked.set(weakref.ref(self._live))
         return await offload(self.get, input, **kwargs)
 
     async def aget_all(self) -> list[ChatMessage]:
@@ -140,16 +133,18 @@ class TieredMemory(BaseMemory):
 
     @property
     def _live(self) -> Session:
-        session: Session | None = (self.__pydantic_private__ or {})["_session"]  # Much sooner than the attribute.
-        if session is None:
-            reference = self._saved["reference"]
+        if session := self._session:
+            return session
+        # An agent keeps the memory of a restored context and ignores `memory=`, but that has opened the database here.
+        reference = self._saved["reference"]
+        if (chat := chats.resolve(reference)) is None:
             user = f", user={reference['user']!r}" if reference["user"] else ""
             raise ConfigurationError(
-                "This TieredMemory was restored from a serialized context, and its unlost.Memory is not open in this "
-                "process. Open the database, and reconnect before the run: "
-                f'await ctx.store.set("memory", TieredMemory(memory.conversation({reference["id"]!r}{user})))'
+                "This TieredMemory was restored from a serialized context, and its database is not open in this "
+                f"process. Open it, and pass memory=TieredMemory(memory.conversation({reference['id']!r}{user}))."
             )
-        return session
+        self._session = Session(chat, self._saved["schemas"], self._saved["whole_history"])
+        return self._session
 
 
 def _is_agents_system_prompt(messages: object) -> bool:

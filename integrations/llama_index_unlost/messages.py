@@ -1,14 +1,13 @@
 """The core's `Format` for LlamaIndex."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from llama_index.core.llms import ChatMessage
 
-from llama_index_unlost.convert import from_core, recurring_to_core, with_fields
+from llama_index_unlost.convert import from_core, recurring_to_core
 from llama_index_unlost.steps import as_sent
+from unlost.adapter_api import PendingRequest, TaggedDict
 from unlost.messages import Message
-from unlost.prompt.transit import Carrier, Reference
 
 
 class _Messages:
@@ -17,27 +16,38 @@ class _Messages:
     def to_core(self, message: Any) -> Message:
         return message if isinstance(message, Message) else recurring_to_core(message)
 
-    def from_core(self, messages: Sequence[Message]) -> list[Any]:
-        return [from_core(message if len(message.data) == 2 else as_sent(message)) for message in messages]
+    def from_core(self, message: Message) -> Any:
+        """A text's object serves every prompt until it is changed, as those of LlamaIndex's own memories do."""
+        made: ChatMessage | None = message.derived.get(_Messages)
+        if made is None or not _is_only_text(made, message):
+            made = message.derived[_Messages] = from_core(as_sent(message))
+        return made
 
-    def unchanged(self, given: Sequence[Any], rendered: Sequence[Message]) -> bool:
-        return all(
-            isinstance(one, ChatMessage) and one.role == was.data["role"] and (one.content or "") == was.text
-            for one, was in zip(given, rendered, strict=True)
-        )
+    def is_unchanged(self, given: Any, made_from: Message) -> bool:
+        if isinstance(given, ChatMessage):
+            return given.role == made_from.data["role"] and (given.content or "") == made_from.text
+        return isinstance(given, Message) and given.text == made_from.text
 
     def fields(self, message: Any) -> object:
         return getattr(message, "additional_kwargs", None)
 
-    def carrying(self, message: Any, reference: Reference) -> Any:
+    def tagged(self, message: Any, tag: PendingRequest) -> Any:
         made = self.sendable(message)
-        return with_fields(made, Carrier(made.additional_kwargs, reference))
+        blocks = [block.model_copy() for block in made.blocks]  # An agent writes its state into the last message.
+        return made.model_copy(update={"blocks": blocks, "additional_kwargs": TaggedDict(made.additional_kwargs, tag)})
 
     def is_summary(self, message: Any) -> bool:
         return False
 
     def sendable(self, message: Any) -> Any:
-        return from_core(as_sent(message)) if isinstance(message, Message) else message
+        return self.from_core(message) if isinstance(message, Message) else message
+
+
+def _is_only_text(made: ChatMessage, message: Message) -> bool:
+    blocks = made.blocks
+    if made.additional_kwargs or len(blocks) != 1 or made.role != message.role:
+        return False
+    return len(message.data) == 2 and getattr(blocks[0], "text", None) == message.text
 
 
 MESSAGES = _Messages()

@@ -11,13 +11,12 @@ from llama_index.core.instrumentation.dispatcher import (  # type: ignore[attr-d
 )
 from llama_index.core.llms import LLM, ChatMessage
 
-from llama_index_unlost.providers import untracked
+from llama_index_unlost.providers import untracked, window_of
 from llama_index_unlost.wrapper import WrappedLLM
 from unlost import Budget, ConfigurationError
+from unlost.adapter_api import model_budget
 from unlost.calls import callers_context
-from unlost.input_limits import input_limit
 from unlost.search.embedding import AsymmetricEmbedder
-from unlost.tokens.budget import model_budget
 
 
 def summarizer_from(llm: LLM, /) -> Callable[[str], str]:
@@ -64,7 +63,7 @@ def budget_from(llm: LLM, /, *, reply: int, **budget_settings: Any) -> Budget:
     """
     model = _bare(llm, "budget_from")
     name = model.metadata.model_name.strip() or "unknown"
-    return model_budget(input_limit(name, _window(model)), name, reply, budget_settings)
+    return model_budget(window_of(model), name, reply, budget_settings)
 
 
 def _unheard(model: LLM) -> CallbackManager:
@@ -72,15 +71,6 @@ def _unheard(model: LLM) -> CallbackManager:
     manager = CallbackManager([])  # Given none, it takes those.
     manager.handlers = [handler for handler in manager.handlers if handler not in model.callback_manager.handlers]
     return manager
-
-
-def _window(model: LLM) -> int:
-    if num_ctx := (getattr(model, "additional_kwargs", None) or {}).get("num_ctx"):
-        return int(num_ctx)
-    metadata = model.metadata
-    if model.class_name() == "GenAI" and getattr(model, "context_window", None) is None:
-        return metadata.context_window - metadata.num_output  # It adds Gemini's output limit to the input limit.
-    return metadata.context_window
 
 
 def _bare(llm: LLM, function: str) -> LLM:

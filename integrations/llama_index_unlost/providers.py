@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from llama_index.core.llms import LLM, ChatMessage
+from llama_index.core.constants import DEFAULT_CONTEXT_WINDOW
+from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, TextBlock
 
 from llama_index_unlost import blocks
 from llama_index_unlost.convert import FRAMEWORK, from_core, to_core
+from unlost.adapter_api import STAMP, Breakpoints, PendingRequest, Target
 from unlost.messages import NATIVE, Message
-from unlost.providers import anthropic, bedrock
-from unlost.providers.learning import Receipt
-from unlost.providers.target import STAMP, Breakpoints, Target
+from unlost.providers import anthropic, bedrock, windows
 
 _TOTALS = ("prompt_tokens", "prompt_token_count")
 _SHARES = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -67,7 +67,9 @@ def target_of(llm: LLM, options: Mapping[str, Any]) -> Target:
     taken += [fields.get("system_prompt_caching"), fields.get("tool_caching")]
     return Target(
         name,
-        _breakpoints(llm.class_name(), name, fields),
+        window=_prompt_limit(llm),
+        alternates="mistral" in llm.class_name().lower(),
+        breakpoints=_breakpoints(llm.class_name(), name, fields),
         taken=sum(map(bool, taken)),
         automatic=automatic.get("ttl", "") if isinstance(automatic, Mapping) else None,
         undercounts=llm.class_name() == "Ollama_llm",
@@ -75,25 +77,61 @@ def target_of(llm: LLM, options: Mapping[str, Any]) -> Target:
     )
 
 
+def window_of(llm: LLM) -> int:
+    """The LLM's input limit, or Ollama's `num_ctx`."""
+    if num_ctx := (getattr(llm, "additional_kwargs", None) or {}).get("num_ctx"):
+        return int(num_ctx)
+    metadata = llm.metadata
+    window = metadata.context_window
+    if llm.class_name() == "GenAI" and getattr(llm, "context_window", None) is None:
+        window -= metadata.num_output  # It adds Gemini's output limit to the input limit.
+    return windows.input_limit(metadata.model_name, window)
+
+
 def untracked(llm: LLM) -> dict[str, Any]:
     """The options that keep the server from putting the LLM's earlier requests before this one."""
     return {"previous_response_id": None} if vars(llm).get("track_previous_responses") else {}
 
 
-def read(reply: Any, receipt: Receipt) -> None:
+def read(reply: Any, pending: PendingRequest) -> None:
     """Note the usage in a response, or in a chunk of one, and stamp its thinking if that needs it."""
     raw, message = getattr(reply, "raw", None), getattr(reply, "message", None)
     holders = (raw, *(_field(raw, name) for name in ("response", "message", "metadata", "data")))
     for usage in (_field(holder, name) for holder in holders if holder for name in ("usage", "usage_metadata")):
         counts = (sum(_count(usage, name) for name in names) for names in (_TOTALS, _SHARES, _BEDROCK_SHARES))
-        receipt.reported = max(receipt.reported, *counts)
-        receipt.served = receipt.served or bool(_field(usage, "server_tool_use"))
-    if isinstance(message, ChatMessage) and receipt.stamp:
+        pending.report_usage(max(counts), includes_server_tools=any(map(_has_searched, holders)))
+    if isinstance(message, ChatMessage) and pending.stamp:
         # Not in additional_kwargs, which some LLMs send. Each chunk holds the whole message so far.
         for block in message.blocks:
             held = getattr(block, "additional_information", {})
             if held.get("signature") and STAMP not in held:
-                held[STAMP] = receipt.stamp()
+                held[STAMP] = pending.stamp()
+
+
+def is_blank(chunk: Any) -> bool:
+    """Whether a stream's chunk shows nothing, as one that only names the response does."""
+    if isinstance(chunk, ChatResponse):
+        message = chunk.message
+        has_other_blocks = any(not isinstance(block, TextBlock) for block in message.blocks)
+        return not (chunk.delta or message.content or has_other_blocks or message.additional_kwargs.get("tool_calls"))
+    return not (chunk.delta or chunk.text) if isinstance(chunk, CompletionResponse) else chunk == ""
+
+
+def _prompt_limit(llm: LLM) -> int | None:
+    """None for an LLM that was never told its window, and for a model that its integration does not know."""
+    try:
+        window, reply = window_of(llm), llm.metadata.num_output
+    except ValueError:
+        return None
+    return None if window == DEFAULT_CONTEXT_WINDOW else windows.prompt_limit(window, reply)
+
+
+def _has_searched(holder: Any) -> bool:
+    """Whether a raw response shows that the server ran a tool of its own."""
+    outputs = _field(holder, "output")
+    kinds = [str(_field(output, "type")) for output in outputs] if isinstance(outputs, list) else []
+    ran_tool = any(kind.endswith("_call") and kind not in ("function_call", "custom_tool_call") for kind in kinds)
+    return ran_tool or bool(_field(holder, "grounding_metadata") or _field(_field(holder, "usage"), "server_tool_use"))
 
 
 def _breakpoints(kind: str, name: str, fields: Mapping[str, Any]) -> Breakpoints | None:

@@ -6,8 +6,8 @@ from typing import Any
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import all_to_core, recurring_to_core, to_core
+from unlost.adapter_api import TaggedDict
 from unlost.messages import Message
-from unlost.prompt.transit import Carrier
 
 _STEP = "step"
 _ROLE = "_sent_as"
@@ -47,8 +47,8 @@ def _known_steps(before: Sequence[ChatMessage]) -> dict[int, Any]:
     """The agent builds its steps anew for each request. They are kept with the question, and so counted once."""
     if not before:
         return {}
-    carrier = before[-1].additional_kwargs
-    turns = carrier.reference.prompt.turns if isinstance(carrier, Carrier) and carrier.reference else ()
+    fields = before[-1].additional_kwargs
+    turns = fields.tag.prompt.turns if isinstance(fields, TaggedDict) and fields.tag else ()
     question = turns[-1].user.whole.message if turns and turns[-1].user else recurring_to_core(before[-1])
     known: dict[int, Any] = question.derived.setdefault(_STEP, {})
     return known

@@ -50,6 +50,6 @@ class _Unsubstituted(_LiteralMessage):
 def literal(message: ChatMessage) -> ChatMessage:
     """The message, safe from the context engines, which format the history as part of their template."""
     plain = all(type(block) is TextBlock and not _VARIABLE.search(block.text) for block in message.blocks)
-    if plain and type(message.additional_kwargs) is dict:  # Formatting would make a plain dict of a Carrier.
+    if plain and type(message.additional_kwargs) is dict:  # Formatting would make a plain dict of a TaggedDict.
         return message
     return _LiteralMessage.model_construct(**vars(message))

@@ -7,8 +7,7 @@ from llama_index.core.bridge.pydantic import BaseModel
 from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 
 from unlost import Conversation, Tool
-from unlost.memory.hosting import checked_chat
-from unlost.memory.tools.specs import SPECS
+from unlost.adapter_api import TOOL_SPECS, chats
 from unlost.messages import copied
 from unlost.providers.openai import strict_ready
 
@@ -32,7 +31,7 @@ class _Metadata(ToolMetadata):
 
 def memory_tools(chat: Conversation) -> list[BaseTool]:
     """The tools by which an agent edits its blocks, searches, reads and hands off, in this conversation only."""
-    return [_converted(tool) for tool in checked_chat(chat, "memory_tools").tools()]
+    return [_converted(tool) for tool in chats.checked_chat(chat, "memory_tools").tools()]
 
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def schema_of(tool: BaseTool) -> dict[str, Any]:
 def _declaring(name: str, parameters: dict[str, Any]) -> type[BaseModel]:
     """Gives the core's schema to the LLMs that ask the class for it, as Gemini's does."""
     if name not in _DECLARED:
-        spec = next(spec for spec in SPECS if spec.tool == name)
+        spec = next(spec for spec in TOOL_SPECS if spec.tool == name)
         schema = classmethod(lambda cls, *args, **kwargs: copied(parameters))
         _DECLARED[name] = type(spec.__name__, (spec,), {"model_json_schema": schema, "__module__": __name__})
     return _DECLARED[name]

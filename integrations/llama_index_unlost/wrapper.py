@@ -3,26 +3,29 @@
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from llama_index.core.bridge.pydantic import BaseModel, Field, PrivateAttr, SerializeAsAny
+from llama_index.core.constants import DEFAULT_NUM_OUTPUTS
 from llama_index.core.llms import LLM, ChatMessage, LLMMetadata, MessageRole
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.prompts import BasePromptTemplate, ChatPromptTemplate, PromptTemplate, SelectorPromptTemplate
 from llama_index.core.tools import BaseTool
 
-from llama_index_unlost.providers import target_of
-from llama_index_unlost.sending import Arguments, Call, stateless
+from llama_index_unlost.messages import MESSAGES
+from llama_index_unlost.passages import PASSAGE_VARIABLES, condensed
+from llama_index_unlost.providers import target_of, untracked
+from llama_index_unlost.sending import Arguments, Call
 from llama_index_unlost.templates import FinishedPrompt
 from llama_index_unlost.tools import schema_of
-from llama_index_unlost.windows import reported_window
 from unlost import Budget
-from unlost.consolidation.policy import Consolidator
-from unlost.providers.learning import Lessons
-from unlost.providers.target import Target
+from unlost.adapter_api import AppRequest, Consolidator, find_tag
+from unlost.calls import offload
 
 logger = logging.getLogger("unlost")
 
+_SMALLEST_WINDOW = 2048  # A synthesizer keeps 500 tokens free beside its template, and fails if it cannot.
 _SHARED_FIELDS = frozenset(LLM.model_fields)
 _SCHEMA_ARGUMENTS = ("tools", "functions", "response_format")
 
@@ -39,7 +42,7 @@ class WrappedLLM(LLM):
     llm: SerializeAsAny[LLM]
     policies: Any = Field(default=(), exclude=True)
     budget: Any = Field(default=None, exclude=True)
-    _lessons: Lessons = PrivateAttr(default_factory=Lessons)
+    _is_given_history: bool = PrivateAttr(default=False)
     _warned: bool = PrivateAttr(default=False)
 
     @classmethod
@@ -48,10 +51,13 @@ class WrappedLLM(LLM):
 
     @property
     def metadata(self) -> LLMMetadata:
+        """The LLM's own, unless a budget allows more or the window is too small for LlamaIndex to work with."""
         metadata = self.llm.metadata
         if self.budget is None:
             return metadata
-        return metadata.model_copy(update={"context_window": reported_window(self.budget, metadata.num_output)})
+        reply = metadata.num_output if metadata.num_output >= 0 else DEFAULT_NUM_OUTPUTS
+        window = max(self.budget.max_tokens + reply, _SMALLEST_WINDOW)
+        return metadata if window <= metadata.context_window else metadata.model_copy(update={"context_window": window})
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
         changes, fields = dict(update or {}), type(self).model_fields
@@ -116,7 +122,7 @@ class WrappedLLM(LLM):
         return call.send(call.predictor(self.llm, "predict"))
 
     async def apredict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
-        call = self._of_template(prompt, prompt_args)
+        call = await offload(self._of_template, prompt, prompt_args)
         return await call.asend(call.predictor(self.llm, "apredict"))
 
     def stream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
@@ -124,14 +130,15 @@ class WrappedLLM(LLM):
         return call.stream(call.predictor(self.llm, "stream"))
 
     async def astream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> Any:
-        call = self._of_template(prompt, prompt_args)
+        call = await offload(self._of_template, prompt, prompt_args)
         return await call.astream(call.predictor(self.llm, "astream"))
 
     def structured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **prompt_args: Any) -> Any:
         return self._of_template(prompt, prompt_args, output_cls, llm_kwargs).send(self.llm.structured_predict)
 
     async def astructured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any) -> Any:
-        return await self._of_template(prompt, args, output_cls, llm_kwargs).asend(self.llm.astructured_predict)
+        call = await offload(self._of_template, prompt, args, output_cls, llm_kwargs)
+        return await call.asend(self.llm.astructured_predict)
 
     def stream_structured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any) -> Any:
         return self._of_template(prompt, args, output_cls, llm_kwargs).stream(self.llm.stream_structured_predict)
@@ -139,22 +146,22 @@ class WrappedLLM(LLM):
     async def astream_structured_predict(
         self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any
     ) -> Any:
-        request = self._of_template(prompt, args, output_cls, llm_kwargs)
-        return await request.astream(self.llm.astream_structured_predict)
+        call = await offload(self._of_template, prompt, args, output_cls, llm_kwargs)
+        return await call.astream(self.llm.astream_structured_predict)
 
     def _of_messages(self, messages: Sequence[ChatMessage], kwargs: dict[str, Any]) -> Call:
         schemas = [{name: kwargs[name]} for name in _SCHEMA_ARGUMENTS if kwargs.get(name)]
-        kwargs = stateless(self.llm, messages, kwargs)
-        return Call(messages, lambda sent: ((sent or messages,), kwargs), self.policies, *self._known(kwargs), schemas)
+        kwargs = {**self._history_options(messages), **kwargs}
+        return Call(messages, self._request(kwargs, schemas), lambda sent: ((sent or messages,), kwargs))
 
     def _of_text(self, prompt: str, formatted: bool, kwargs: dict[str, Any]) -> Call:
         """A bare text has no turns to restate, so it is only fitted."""
-        kwargs = stateless(self.llm, (), kwargs)
+        kwargs = {**self._history_options(()), **kwargs}
 
         def arguments(sent: list[ChatMessage] | None) -> Arguments:
             return (sent[0].content if sent else prompt,), {"formatted": formatted, **kwargs}
 
-        return Call([ChatMessage(prompt)], arguments, (), *self._known(kwargs))
+        return Call([ChatMessage(prompt)], replace(self._request(kwargs), consolidators=()), arguments)
 
     def _of_template(
         self,
@@ -164,13 +171,17 @@ class WrappedLLM(LLM):
         llm_kwargs: dict[str, Any] | None = None,
     ) -> Call:
         """The messages are prepared before the LLM sees the template, so one with no chat API is served too."""
+        values = condensed(prompt, values, self.llm, self.budget, self.predict)
         chosen = prompt.select(self.llm) if isinstance(prompt, SelectorPromptTemplate) else prompt
         is_chat = isinstance(chosen, ChatPromptTemplate)
         known = {**chosen.kwargs, **values}
         if not is_chat and isinstance(known.get("chat_history"), str):
             self._warn_of_flat_history()
         messages = chosen.format_messages(llm=self.llm, **values)
-        has_passages = "context_str" in known or "context_msg" in known
+        has_passages = any(name in known for name in PASSAGE_VARIABLES)
+        # A chat engine sends all of its history itself, even when it has none yet.
+        is_engines = isinstance(chosen, ChatPromptTemplate) and chosen.message_templates[-1].content == "{query_str}"
+        options = self._history_options(messages, is_engines)
         # Some models want the system prompt, and so a context engine's passages, under another role.
         system_role = self.llm.metadata.system_role
         renamed = is_chat and has_passages and len(messages) > 1 and messages[0].role == system_role
@@ -188,17 +199,30 @@ class WrappedLLM(LLM):
                 rest = {}
             if output_cls is None:
                 return (template,), rest
-            return (output_cls, template), {"llm_kwargs": stateless(self.llm, messages, llm_kwargs or {}), **rest}
+            return (output_cls, template), {"llm_kwargs": {**options, **(llm_kwargs or {})}, **rest}
 
         added: list[Mapping[str, Any]] = [{"system": self.llm.system_prompt}] if self.llm.system_prompt else []
         if output_cls is not None:
             added.append(output_cls.model_json_schema())
         question = known.get("query_str", known.get("question"))
-        question = question if isinstance(question, str) else None
-        return Call(messages, arguments, self.policies, *self._known(llm_kwargs or {}), added, question, has_passages)
+        request = self._request(llm_kwargs or {}, added)
+        request = replace(
+            request, question=question if isinstance(question, str) else None, passages_in_system=has_passages
+        )
+        if has_passages and not find_tag(messages, MESSAGES):  # The synthesizer has fitted them to the model's window.
+            request = replace(request, target=replace(request.target, window=None))
+        return Call(messages, request, arguments, options)
 
-    def _known(self, kwargs: Mapping[str, Any]) -> tuple[Budget | None, Target, Lessons]:
-        return self.budget, target_of(self.llm, kwargs), self._lessons
+    def _history_options(self, messages: Sequence[ChatMessage], is_engines: bool = False) -> dict[str, Any]:
+        """Once an engine or a memory gives this LLM its history, the server's own would only come on top of it."""
+        if not (off := untracked(self.llm)):
+            return {}
+        self._is_given_history = self._is_given_history or is_engines or bool(find_tag(messages, MESSAGES))
+        return off if self._is_given_history else {}
+
+    def _request(self, kwargs: Mapping[str, Any], tools: Sequence[Mapping[str, Any]] = ()) -> AppRequest:
+        target = target_of(self.llm, kwargs)
+        return AppRequest(tuple(self.policies), self.budget, tools, target, passages_in_system=False)
 
     def _warn_of_flat_history(self) -> None:
         if self.policies and not self._warned:
@@ -241,11 +265,11 @@ class _WrappedFunctionCallingLLM(WrappedLLM, FunctionCallingLLM):
         messages = list(chat_history or ())
         if user_msg:
             messages.append(ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg)
-        schemas, kwargs = [schema_of(tool) for tool in tools], stateless(self.llm, messages, kwargs)
+        schemas, kwargs = [schema_of(tool) for tool in tools], {**self._history_options(messages), **kwargs}
 
         def arguments(sent: list[ChatMessage] | None) -> Arguments:
             if args:
                 return (tools, None, list(sent or messages), *args), kwargs
             return (tools,), {"chat_history": list(sent or messages), **kwargs}
 
-        return Call(messages, arguments, self.policies, *self._known(kwargs), schemas, calls_tools=True)
+        return Call(messages, replace(self._request(kwargs, schemas), calls_tools=True), arguments)

@@ -6,7 +6,7 @@ from llama_index.core.llms.structured_llm import StructuredLLM
 from llama_index_unlost.consolidation import ConsolidationCallback, attach
 from llama_index_unlost.wrapper import WrappedLLM, wrapped
 from unlost import Budget, ConfigurationError
-from unlost.tokens.budget import checked_budget
+from unlost.adapter_api import checked_budget
 
 
 def with_callbacks(llm: LLM, /, *callbacks: ConsolidationCallback, budget: Budget | None = None) -> LLM:
@@ -17,8 +17,7 @@ def with_callbacks(llm: LLM, /, *callbacks: ConsolidationCallback, budget: Budge
     Args:
         llm: any LlamaIndex LLM.
         callbacks: of several, the first that fires acts. With none, requests are only fitted and retried.
-        budget: the limit on each whole request, with its tool schemas. A chat engine then makes one request
-            where it would have split the passages over several.
+        budget: the limit on each whole request, with its tool schemas. By default it is the LLM's own window.
     """
     if not isinstance(llm, LLM):
         raise ConfigurationError(

@@ -26,7 +26,7 @@ from unlost.memory.working.notes import Note, Notes
 from unlost.placement.cross_encoder import CrossEncoderScorer
 from unlost.placement.explanation import Placement
 from unlost.placement.profile import PositionProfile
-from unlost.standalone import consolidate
+from unlost.request.standalone import consolidate
 from unlost.tokens import TokenCounter
 from unlost.tokens.budget import Budget
 from unlost.tokens.cutting import cut_middle

@@ -18,7 +18,8 @@ from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Inbox = SimpleQueue[Callable[[], None]]
+_Report = Callable[[Any, BaseException | None], None]
+_Inbox = SimpleQueue[tuple[Callable[[], object], _Report]]
 
 _MOST_IDLE_THREADS = 16
 
@@ -42,16 +43,25 @@ async def offload(body: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     loop = asyncio.get_running_loop()
     context = copy_context()
     context.run(_callers_loop.set, loop)
-    finished = asyncio.Event()
+    future: asyncio.Future[T] = loop.create_future()
 
-    def wake_caller(_: object) -> None:
+    def report(result: Any, error: BaseException | None) -> None:
         with suppress(RuntimeError):  # The loop has closed, so nobody waits.
-            loop.call_soon_threadsafe(finished.set)
+            loop.call_soon_threadsafe(_settle, future, result, error)
 
-    future = in_background(lambda: context.run(body, *args, **kwargs))
-    future.add_done_callback(wake_caller)
-    await finished.wait()
-    return future.result()
+    _start(partial(context.run, body, *args, **kwargs), report)
+    return await future
+
+
+def _settle(future: "asyncio.Future[T] | Future[T]", result: T, error: BaseException | None) -> None:
+    if future.cancelled():
+        return
+    if error is None:
+        future.set_result(result)
+    elif isinstance(error, StopIteration) and isinstance(future, asyncio.Future):  # It cannot carry one.
+        future.set_exception(RuntimeError(repr(error)))
+    else:
+        future.set_exception(error)
 
 
 async def shielded(write: Callable[..., None], *args: Any) -> None:
@@ -107,20 +117,25 @@ def in_event_loop() -> bool:
 
 
 def in_background(body: Callable[[], T]) -> "Future[T]":
-    """Start `body` at once, in an idle thread or else a new one, with none of the caller's context variables.
+    """Start `body` at once in another thread, with none of the caller's context variables."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    _start(partial(Context().run, body), partial(_settle, future))
+    return future
+
+
+def _start(body: Callable[[], object], report: _Report) -> None:
+    """Run it in an idle thread, or else in a new one.
 
     The threads are daemons, so a body that hangs cannot hold up the exit. A ThreadPoolExecutor would wait for it.
     """
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
     idle = _idle_threads(os.getpid())
     try:
         inbox = idle.pop()
     except IndexError:
         inbox = _Inbox()
         threading.Thread(target=_serve, args=(inbox, idle), name="unlost", daemon=True).start()
-    inbox.put(partial(fulfil, future, body))
-    return future
+    inbox.put((body, report))
 
 
 @cache
@@ -130,13 +145,23 @@ def _idle_threads(process_id: int) -> list[_Inbox]:
 
 
 def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
-    while True:
-        work = inbox.get()
-        Context().run(work)
-        del work  # An idle thread must not keep its last caller's objects alive.
-        if len(idle) >= _MOST_IDLE_THREADS:
-            return
-        idle.append(inbox)
+    while _serve_one(inbox, idle):
+        pass
+
+
+def _serve_one(inbox: _Inbox, idle: list[_Inbox]) -> bool:
+    """Run the next body, and return whether the thread stays. An idle thread keeps none of its objects alive."""
+    body, report = inbox.get()
+    result, error = None, None
+    try:
+        result = body()
+    except BaseException as raised:
+        error = raised
+    stays = len(idle) < _MOST_IDLE_THREADS
+    if stays:
+        idle.append(inbox)  # Before the caller wakes, so that its next call finds this thread.
+    report(result, error)
+    return stays
 
 
 def fulfil(future: "Future[T]", body: Callable[[], T]) -> None:

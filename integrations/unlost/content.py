@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from unlost.copying import light_dataclass
 from unlost.errors import MessageError
 
 MediaKind = Literal["image", "file"]
@@ -14,11 +13,11 @@ _TEXT_BLOCKS = {"text", "input_text", "output_text"}
 _IMAGE_BLOCKS = {"image", "image_url", "input_image"}
 _FILE_BLOCKS = {"file", "input_file", "document", "audio", "input_audio", "video", "video_url", "media", "document_url"}
 _REASONING_BLOCKS = {"reasoning", "thinking", "redacted_thinking", "reasoning_content"}
-CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
-@light_dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Text:
     text: str
 
@@ -44,6 +43,14 @@ class Opaque:
 
     block: Any
 
+    @property
+    def kind(self) -> str:
+        """The provider's name for it. LangChain's standard form wraps a block that it does not know."""
+        block = self.block
+        if isinstance(block, Mapping) and block.get("type") == "non_standard":
+            block = block.get("value")
+        return _kind_of(block) if isinstance(block, Mapping) else ""
+
 
 Part = Text | Media | Reasoning | Opaque
 
@@ -53,6 +60,8 @@ class ToolCall:
     id: str | None
     name: str
     arguments: str
+    by_code: bool = False
+    """Whether code that the model runs made the call. Its result goes to that code, and not into the window."""
 
 
 def as_json(value: Any) -> str:
@@ -71,6 +80,10 @@ def is_text(block: Any) -> bool:
 
 def _kind(block: Mapping[str, Any], default: str) -> str:
     return str(block.get("type", default))
+
+
+def _kind_of(block: Mapping[str, Any]) -> str:
+    return _kind(block, str(next(iter(block), "")))  # Bedrock names a block's kind by its only key.
 
 
 def as_blocks(content: Any) -> list[Any]:
@@ -110,7 +123,7 @@ def part_of(block: Any, has_calls: bool) -> Part | None:
         return Text(block if isinstance(block, str) else block["text"])
     if not isinstance(block, Mapping):
         raise MessageError(f"A content block must be a string or a dict, not {type(block).__name__}. Convert it.")
-    kind = _kind(block, str(next(iter(block), "")))  # Bedrock names a block's kind by its only key.
+    kind = _kind_of(block)
     if kind in _IMAGE_BLOCKS:
         return Media("image", block)
     if kind in _FILE_BLOCKS or (kind == "text-plain" and not block.get("text")):
@@ -128,10 +141,22 @@ def calls_of(data: Mapping[str, Any]) -> tuple[ToolCall, ...]:
         listed = [{"function": data["function_call"]}]
     if not isinstance(listed, list | tuple):
         raise MessageError(f"tool_calls must be a list, not {type(listed).__name__}. Put the calls in a list.")
-    return tuple(_call(call) for call in listed)
+    by_code = _called_by_code(data.get("content")) if listed else set()
+    return tuple(_call(call, by_code) for call in listed)
 
 
-def _call(call: Any) -> ToolCall:
+def _called_by_code(content: Any) -> set[str]:
+    """The ids of the calls whose block names a `caller` other than the model itself."""
+    ids = set()
+    for block in content if isinstance(content, list) else ():
+        if isinstance(block, Mapping) and block.get("type") in CALL_BLOCKS:
+            caller = block.get("caller") or (block.get("extras") or {}).get("caller")
+            if isinstance(caller, Mapping) and caller.get("type") != "direct":
+                ids.add(str(block.get("call_id", block.get("id"))))
+    return ids
+
+
+def _call(call: Any, by_code: set[str]) -> ToolCall:
     function = (call.get("function") or call.get("custom")) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping):
         raise MessageError(
@@ -139,4 +164,5 @@ def _call(call: Any) -> ToolCall:
             "Convert an SDK's object with .model_dump()."
         )
     arguments = as_json(function.get("arguments", function.get("input", "")))
-    return ToolCall(None if call.get("id") is None else str(call["id"]), str(function.get("name") or ""), arguments)
+    call_id = None if call.get("id") is None else str(call["id"])
+    return ToolCall(call_id, str(function.get("name") or ""), arguments, call_id in by_code)

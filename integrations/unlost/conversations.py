@@ -41,7 +41,8 @@ class Memory(NoFrameworkMemory):
     Args:
         database: a SQLite file's path, or a SQLAlchemy URL for SQLite or PostgreSQL. Left out, nothing outlives
             the process.
-        max_tokens: the whole prompt that unlost returns. 4000 unless it or `budget` is given.
+        max_tokens: the whole prompt that unlost returns. Without it or `budget`, it is the window that the model
+            declares, or else 4,000.
         summarizer: `(prompt) -> str`, sync or async. None makes an extractive summary, with no model.
         embedder: `(texts) -> vectors`, sync or async, indexed in Qdrant. None searches by words alone. If it
             has an `embed_query` attribute, `(text) -> vector`, that embeds the queries.
@@ -51,7 +52,8 @@ class Memory(NoFrameworkMemory):
         system: instructions for every conversation. They are not stored as messages.
         budget: one Budget shared with the other plugins, in place of `max_tokens` and `tokenizer`.
         tokenizer: how tokens are counted; see TokenCounter.
-        summarizer_tokens: the largest prompt that the summarizer is sent. By default `max_tokens`, at least 300.
+        summarizer_tokens: the largest prompt that the summarizer is sent. By default `max_tokens`, at least 300, or
+            4,000 if no size is given.
         result_tokens: a tool result above this is cut. By default a third of `max_tokens`, and only in a full prompt.
         keep_tool_traffic: False leaves the calls and results of finished turns out of the prompt.
         background: prepare summaries and embeddings in threads, once the queue is 70% full.
@@ -104,6 +106,7 @@ class Memory(NoFrameworkMemory):
         limit = budget.max_tokens if budget else DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
         options = Options(
             max_tokens=limit,
+            has_size=budget is not None or max_tokens is not None,
             budget=budget,
             counter=counter_of(budget, tokenizer),
             summarizer=summarizer,

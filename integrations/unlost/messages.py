@@ -5,7 +5,7 @@ An adapter keeps whatever else its framework needs to rebuild the message under 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from unlost.content import (
@@ -23,7 +23,6 @@ from unlost.content import (
     part_of,
     parts_of,
 )
-from unlost.copying import light_dataclass
 from unlost.errors import MessageError
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -44,7 +43,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-@light_dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Message:
     """Build one with `parse` or `of`. Edits return a new message, and `data` is never changed in place."""
 
@@ -62,10 +61,7 @@ class Message:
         """Check a message dict and view it; raise MessageError if it is not one."""
         if isinstance(data, Message):
             return data
-        if type(data) is dict and len(data) == 2 and type(text := data.get("content")) is str:
-            if data.get("role") in ("user", "assistant"):  # Most messages are no more than this.
-                return Message(data["role"], (Text(text),), (), None, text, data)
-        elif not isinstance(data, Mapping):
+        if not isinstance(data, dict | Mapping):
             raise MessageError(
                 f"A message must be a dict such as {{'role': 'user', 'content': '...'}}, not {type(data).__name__}. "
                 "Pass a framework's own messages through langchain_unlost or llama_index_unlost."
@@ -88,6 +84,12 @@ class Message:
     def attachments(self) -> list[Any]:
         """The content blocks that are not text."""
         return [block for block in self._blocks() if not is_text(block)]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds nothing but text and calls, with none of a provider's own blocks, ids or citations."""
+        content = self.data.get("content")
+        return isinstance(content, str | None) and all(isinstance(part, Text) for part in self.parts)
 
     def native(self, framework: str) -> Mapping[str, Any]:
         """What the adapter for `framework` put aside, or nothing."""

@@ -19,6 +19,7 @@ import unlost
 from tests.benchmarks.chats import FRAMING, encode
 from unlost.evaluation.output import table
 from unlost.memory.window.context import prompt_of
+from unlost.prompt.rendering import layout_of
 from unlost.providers.billing import Bill
 from unlost.providers.caching import stable_ends
 
@@ -85,7 +86,7 @@ def ours(**options):
                 chat.add({"role": "user", "content": question})
                 context = chat.context(system=SYSTEM)
                 texts = [message["content"] for message in context.messages]
-                account.send(texts, stable_ends(prompt_of(context), len(texts))[:FREE_BREAKPOINTS])
+                account.send(texts, stable_ends(prompt_of(context), layout_of(prompt_of(context)))[:FREE_BREAKPOINTS])
                 chat.add({"role": "assistant", "content": answer})
 
     return play

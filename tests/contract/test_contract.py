@@ -5,11 +5,10 @@ import random
 import pytest
 
 import unlost
-from tests.contract.apps import APPS, REPLY
+from tests.contract.apps import APPS, REPLY, Engine
 from tests.sections import split
 from tests.unlost.consolidation.chats import assert_valid, text, whole
-from unlost.inspection.listing import conversation
-from unlost.inspection.past import Past
+from unlost.cli.main import main
 from unlost.memory.tape import journal
 from unlost.quoting import quote
 
@@ -29,36 +28,48 @@ def passages(count):
 
 
 @pytest.fixture
-def memory(opened):
-    return opened(budget=BUDGET, summarizer=lambda prompt: "SUMMARY of harbours.")
+def memory(opened, tmp_path):
+    return opened(tmp_path / "chats.db", budget=BUDGET, summarizer=lambda prompt: "SUMMARY of harbours.")
+
+
+@pytest.fixture
+def recorded(tmp_path, capsys):
+    """What `unlost inspect` shows of a past prompt, as one line."""
+
+    def shown(number):
+        main(["inspect", str(tmp_path / "chats.db"), "c", "--prompt", str(number)])
+        return " ".join(capsys.readouterr().out.split())
+
+    return shown
+
+
+def as_listed(sent):
+    return " ".join(" ".join(f"{index} {one['role']} {text(one)}" for index, one in enumerate(sent)).split())
 
 
 @pytest.mark.parametrize("strategy", ["auto", "snowball", "restart"])
-def test_each_request_fits_is_valid_and_is_recorded_as_it_was_sent(kind, strategy, memory):
+def test_each_request_fits_is_valid_and_is_recorded_as_it_was_sent(kind, strategy, memory, recorded):
     app = kind(memory, BUDGET, strategy, lambda question: passages(len(question) % 9))
     memory.conversation("c").blocks["human"] = "Allergic to peanuts." if strategy == "auto" else ""
     questions = [*OPENINGS[1:3], *map(note, range(12))]
     requests = [app.ask("c", question) for question in questions]
-    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "c")))
-    for question, sent, recorded in zip(questions, requests, past.prompts, strict=True):
+    for number, (question, sent) in enumerate(zip(questions, requests, strict=True), 1):
         assert COUNTER.prompt(sent) <= BUDGET.max_tokens
         assert_valid(sent)
         assert question in text(sent[-1])
         assert "characters left out" not in whole(sent[:1]) + text(sent[-1]).partition(question)[2]
-        again = past.replay(recorded, COUNTER)
-        assert [(one["role"], text(one)) for one in again.messages] == [(one["role"], text(one)) for one in sent]
-        assert sum(part.tokens for part in again.parts) == again.tokens >= COUNTER.prompt(sent)
-        kept = [part.text for part in again.parts if part.fate == "kept" and part.handle]
-        assert all(one in whole(sent) for one in kept)
+        assert recorded(number).endswith(as_listed(sent))
     assert "SUMMARY" in whole(requests[-1])
     assert [text(one) for one in memory.conversation("c").history()] == [s for q in questions for s in (q, REPLY)]
 
 
-def test_the_record_of_a_first_turn_has_its_passages(kind, memory):
+def test_the_record_of_a_first_turn_has_its_passages_if_a_plugin_saw_them_with_the_history(kind, memory, recorded):
     sent = kind(memory, BUDGET, retrieve=lambda question: passages(2)).ask("c", "Hi")
-    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "c")))
-    assert whole(past.replay(past.prompts[0], COUNTER).messages) == whole(sent)
     assert "PASSAGE1" in whole(sent)
+    if issubclass(kind, Engine):  # An empty history has no message by which the wrapped LLM could know it.
+        assert recorded(1).endswith("question Hi")
+    else:
+        assert recorded(1).endswith(as_listed(sent))
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -78,7 +78,7 @@ def test_an_erased_threads_system_message_stays_erased_until_it_is_sent_anew(ope
     say(app, "bob", "Hello")
     assert model.shown == "Hello" and "ZQX" not in rows(memory)
     say(app, "bob", ("system", SECRET), "And now?")
-    assert model.shown.count(SECRET) == 1
+    assert model.shown.endswith(f"{SECRET}\nAnd now?")
 
 
 def test_another_middlewares_edit_does_not_show_an_erased_message(opened):

@@ -10,6 +10,7 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent, JsonSerializer
 
+import unlost
 from llama_index_unlost import ConsolidationCallback, TieredMemory, memory_tools, with_callbacks
 from tests.llama_index_unlost.fakes import ScriptedLLM, acts, answers, assert_valid, calls, chatter, said
 from unlost import Budget, ConfigurationError
@@ -235,21 +236,21 @@ async def test_a_context_keeps_its_memory_from_run_to_run(wrapped, open_chat):
     assert all(text in llm.last for text in ("One.", "You manage your own memory"))
 
 
-async def test_a_context_from_another_process_says_how_to_reconnect(open_chat):
-    chat, llm = open_chat(), ScriptedLLM()
-    agent, memory = agent_for(chat, llm)
-    context = Context(agent)
-    await agent.run("One.", ctx=context, memory=memory)
-    saved = json.dumps(context.to_dict(serializer=JsonSerializer()))
-    foreign = json.loads(saved.replace(memory.to_dict()["reference"]["memory"], "of another process"))
-    with pytest.raises(Exception, match=r"ctx\.store\.set") as failure:
-        await agent.run("Two.", ctx=Context.from_dict(agent, foreign, serializer=JsonSerializer()))
+async def test_a_context_restored_after_a_restart_takes_the_memory_argument(tmp_path):
+    with unlost.Memory(tmp_path / "chat.db") as before:
+        agent, memory = agent_for(before.conversation("c"), ScriptedLLM())
+        context = Context(agent)
+        await agent.run("One.", ctx=context, memory=memory)
+        saved = json.loads(json.dumps(context.to_dict(serializer=JsonSerializer())))
+    with pytest.raises(Exception, match="pass memory=TieredMemory") as failure:
+        await agent.run("Two.", ctx=Context.from_dict(agent, saved, serializer=JsonSerializer()))
     assert ConfigurationError in (failure.type, type(failure.value.__cause__))
 
-    restored = Context.from_dict(agent, foreign, serializer=JsonSerializer())
-    await restored.store.set("memory", TieredMemory(chat))
-    await agent.run("Two.", ctx=restored)
-    assert said(chat)[::2] == ["One.", "Two."]
+    restored = Context.from_dict(agent, saved, serializer=JsonSerializer())
+    with unlost.Memory(tmp_path / "chat.db") as after:
+        chat = after.conversation("c")
+        await agent.run("Two.", ctx=restored, memory=TieredMemory(chat))
+        assert said(chat)[::2] == ["One.", "Two."]
 
 
 async def test_a_run_that_waits_for_a_person_can_be_saved_and_resumed(open_chat):

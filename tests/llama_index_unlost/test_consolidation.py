@@ -216,16 +216,20 @@ def test_tool_schemas_count_against_the_budget():
 
 
 @pytest.mark.parametrize("kind", [ContextChatEngine, CondensePlusContextChatEngine])
-def test_with_a_budget_a_turn_is_one_request_that_fits(kind):
-    llm = ScriptedLLM(traits={"context_window": 1000}, limit=900)
-    budget = budget_from(llm, reply=100, tokenizer=None)
+@pytest.mark.parametrize("window", [1000, 16_000])
+@pytest.mark.parametrize("mode", MODES)
+async def test_every_source_is_read_in_a_request_that_fits_the_budget(kind, window, mode):
+    llm = ScriptedLLM(traits={"context_window": window}, limit=900)
+    budget = Budget(1000, reply=100)
     passages = ["The best passage.", *(f"Filler {n}. " * 40 for n in range(8)), "The second best."]
     wrapped = with_callbacks(llm, ConsolidationCallback("recap", budget=budget))
     engine = kind.from_defaults(ListRetriever(passages), llm=wrapped)
     for shard in SHARDS:
-        engine.chat(shard)
-    assert len(llm.sent) == 3
-    assert all(text in llm.last for text in (passages[0], passages[-1], SHARDS[2]))
+        llm.sent.clear()
+        await ask(engine, mode, shard)
+        assert all(passage[:16] in str(llm.sent) for passage in passages)
+        assert "left out" not in str(llm.sent)
+        assert all(shard in request[-1]["content"] for request in llm.sent)
 
 
 def test_flat_prompts_are_fitted_too():

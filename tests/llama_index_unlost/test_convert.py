@@ -104,11 +104,11 @@ def test_any_message_round_trips_and_shares_nothing(message):
 
 def test_changing_one_message_leaves_the_others_alone():
     one, other = (from_core({"role": "user", "content": "x"}) for _ in range(2))
-    before = other.model_dump(exclude_unset=True)
+    before = other.model_dump()
     one.blocks[0].text, one.role, one.additional_kwargs["name"] = "y", MessageRole.SYSTEM, "Ana"
     one.model_copy(update={"blocks": [], "unknown": 1})
     one.content = "z"
-    assert other.model_dump(exclude_unset=True) == before == ChatMessage("x").model_dump()
+    assert other.model_dump() == before == ChatMessage("x").model_dump()
     assert other.model_fields_set == set(ChatMessage.model_fields)
 
 

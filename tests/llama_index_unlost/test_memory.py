@@ -11,6 +11,7 @@ from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextC
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.llms import ChatMessage
+from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.schema import TextNode
 
 import unlost
@@ -18,7 +19,6 @@ from llama_index_unlost import (
     ConsolidationCallback,
     HeadTailPostprocessor,
     TieredMemory,
-    budget_from,
     memory_tools,
     summarizer_from,
     with_callbacks,
@@ -140,12 +140,15 @@ def test_a_stored_question_is_not_shown_twice(open_chat):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-async def test_asking_again_after_a_broken_stream_is_valid(open_chat):
-    chat, llm = open_chat(), ScriptedLLM(script=[RuntimeError("dropped")])
-    with pytest.raises(RuntimeError, match="dropped"):
-        await ask(ENGINES["context"](llm=llm, memory=TieredMemory(chat)), "stream_chat", "Why?")
-    await ask(ENGINES["context"](llm=llm, memory=TieredMemory(chat)), "stream_chat", "Why?")
-    assert_valid(llm.sent[-1])
+async def test_asking_again_after_a_broken_stream_sends_what_the_frameworks_own_memory_would(open_chat):
+    chat, requests = open_chat(), []
+    for memory in (TieredMemory(chat), ChatMemoryBuffer.from_defaults()):
+        llm = ScriptedLLM(script=[RuntimeError("dropped")])
+        with pytest.raises(RuntimeError, match="dropped"):
+            await ask(ENGINES["context"](llm=llm, memory=memory), "stream_chat", "Why?")
+        await ask(ENGINES["context"](llm=llm, memory=memory), "stream_chat", "Why?")
+        requests.append(llm.sent[-1])
+    assert requests[0] == requests[1]
     assert said(chat)[-2:] == ["Why?", "Perhaps Spain."]
 
 
@@ -205,10 +208,10 @@ def test_explanations_reach_instrumentation(open_chat, monkeypatch):
     ("kind", "strategy"), [("context", "snowball"), ("condense", "recap"), ("context", "restart"), ("simple", "recap")]
 )
 def test_all_three_plugins_share_one_budget(kind, strategy, open_chat):
-    llm = ScriptedLLM(traits={"context_window": 1200}, default="A fair answer. " * 8)
-    budget = budget_from(llm, reply=200, tokenizer=None)
+    llm = ScriptedLLM(traits={"context_window": 1700}, default="A fair answer. " * 8)
+    budget = unlost.Budget(1200, reply=200)  # The engine keeps another 500 tokens of the window free.
     chat = open_chat(budget=budget, summarizer=lambda prompt: "SUMMARY of gardens.")
-    passages = [f"PASSAGE {n}: " + " ".join(f"w{n}x{i}" for i in range(20)) for n in range(12)]
+    passages = [f"PASSAGE {n}: " + " ".join(f"w{n}x{i}" for i in range(20)) for n in range(20)]
     options = {"llm": with_callbacks(llm, ConsolidationCallback(strategy), budget=budget), "memory": TieredMemory(chat)}
     if kind == "simple":
         engine = SimpleChatEngine.from_defaults(**options)

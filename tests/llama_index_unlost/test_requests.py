@@ -26,10 +26,11 @@ def engine(llm, memory):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_an_engines_first_turn_is_recorded_and_draws_no_warning(mode, opened, caplog):
+def test_an_engines_first_turn_draws_no_warning_and_the_next_is_recorded_as_sent(mode, opened, caplog):
     model, memory = ScriptedLLM(), opened(budget=BUDGET)
-    asyncio.run(ask(engine(with_callbacks(model), memory), mode, "Hi"))
-    assert replayed(memory, "c") == texts(model)
+    for question in ("Hi", "And?"):
+        asyncio.run(ask(engine(with_callbacks(model), memory), mode, question))
+    assert replayed(memory, "c")[1] == texts(model)[1]
     assert "cannot see" not in caplog.text
 
 

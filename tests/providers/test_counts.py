@@ -9,7 +9,7 @@ import unlost
 from tests.providers.chats import CONFIG, LANGCHAIN, LLAMA_INDEX
 from tests.providers.double import prose
 from tests.providers.gpt import CachingOllama, Chat, Ollama, Responses
-from unlost.providers.learning import Learned
+from unlost.providers.calibration import TokenCalibration
 
 WINDOW, TURNS = 1500, 20
 BUDGET = unlost.Budget(WINDOW + 100, reply=100)
@@ -22,17 +22,12 @@ class Silent(Chat):
         return {**super().answer(body), "usage": None}
 
 
-def langchain_wrapper(url, memory, budget):
-    model, histories = LANGCHAIN["chat"][1](url), {}
-    from langchain_unlost import with_callbacks
+def langchain_model(url, memory, budget):
+    model = LANGCHAIN["chat"][1](url)
+    from langchain_unlost import with_callbacks, with_memory
 
-    model = with_callbacks(model, budget=budget)
-
-    def ask(text, name="c"):
-        history = histories.setdefault(name, [])
-        history += [("user", text), ("ai", model.invoke([*history, ("user", text)]).content)]
-
-    return ask
+    model = with_memory(with_callbacks(model, budget=budget), memory)
+    return lambda text, name="c": model.invoke(text, {"configurable": {"thread_id": name}})
 
 
 def langchain_chain(url, memory, budget):
@@ -59,7 +54,7 @@ def llama_index_engine(url, memory, budget):
     ).chat(text)
 
 
-APPS = pytest.mark.parametrize("app", [langchain_wrapper, langchain_chain, llama_index_engine])
+APPS = pytest.mark.parametrize("app", [langchain_model, langchain_chain, llama_index_engine])
 
 
 @APPS
@@ -86,53 +81,24 @@ def test_what_one_conversation_teaches_does_not_shrink_another(app, opened):
     assert second_conversation(4) == second_conversation(0)
 
 
-OPENING = [("user", "Hi"), ("ai", "Hello.")]
-LONG = "the ferry leaves " * 130
-ALIKE = {
-    "another system prompt": lambda name: (
-        [("system", f"{name} {LONG}"), OPENING[0]],
-        [("system", f"{name} {LONG}"), *OPENING],
-    ),
-    "another question": lambda name: (
-        [*OPENING, ("user", f"{name} {LONG}")],
-        [*OPENING, ("user", f"{name} {LONG}"), ("ai", "Yes.")],
-    ),
-    "passages that are not stored": lambda name: (
-        [*OPENING, ("user", f"{LONG} Question: {name}?")],
-        [*OPENING, ("user", f"{name}?"), ("ai", "Yes.")],
-    ),
-}
+def test_without_memory_nothing_is_learned_between_requests():
+    def last_request(earlier_turns):
+        with Chat(ratio=3) as service:
+            model = LANGCHAIN["chat"][1](service.url)
+            from langchain_unlost import with_callbacks
 
+            model = with_callbacks(model, budget=BUDGET)
+            history = [("user", "the ferry leaves " * 130), ("ai", "Yes."), ("user", "the kiln burns " * 130)]
+            for _ in range(earlier_turns):
+                model.invoke(history[:1])
+            model.invoke(history)
+        return service.accepted[-1]["messages"]
 
-def after_requests(case, ratios, name):
-    """What one conversation sends next, after each has made a request that the model counted by its ratio."""
-    with Chat() as service:
-        model = LANGCHAIN["chat"][1](service.url)
-        from langchain_unlost import with_callbacks
-
-        model = with_callbacks(model, budget=BUDGET)
-        for each, service.ratio in ratios.items():
-            model.invoke(ALIKE[case](each)[0])
-        model.invoke([*ALIKE[case](name)[1], ("user", LONG * 2)])
-    return service.accepted[-1]["messages"]
-
-
-@pytest.mark.parametrize("case", ALIKE)
-@pytest.mark.parametrize("ratios", [{"ada": 1, "bo": 3}, {"bo": 3, "ada": 1}])
-def test_without_memory_a_conversation_that_opens_alike_is_not_cut_for_another(case, ratios):
-    assert after_requests(case, ratios, "ada") == after_requests(case, {"ada": 1}, "ada")
-
-
-@pytest.mark.parametrize("case", ALIKE)
-def test_without_memory_a_conversation_keeps_what_it_learned(case):
-    learned = after_requests(case, {"bo": 3}, "bo")
-    assert learned != after_requests(case, {"bo": 1}, "bo")
-    if case != "passages that are not stored":  # There its request cannot be told from the other's.
-        assert after_requests(case, {"bo": 3, "ada": 1}, "bo") == learned
+    assert last_request(2) == last_request(0)
 
 
 def test_a_short_sample_and_small_changes_leave_the_limit_alone():
-    learned = Learned()
+    learned = TokenCalibration()
     learned.observe(20, 400, 8000)
     assert learned.limit(8000) == 8000
     learned.observe(4000, 6000, 8000)
@@ -148,7 +114,7 @@ def test_tool_schemas_that_cost_less_than_counted_do_not_hide_the_ratio():
     def theirs(counted):
         return 500 + int(1.5 * (counted - 1000))
 
-    learned = Learned()
+    learned = TokenCalibration()
     for counted in (1050, 1700, 6000, 3000):
         learned.observe(counted, theirs(counted), learned.limit(10_000))
         assert counted == 1050 or 8500 < theirs(learned.limit(10_000)) <= 10_000
@@ -185,6 +151,9 @@ class Unreasoning(Responses):
     def answer(self, body):
         reply = super().answer(body)
         return {**reply, "output": reply["output"][1:]}
+
+    def check(self, items):
+        """No item of such a model has a reasoning item to be parted from."""
 
 
 @pytest.mark.parametrize("double", [Responses, Unreasoning])

@@ -1,15 +1,12 @@
 """Each quick way gives what the general one does."""
 
 import json
-from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 import unlost
-from unlost.copying import altered
-from unlost.memory.hosting import options_of
-from unlost.memory.window.context import prompt_of
+from unlost.memory.chats import options_of
 from unlost.search.terms import terms
 from unlost.storage import codec
 
@@ -49,11 +46,3 @@ def test_a_plain_message_as_json(text):
     message = {"role": "user", "content": text}
     assert codec.loads(codec.dumps(message)) == message
     assert json.loads(codec.dumps(message)) == json.loads(codec.dumps([message]))[0]
-
-
-def test_a_copy_of_a_prompt_has_its_own_totals():
-    chat = unlost.Memory().conversation("c")
-    chat.add({"role": "user", "content": "One"}, {"role": "assistant", "content": "Two"})
-    prompt = prompt_of(chat.context("Three"))
-    quick, general = (copy(prompt, turns=prompt.turns[1:]) for copy in (altered, replace))
-    assert quick == general and quick.tokens == general.tokens < prompt.tokens

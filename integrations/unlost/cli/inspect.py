@@ -58,12 +58,12 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.inspection import listing, report
     from unlost.inspection.dry_run import dry_run
     from unlost.inspection.page import page
-    from unlost.inspection.past import Past
+    from unlost.inspection.past import PromptLog
     from unlost.memory.window.display import counted
 
     if arguments.html:
         _check_target(arguments.html, database.path)
-    past = database.read(lambda sql: Past(sql, listing.conversation(sql, arguments.conversation)))
+    past = database.read(lambda sql: PromptLog(sql, listing.conversation(sql, arguments.conversation)))
     if arguments.prompt is not None:
         print(report.recorded(past, arguments.prompt))
         return

@@ -2,52 +2,59 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from unlost.consolidation.policy import Consolidator, Plan
-from unlost.copying import altered
+from unlost.consolidation.rewriting import Replies
 from unlost.prompt.fitting import Rules, make_room
 from unlost.prompt.parts import size
 from unlost.prompt.prompt import Change, Prompt
 from unlost.tokens.budget import Budget
 
 DEFAULT_CAP = 4000
-_ITEM = 4  # What a list adds to one restated turn.
 _RECAP_SHARE: float = Budget.model_fields["recap"].default
 
 
-def consolidated(
-    prompt: Prompt, policies: Sequence[Consolidator], rules: Rules, budget: Budget | None, window: int | None
-) -> tuple[Prompt, list[Change]]:
-    """The result may still be too large. `window` is the limit on the whole request, if one is known."""
-    if not policies:
-        return prompt, []
-    prompt = altered(prompt, considered=True)
-    if not prompt.turns or (user := prompt.turns[-1].user) is None:
-        return prompt, []
+class Consolidation(NamedTuple):
+    """What one request's consolidation goes by."""
+
+    policies: Sequence[Consolidator]
+    rules: Rules
+    budget: Budget | None
+    size: int | None
+    """The limit that restated text takes its share of."""
+    rewrites: Replies
+    """What a rewriter has said in earlier builds of this request."""
+    only_pins: bool = False
+
+
+def consolidate_prompt(prompt: Prompt, settings: Consolidation) -> tuple[Prompt, list[Change], bool]:
+    """The prompt, which may still be too large, what was done to it, and whether a policy fired."""
+    if not settings.policies or not prompt.turns or (user := prompt.turns[-1].user) is None:
+        return prompt, [], False
     if not user.tokens:  # With no limit nothing was counted, and the changes to this turn are still reported.
         counted = user._replace(tokens=prompt.counter.message(user.message))
         prompt = prompt.with_current(replace(prompt.turns[-1], user=counted))
-    prompt, pinned = _pinned(prompt, policies)
-    first = not any(turn.user for turn in prompt.turns[-3:-1])
-    for policy in () if prompt.consolidated or first else policies:
+    prompt, pinned = _pinned(prompt, settings.policies)
+    is_first = not any(turn.user and turn.rest for turn in prompt.turns[:-1])  # No question has had an answer.
+    if is_first or settings.only_pins:
+        return prompt, pinned, False
+    for policy in settings.policies:
         if due := policy.due(prompt):
-            whole = window or (prompt.origin.limit if prompt.origin else None)
-            prompt, changes = _carried_out(prompt, policy.plan(prompt, due, _cap(policy, prompt, whole, budget)), rules)
-            return altered(prompt, consolidated=True), [*changes, *pinned]
-    return prompt, pinned
+            plan = policy.plan(prompt, due, _cap(policy, prompt, settings.size, settings.budget), settings.rewrites)
+            prompt, changes = _carried_out(prompt, plan, settings.rules)
+            return prompt, [*changes, *pinned], True
+    return prompt, pinned, False
 
 
 def _pinned(prompt: Prompt, policies: Sequence[Consolidator]) -> tuple[Prompt, list[Change]]:
     """End the current user turn with each policy's pinned line, unless it is there."""
     turn = prompt.turns[-1]
     lines = dict.fromkeys(line for policy in policies for line in policy.pinned_lines()[:1])
-    if not (missing := [line for line in lines if f"\n{line}\n" not in f"\n{turn.messages[0].text}\n"]):
+    if not (missing := [line for line in lines if f"\n{line}\n" not in f"\n{turn.items[0].message.text}\n"]):
         return prompt, []
     pinned = turn.with_edits(prompt.counter, closing="\n".join(filter(None, [turn.edits.closing, *missing])))
-    growth = pinned.tokens - turn.tokens
-    return altered(prompt.with_current(pinned), wanted=prompt.wanted + growth), [
-        Change("pinned", "constraints", growth)
-    ]
+    return prompt.with_current(pinned), [Change("pinned", "constraints", pinned.tokens - turn.tokens)]
 
 
 def _cap(policy: Consolidator, prompt: Prompt, whole: int | None, budget: Budget | None) -> int:
@@ -63,10 +70,10 @@ def _cap(policy: Consolidator, prompt: Prompt, whole: int | None, budget: Budget
 
 
 def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list[Change]]:
-    """Carry out as much of the plan as fits, and note the room that it wanted."""
+    """Carry out as much of the plan as fits."""
     if plan.strategy == "auto" and not plan.points:
         return prompt, []
-    wanted, shrunk = None, 0
+    shrunk = 0
     # If the last exchange has to go in any case, restated turns are all that is left of it.
     doomed = make_room(prompt, rules)[0].excess > 0
     # A guess that the request is in pieces is no reason to take anything from a history that is whole.
@@ -75,22 +82,20 @@ def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list
         turns, action = plan.carry_out()
         if turns == prompt.turns:
             break
-        result, growth = altered(prompt, turns=turns), size(turns) - size(prompt.turns)
+        result, growth = replace(prompt, turns=turns), size(turns) - size(prompt.turns)
         changes = [Change(action, "earlier turns", growth)]
         if len(turns) < len(prompt.turns):
             added = turns[-1].tokens - prompt.turns[-1].tokens
             changes = [Change(action, "earlier turns", added), Change("dropped", "replaced turns", added - growth)]
             replaced = (item for turn in prompt.turns[len(turns) - 1 : -1] for item in turn.items)
             result = result.noting(replaced, "replaced by the restated request")
-        if wanted is None and not spares:  # The next turn restates this one too.
-            wanted = prompt.wanted + max(0, min(plan.cap, growth + prompt.counter.text(turns[-1].words) + _ITEM))
         last_exchange = doomed or plan.strategy in ("restart", "rewrite")
         result, given_up = (result, []) if spares else make_room(result, rules, last_exchange=last_exchange)
         if (excess := result.excess) <= 0:
-            return altered(result, wanted=wanted or prompt.wanted), [*changes, *given_up, *_shrunk(shrunk)]
+            return result, [*changes, *given_up, *_shrunk(shrunk)]
         shrunk += min(excess, changes[0].tokens)
         plan = plan.smaller(turns[-1], excess)
-    return altered(prompt, wanted=wanted or prompt.wanted), _shrunk(shrunk)
+    return prompt, _shrunk(shrunk)
 
 
 def _is_whole(prompt: Prompt) -> bool:

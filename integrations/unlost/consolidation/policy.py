@@ -30,7 +30,7 @@ from unlost.consolidation.topics import topic_starts
 from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
 from unlost.prompt.parts import Turn
 from unlost.prompt.prompt import Prompt
-from unlost.prompt.rendering import render
+from unlost.prompt.rendering import layout_of, render
 from unlost.settings import Settings, plain_function
 from unlost.tokens import TokenCounter, Tokenizer
 from unlost.tokens.budget import Budget, counter_of
@@ -47,7 +47,7 @@ _requested: ContextVar[tuple["Consolidator", ...]] = ContextVar("unlost_requeste
 
 
 class Consolidator(Settings, title="Consolidation"):
-    """The settings of `unlost.consolidate`, which describes them. `unlost.request.Request` applies it."""
+    """The settings of `unlost.consolidate`, which describes them. `build_request` applies it."""
 
     strategy: Strategy = DEFAULT_STRATEGY
     when: When = "always"
@@ -142,25 +142,24 @@ class Consolidator(Settings, title="Consolidation"):
             return [True] * count
         if isinstance(self.when, int):
             spoken = count - (prompt.turns[0].user is None)
-            last = max(spoken, prompt.origin.turn if prompt.origin else 0)  # Memory also counts the evicted ones.
+            last = max(spoken, prompt.memory.turn if prompt.memory else 0)  # Memory also counts the evicted ones.
             due = [number % self.when == 0 for number in range(last - count + 1, last + 1)]
             return due if due[-1] or (self.strategy == "snowball" and any(due[1:])) else []
         if isinstance(self.when, str):
             return []
-        verdict = self.when(
-            [message.to_dict() for message in render(prompt)]
-        )  # In the caller's context, unlike a model.
+        messages = [message.to_dict() for message in render(layout_of(prompt))]
+        verdict = self.when(messages)  # In the caller's context, unlike a model.
         return [True] * count if call(lambda: verdict) else []
 
     @cached_property
     def _replies(self) -> OrderedDict[object, Replies]:
         return OrderedDict()
 
-    def _replies_in(self, prompt: Prompt) -> Replies:
-        """The later steps of a tool loop get what its first got. The turn is known by its question's identity."""
+    def _replies_in(self, prompt: Prompt, rewrites: Replies) -> Replies:
+        """The later steps of a tool loop get what its first got."""
         turn, replies = prompt.turns[-1], self._replies
-        key = (prompt.origin and prompt.origin.conversation, turn.user and (turn.user.seq or turn.user.key))
-        known = (replies.get(key) if turn.rest else None) or {}
+        key = (prompt.memory and prompt.memory.conversation, turn.user and (turn.user.seq or hash(turn.words)))
+        known = (replies.get(key) if turn.rest else None) or rewrites
         replies[key] = known
         with suppress(KeyError):
             replies.move_to_end(key)
@@ -168,10 +167,10 @@ class Consolidator(Settings, title="Consolidation"):
                 replies.popitem(last=False)
         return known
 
-    def plan(self, prompt: Prompt, due: Sequence[bool], cap: int) -> "Plan":
-        """Read the turns, and ask any rewriter."""
+    def plan(self, prompt: Prompt, due: Sequence[bool], cap: int, rewrites: Replies) -> "Plan":
+        """Read the turns, and ask any rewriter for what it has not yet said in `rewrites`."""
         turns, counter = prompt.turns, prompt.counter
-        asker = self.rewriter and Asker(self.rewriter, self.timeout, self._replies_in(prompt))
+        asker = self.rewriter and Asker(self.rewriter, self.timeout, self._replies_in(prompt, rewrites))
         if self.strategy == "auto" and not (asker or may_add(turns[-1].words.strip())):
             return Plan("auto", Material(turns, (), (), self.wording, counter), (), cap)
         said = said_in(turns[-LOOK_BACK:] if self.strategy == "auto" else turns, self.pinned_lines(), prompt.left_out)

@@ -12,6 +12,7 @@ from typing import Any
 from unlost.errors import ConfigurationError, MessageError
 from unlost.memory.wording import MemoryWording
 from unlost.messages import Message
+from unlost.prompt.prompt import RoleOrder
 from unlost.storage import entries
 from unlost.storage.entries import Entry
 
@@ -107,6 +108,8 @@ _PROMPT = _partly(  # See recording.Record.
     app_system=str,
     examples=_each(_SPELLED),
     steps=_each(_SPELLED),
+    placed=_each({**_SPELLED, "turns_back": (natural, _NONE), "offset": natural}),
+    role_order=lambda name: name in [order.value for order in RoleOrder],
     edits=_each(
         _partly({"seq": natural, "tokens": int}, around=[str, str], cuts=[_CUT] * 3, before=str, after=str, closing=str)
     ),

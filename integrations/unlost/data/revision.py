@@ -22,7 +22,7 @@ from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
 
-_SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps")
+_SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps", "placed")
 _RESTATED = ("before", "after", "closing")
 
 
@@ -180,7 +180,7 @@ def arguments_of(call: ToolCall) -> dict[str, str]:
 
 def _without_passages(record: dict[str, Any]) -> dict[str, Any]:
     """The app's text around a question, or before the history, holds what was retrieved for it."""
-    for example in record.get("examples", ()):
+    for example in (*record.get("examples", ()), *record.get("placed", ())):
         example["message"] = {"role": example["message"]["role"], "content": FORGOTTEN}
     for edit in record.get("edits", ()):
         if "around" in edit:

@@ -9,7 +9,7 @@ from unlost.memory.options import Options
 from unlost.memory.tape.state import item_of, newest
 from unlost.memory.window.extractive import extract
 from unlost.messages import FORGOTTEN
-from unlost.prompt.parts import Item
+from unlost.prompt.parts import CountedMessage
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
@@ -70,7 +70,7 @@ def _reaches(seqs: list[int], after: int, through: int) -> bool:
 
 
 def _extracted(sql: Sql, line: Line, clean: Mapping[str, Any], old: str, options: Options) -> dict[str, Any]:
-    def merged(earlier: str, items: Sequence[Item]) -> str:
+    def merged(earlier: str, items: Sequence[CountedMessage]) -> str:
         kept = [item.message for item in items if item.message.text != FORGOTTEN]
         return extract(earlier, kept, max(options.counter.text(old), _LEAST_TOKENS), options.counter)
 

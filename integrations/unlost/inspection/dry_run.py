@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from unlost.conversations import DEFAULT_MAX_TOKENS
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 from unlost.memory import wording
 from unlost.memory.options import Options
 from unlost.memory.services import Services
@@ -15,6 +15,7 @@ from unlost.memory.window.assembly import Inputs, assemble
 from unlost.memory.window.context import Context, prompt_of, sources_of
 from unlost.memory.window.recording import USUAL_SETTINGS, Record, describe
 from unlost.messages import Message
+from unlost.prompt.fitting import Rules, fit
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql, marks
 from unlost.storage.entries import Span
@@ -41,7 +42,7 @@ class _Options(Options):
         return _STORED  # The copy labels the app's counts so, which makes assembly trust them.
 
 
-def options_for(past: Past, max_tokens: int | None = None) -> tuple[Options, str]:
+def options_for(past: PromptLog, max_tokens: int | None = None) -> tuple[Options, str]:
     """The settings of the last recorded prompt, with no model, and a sentence on how tokens are counted."""
     last = past.prompts[-1].record if past.prompts else Record(DEFAULT_MAX_TOKENS, {})
     settings = {**USUAL_SETTINGS, "max_tokens": last.max_tokens, **last.settings}
@@ -52,7 +53,7 @@ def options_for(past: Past, max_tokens: int | None = None) -> tuple[Options, str
     return _Options(**settings, **unused, counter=counter, background=False), counting
 
 
-def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
+def dry_run(database: Database, past: PromptLog, max_tokens: int | None) -> DryRun:
     options, counting = options_for(past, max_tokens)
     last = past.prompts[-1].record if past.prompts else Record(DEFAULT_MAX_TOKENS, {})
     system, guided = _app_system(past, options.counter)
@@ -61,15 +62,16 @@ def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
     stand_in = [{"name": min(NAMES)}] * guided
     reserve = tools + reserved - (options.counter.prompt([], stand_in) - options.framing)
     limit = max_tokens or (last.settings.get("max_tokens", last.max_tokens) if last.sent else last.max_tokens)
-    inputs = Inputs(None, system, stand_in, limit, reserve, last.inline_system)
+    inputs = Inputs(options.counter, limit, None, system, stand_in, reserve, inline_system=last.inline_system)
     with closing(open_database(None)) as scratch:
         for tape in database.read(partial(_needed, past, options)):
             _copy(database, scratch, tape, _counted_by(past))
         services = Services(scratch, options)
         journal = services.journal("conversation", past.tape.name)
         seen = journal.read()
-        context = assemble(services, journal, inputs)
-    prompt, sources = prompt_of(context), sources_of(context)
+        assembled = assemble(services, journal, seen, inputs, {})
+    prompt, _ = fit(assembled.prompt, Rules(options.result_limit))
+    sources = assembled.sources._replace(evicted=assembled.state.start != seen.start)
     prompt = replace(prompt, outside={**prompt.outside, "tools": tools, "reserved": reserved})
     source = "as given" if max_tokens else "that of the last recorded prompt" if past.prompts else "the default"
     assumptions = [
@@ -86,11 +88,11 @@ def dry_run(database: Database, past: Past, max_tokens: int | None) -> DryRun:
     return DryRun(Context(prompt, sources), describe(seen, prompt, sources, options), assumptions)
 
 
-def _counted_by(past: Past) -> str | None:
+def _counted_by(past: PromptLog) -> str | None:
     return past.entries[next(reversed(past.items))].counted_by if past.items else None
 
 
-def _counter(past: Past) -> tuple[TokenCounter, str]:
+def _counter(past: PromptLog) -> tuple[TokenCounter, str]:
     """The app's counter if its vocabulary is on disk. Nothing is downloaded."""
     name, *prices = (_counted_by(past) or "").rsplit("/", 4)
     if prices and vocabulary.on_disk(name):
@@ -110,7 +112,7 @@ def _counter(past: Past) -> tuple[TokenCounter, str]:
     )
 
 
-def _app_system(past: Past, counter: TokenCounter) -> tuple[Message | None, bool]:
+def _app_system(past: PromptLog, counter: TokenCounter) -> tuple[Message | None, bool]:
     """The last recorded system text, less what assembly adds again, and whether it had the guide to the tools."""
     last = past.replay(past.prompts[-1], counter) if past.prompts else None
     shown = prompt_of(last).system if last else None
@@ -125,7 +127,7 @@ def _app_system(past: Past, counter: TokenCounter) -> tuple[Message | None, bool
     return Message.of("system", text) if text else None, guided
 
 
-def _needed(past: Past, options: Options, sql: Sql) -> list[Tape]:
+def _needed(past: PromptLog, options: Options, sql: Sql) -> list[Tape]:
     owned = tapes.owned_by(sql, past.tape.owner) if past.tape.owner else []
     reached = [tape for tape in owned if tape.kind == "user" or options.recall_scope == "user"]
     bases = filter(None, (tapes.by_id(sql, span.tape) for span in past.whole))

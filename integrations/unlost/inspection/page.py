@@ -3,7 +3,7 @@
 from typing import Any
 
 from unlost.inspection.dry_run import DryRun, options_for
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 from unlost.inspection.web import Table, Transcripts, as_script, frame
 from unlost.memory.window.context import Context, prompt_of, shown_text, sources_of
 from unlost.memory.window.display import COLOURS
@@ -15,12 +15,12 @@ from unlost.storage import entries
 _SCRIPTS = [f"inspection/{name}.js" for name in ("common", "words", "model", "chart", "page")]
 
 
-def page(past: Past, run: DryRun | None) -> str:
+def page(past: PromptLog, run: DryRun | None) -> str:
     before, after = frame("inspection/page.html", "context map", past.tape.name, ["inspection/page.css"], _SCRIPTS)
     return f'{before}<script id="data" type="application/json">{as_script(page_data(past, run))}</script>\n{after}'
 
 
-def page_data(past: Past, run: DryRun | None) -> dict[str, Any]:
+def page_data(past: PromptLog, run: DryRun | None) -> dict[str, Any]:
     builder, counter = _Builder(past), options_for(past)[0].counter
     prompts = [
         builder.prompt(prompt.record, past.replay(prompt, counter), prompt.seq)
@@ -49,7 +49,7 @@ def page_data(past: Past, run: DryRun | None) -> dict[str, Any]:
 
 
 class _Builder:
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: PromptLog) -> None:
         self._past = past
         self.transcripts = Transcripts()
         self.passages = Table[Recalled]()
@@ -94,7 +94,7 @@ class _Builder:
         return None
 
 
-def _message(past: Past, entry: entries.Entry) -> Message:
+def _message(past: PromptLog, entry: entries.Entry) -> Message:
     return item.message if (item := past.items.get(entry.seq)) else Message.parse(entry.value)
 
 

@@ -13,10 +13,10 @@ from unlost.memory.window.context import Context, Sources
 from unlost.memory.window.recording import Record, checksum
 from unlost.memory.wording import MemoryWording
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Recalled, Section, Trim, Turn
-from unlost.prompt.prompt import Prompt
+from unlost.prompt.parts import CountedMessage, Recalled, Section, Trim, Turn
+from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.trimming import applied
-from unlost.prompt.turns import turn_of
+from unlost.prompt.turns import starts_turn, turn_of
 from unlost.quoting import storable
 from unlost.search.indexing import name_of, text_of
 from unlost.storage import entries, lines, tapes
@@ -39,7 +39,7 @@ class Recorded(NamedTuple):
     record: Record
 
 
-class Past:
+class PromptLog:
     """All that it needs is read when it is built, a page of entries at a time, so replaying makes no query."""
 
     def __init__(self, sql: Sql, tape: Tape) -> None:
@@ -58,7 +58,7 @@ class Past:
         self.jumps: dict[int, int] = {entry.seq: entry.value["to"] for entry in self.of_kind("branch")}
         self.line = lines.path(self.whole, self.jumps, tape.head)
         self.items = {
-            entry.seq: Item(
+            entry.seq: CountedMessage(
                 entry.seq, entry.at, Message.parse(entry.value), entry.tokens or 0, entry.key, None, entry.offset
             )
             for entry in self.of_kind(*entries.SPOKEN)
@@ -69,7 +69,7 @@ class Past:
         self._shared = {e.seq: e for e in entries.read(sql, lines.ancestry(sql, user), ["block"])} if user else {}
         self._others = self._recalled_from(sql)
         self._passages: dict[tuple[Any, ...], Recalled] = {}
-        self._cut: dict[str, Item] = {}
+        self._cut: dict[str, CountedMessage] = {}
 
     def of_kind(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.kind in kinds]
@@ -114,7 +114,7 @@ class Past:
         system = None
         if message := apps if record.inline_system else own:
             tokens = left.get("system", 0)
-            system = Item(0, 0, message, min(tokens, counter.message(message)) if apps else tokens)
+            system = CountedMessage(0, 0, message, min(tokens, counter.message(message)) if apps else tokens)
             left["system"] = tokens - system.tokens
         words, name = MemoryWording(**record.wording), prompt.conversation
         summary = sections.summary_section(sources.summary, words)
@@ -137,6 +137,8 @@ class Past:
             self._turns(record, words, counter),
             next(iter(counted(sections.recalled_section(passages, words))), None),
             counted(sections.reminder_section(reminder, words), sections.notice_section(words)),
+            placed=tuple(PlacedMessage(_item(one), one["turns_back"], one["offset"]) for one in record.placed),
+            role_order=RoleOrder(record.role_order) if record.role_order else RoleOrder.ALTERNATING,
             incoming=record.query is not None and not record.sent,
             outside={region: left.get(region, 0) for region in ("tools", "reserved", "framing")},
             limit=record.max_tokens,
@@ -153,11 +155,11 @@ class Past:
             turns = tuple(_edited(t, edits.get(t.user.seq) if t.user and t.user.seq else None, counter) for t in turns)
         if record.query is None:
             return turns
-        text = self.items[record.query].message.text if isinstance(record.query, int) else record.query
-        question = Item(0, 0, Message.of("user", text), record.tokens.get("question", 0))
+        asked = self.items[record.query].message if isinstance(record.query, int) else Message.of("user", record.query)
+        question = CountedMessage(0, 0, asked, record.tokens.get("question", 0))
         return (*turns, _edited(Turn(question, tuple(map(_item, record.steps))), edits.get(0), counter))
 
-    def shortened(self, cut: Mapping[str, Any]) -> Item:
+    def shortened(self, cut: Mapping[str, Any]) -> CountedMessage:
         if (key := repr(cut)) not in self._cut:
             item = self.items[cut["seq"]]
             how = _cut(cut.get("text")), _cut(cut.get("arguments")), cut.get("without_media", False)
@@ -165,9 +167,9 @@ class Past:
             self._cut[key] = item._replace(message=applied(item.message, trim), tokens=cut["tokens"], trim=trim)
         return self._cut[key]
 
-    def _queue(self, record: Record) -> list[Item]:
+    def _queue(self, record: Record) -> list[CountedMessage]:
         seqs: list[int] = []
-        items: list[Item] = []
+        items: list[CountedMessage] = []
         for first, last in record.queue:
             within = slice(bisect_left(self._seqs, first), bisect_right(self._seqs, last))
             seqs += self._seqs[within]
@@ -228,12 +230,12 @@ class Past:
         return found
 
 
-def _item(spelled: Mapping[str, Any]) -> Item:
-    return Item(0, 0, Message.parse(spelled["message"]), spelled["tokens"])
+def _item(spelled: Mapping[str, Any]) -> CountedMessage:
+    return CountedMessage(0, 0, Message.parse(spelled["message"]), spelled["tokens"])
 
 
-def _turns(items: Sequence[Item]) -> tuple[Turn, ...]:
-    starts = [index for index, item in enumerate(items) if item.message.role == "user" or index == 0]
+def _turns(items: Sequence[CountedMessage]) -> tuple[Turn, ...]:
+    starts = [index for index, item in enumerate(items) if starts_turn(item.message) or index == 0]
     return tuple(turn_of(items[start:end]) for start, end in pairwise([*starts, len(items)]))
 
 

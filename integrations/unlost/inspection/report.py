@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from unlost.errors import ConfigurationError
 from unlost.inspection.dry_run import DryRun, options_for
 from unlost.inspection.listing import minute
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 from unlost.memory.tape.state import Anchor, Block, Eviction
 from unlost.memory.window.context import prompt_of, shown_text
 from unlost.memory.window.display import counted, printable
-from unlost.prompt.rendering import render
+from unlost.prompt.rendering import layout_of, render
 from unlost.storage import entries
 
 
-def standing(past: Past) -> str:
+def standing(past: PromptLog) -> str:
     """What is stored: the blocks, the summary and the anchors."""
     tape = past.tape
     messages = sum(past.is_current(entry.seq) for entry in past.of_kind(*entries.MESSAGES))
@@ -41,14 +41,15 @@ def current(run: DryRun) -> str:
     return f"Current prompt\n{run.context}\n\n{assumed}"
 
 
-def recorded(past: Past, number: int) -> str:
+def recorded(past: PromptLog, number: int) -> str:
     """A past prompt: its map, and then its messages in full."""
     if not 1 <= number <= len(past.prompts):
         choice = f"Give a number from 1 to {len(past.prompts)}." if past.prompts else "Leave out --prompt."
         raise ConfigurationError(f"The conversation has {counted(len(past.prompts), 'recorded prompt')}. {choice}")
     prompt = past.prompts[number - 1]
     context = past.replay(prompt, options_for(past)[0].counter)
-    texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(render(prompt_of(context)))]
+    messages = render(layout_of(prompt_of(context)))
+    texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(messages)]
     texts += [("question", context.query)] if context.query is not None else []
     heading = f"Prompt {number} of {len(past.prompts)}, answered {minute(past.answered_at(prompt))} UTC\n{context}"
     return "\n\n".join([heading, *(_section(title, text.split("\n")) for title, text in texts)])

@@ -6,13 +6,14 @@ import html
 import json
 from collections.abc import Hashable, Iterable, Iterator
 from importlib.resources import files
+from itertools import chain
 from string import Template
 from typing import Any, Generic, TypeVar
 
 from unlost.memory.window.context import Context, Sources, shown_text
-from unlost.prompt.parts import UNEDITED, Item, Section, Turn
+from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.prompt import Prompt
-from unlost.prompt.rendering import pieces
+from unlost.prompt.rendering import layout_of
 from unlost.quoting import encodable
 
 T = TypeVar("T", bound=Hashable)
@@ -37,7 +38,7 @@ class Transcripts:
     def __init__(self) -> None:
         self.texts = Table[str]()
         self._parts = Table[tuple[Any, ...]]()
-        self._known: dict[tuple[int, int, int], tuple[Item, int]] = {}
+        self._known: dict[tuple[int, int, int], tuple[CountedMessage, int]] = {}
         self._last: list[int] = []
 
     def add(self, prompt: Prompt | None) -> list[int]:
@@ -48,7 +49,7 @@ class Transcripts:
         self._last = parts
         return [shared, *parts[shared:]]
 
-    def message(self, item: Item, region: str = "queue") -> int:
+    def message(self, item: CountedMessage, region: str = "queue") -> int:
         key = (id(item.message), item.seq, item.tokens)
         if not item.seq or key not in self._known:
             text, whole = shown_text(item.message), bool(item.seq and not item.trim)
@@ -62,7 +63,7 @@ class Transcripts:
         return {"texts": list(self.texts.numbers), "parts": list(self._parts.numbers)}
 
     def _numbered(self, prompt: Prompt) -> Iterator[int]:
-        for _, region, part, turn in pieces(prompt):
+        for region, part, turn in chain.from_iterable(layout_of(prompt)):
             if isinstance(part, Section):
                 framed = 1 + len(part.heading.splitlines())
                 yield self._part(region, "user", 0, part.tokens, part.cut is not None, part.text, framed)

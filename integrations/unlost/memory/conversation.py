@@ -1,6 +1,5 @@
 """One conversation of a Memory."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from itertools import islice
@@ -23,13 +22,15 @@ from unlost.memory.tools.actions import Tool
 from unlost.memory.tools.archive import Archive
 from unlost.memory.tools.pages import Page, page_of
 from unlost.memory.tools.searching import Hit, Reach, Search, find_messages
-from unlost.memory.window.assembly import Inputs, assemble
+from unlost.memory.turn import MemoryTurn, TurnSettings
 from unlost.memory.window.context import Context
 from unlost.memory.working.blocks import Blocks
 from unlost.memory.working.notes import Notes
 from unlost.messages import Message, parse_all
-from unlost.prompt.receiving import as_written
-from unlost.prompt.transit import DICTS
+from unlost.prompt.framing import Frame
+from unlost.prompt.prompt import RoleOrder
+from unlost.request.formats import DICTS, written_newest_first
+from unlost.request.pending import AppRequest
 from unlost.search.indexing import text_of
 from unlost.settings import Settings
 from unlost.storage import entries, lines
@@ -118,11 +119,13 @@ class Conversation(NoFrameworkMemory):
         """
         given = _ContextArguments(query=query, system=system, tools=tools, max_tokens=max_tokens)
         schemas = [tool.schema if isinstance(tool, Tool) else tool for tool in given.tools]
-        passing = (given.max_tokens or math.inf) < self._journal.options.max_tokens
-        inputs = Inputs(
-            given.query, Message.of("system", system) if system else None, schemas, given.max_tokens, passing=passing
-        )
-        return assemble(self._services, self._journal, inputs)
+        settings = TurnSettings(given.query, RoleOrder.ALTERNATING, max_tokens=given.max_tokens, is_final=True)
+        turn = MemoryTurn(self._services, self._journal, settings)
+        frame = Frame(system=Message.of("system", system) if system else None)
+        built = turn.hand_out(DICTS, AppRequest(tools=schemas, frame=frame))
+        context = turn.context(built.pending.prompt)
+        context.messages = built.messages
+        return context
 
     def history(self, *, branches: bool = False) -> list[dict[str, Any]]:
         """Every message, exactly as it was added. With `branches`, also those that an edit or a retry replaced."""
@@ -196,7 +199,8 @@ class Conversation(NoFrameworkMemory):
         the list is all there is, and no older message stays.
         """
         extent = Extent.WHOLE if whole else Extent.REPLACEMENT
-        writing.sync(self._journal, as_written(DICTS.checked(messages), DICTS), extent=extent)
+        written = list(written_newest_first(DICTS.checked(messages), DICTS))
+        writing.sync(self._journal, written[::-1], extent=extent)
 
     def handoff(self, name: str, state: str = "") -> None:
         """Start the prompt afresh, showing `state`. A turn that is still running stays; older ones stay searchable."""

@@ -39,6 +39,8 @@ SUMMARIZER_CALLS = 16
 
 class Options(Settings, title="Memory"):
     max_tokens: int = Field(ge=50)
+    has_size: bool = True
+    """False if the app gave none. `max_tokens` then holds only where no model declares its window."""
     budget: Budget | None = None
     counter: TokenCounter
     summarizer: Callable[..., Any] | None
@@ -81,6 +83,12 @@ class Options(Settings, title="Memory"):
     @classmethod
     def _a_zone(cls, value: object) -> object:
         return value if value is None or callable(value) else _zone(value)
+
+    def for_window(self, max_tokens: int) -> "Options":
+        """For a model of that size. The summarizer may be a smaller model, so what it is sent stays as it was."""
+        settings = {name: getattr(self, name) for name in Options.model_fields}
+        settings.update(max_tokens=max_tokens, summarizer_tokens=self.summarizer_limit)
+        return Options(**settings)
 
     def offset(self, stamp: int, user: str | None) -> int:
         """The seconds that the user's clock is east of UTC at this time."""

@@ -30,10 +30,22 @@ class Services:
     warned: set[str] = field(default_factory=set)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Tells this Memory from the others in a process."""
+    _options_by_window: dict[int, Options] = field(default_factory=dict)
 
     @cached_property
     def finder(self) -> Finder:
         return Finder(self.database, self.vectors)
+
+    @cached_property
+    def database_id(self) -> str:
+        """The same in every process that opens this database."""
+        return str(self.database.read(lambda sql: sql.value("SELECT value FROM unlost_meta WHERE key = 'id'")))
+
+    def options_for(self, window: int) -> Options:
+        """The options of a Memory that has no size, for a model that declares this one."""
+        if window not in self._options_by_window:
+            self._options_by_window[window] = self.options.for_window(window)
+        return self._options_by_window[window]
 
     def journal(self, kind: TapeKind, name: str, owner: str | None = None) -> Journal:
         return Journal(self.database, self.options, self.caches, kind, name, owner)

@@ -23,7 +23,7 @@ class PlacementOptions(BaseModel):
     max_tokens: int | None = Field(default=None, gt=0, frozen=True)
     """The most that the passages may take, with their metadata and the blank lines between them."""
     budget: Budget | None = Field(default=None, frozen=True)
-    """A budget shared with the other plugins. Passages that together fit it, less a tenth for the question, are all
+    """A budget shared with the other plugins. Passages that fit it beside the history and the question are all
     kept. Otherwise its `passages` share is the limit. `max_tokens` holds in both cases."""
     tokenizer: Tokenizer = Field(default=None, frozen=True)
     """How tokens are counted; see TokenCounter."""

@@ -39,9 +39,17 @@ class Placer(PlacementOptions):
 
 
 def arrange(
-    options: PlacementOptions, passages: Sequence[Passage], query: str | None, *, how_to_pass_query: str
+    options: PlacementOptions,
+    passages: Sequence[Passage],
+    query: str | None,
+    *,
+    how_to_pass_query: str,
+    history_tokens: int | None = None,
 ) -> Placement:
-    """Rank, drop duplicates, select, prune, fit and place. It blocks while the scorer runs."""
+    """Rank, drop duplicates, select, prune, fit and place. It blocks while the scorer runs.
+
+    `history_tokens` is the size of the history that the passages will be sent with, if that is known.
+    """
     if options.scorer is not None and query is None:
         raise ConfigurationError(f"The scorer needs the query, but only passages arrived. {how_to_pass_query}")
     notes: list[str] = []
@@ -73,7 +81,7 @@ def arrange(
         for index in selected
         if index not in reasons
     ]
-    placed, tokens, limit = _place_within_limits(options, fitter, priced, ranking)
+    placed, tokens, limit = _place_within_limits(options, fitter, priced, ranking, history_tokens)
     reasons |= {item.index: "pruned" for item in placed if item.text == pruned.get(item.index)}
     if passages and not placed:
         _warn(notes, f"No passage fits in {limit} tokens, even trimmed. Raise the limit, or send less metadata.")
@@ -119,13 +127,15 @@ def _far_below(ranking: Ranking, ranked: Sequence[int], max_gap: float, notes: l
 
 
 def _place_within_limits(
-    options: PlacementOptions, fitter: Fitter, ranked: list[Priced], ranking: Ranking
+    options: PlacementOptions, fitter: Fitter, ranked: list[Priced], ranking: Ranking, history_tokens: int | None
 ) -> tuple[list[Priced], int, int | None]:
     """The passages to send, their tokens, and the limit that applied. A budget's share applies only if not all fit."""
     budget, limit = options.budget, options.max_tokens
     if budget is not None:
         everything, tokens = _fit_and_place(options, fitter, ranked, ranking, limit=None)
-        allowed = budget.max_tokens - int(budget.max_tokens * QUESTION_SHARE)
+        # A history of unknown size gets as much as its restatement may take.
+        history = int(budget.max_tokens * budget.recap) if history_tokens is None else history_tokens
+        allowed = budget.max_tokens - int(budget.max_tokens * QUESTION_SHARE) - history
         if tokens > allowed:
             allowed = int(budget.max_tokens * budget.passages)
         limit = allowed if limit is None else min(limit, allowed)

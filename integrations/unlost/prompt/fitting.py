@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 from unlost.content import Reasoning
 from unlost.errors import BudgetError
-from unlost.prompt.parts import Item, Section, Turn, size
+from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.trimming import Trimmer
+from unlost.tokens import TokenCounter
+from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import TAIL_SHARE, plan_cut
 
 logger = logging.getLogger("unlost")
@@ -53,6 +55,33 @@ def fit(prompt: Prompt, rules: Rules, *, quiet: bool = False) -> tuple[Prompt, l
     return prompt, changes
 
 
+def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
+    """For a request whose budget counts otherwise than memory does."""
+
+    def item(one: CountedMessage) -> CountedMessage:
+        trim = one.trim and one.trim._replace(whole=item(one.whole))
+        return one._replace(tokens=one.tokens and tokens_once(one.message, counter), trim=trim)
+
+    def turn(one: Turn) -> Turn:
+        return Turn(one.user and item(one.user), tuple(map(item, one.rest)), one.edits).with_edits(counter)
+
+    def section(one: Section) -> Section:
+        return one.counted(counter.text, counter.prompt(()))
+
+    return replace(
+        prompt,
+        counter=counter,
+        system=prompt.system and item(prompt.system),
+        examples=tuple(map(turn, prompt.examples)),
+        head=tuple(map(section, prompt.head)),
+        summary=prompt.summary and section(prompt.summary),
+        turns=tuple(map(turn, prompt.turns)),
+        recalled=prompt.recalled and section(prompt.recalled),
+        tail=tuple(map(section, prompt.tail)),
+        placed=tuple(one._replace(item=item(one.item)) for one in prompt.placed),
+    )
+
+
 def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: Rules) -> tuple[Prompt, list[Change]]:
     changes, excess = list[Change](), prompt.excess
     for name, step in steps:
@@ -69,7 +98,7 @@ def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: Rules) -> tu
 
 
 def _trimmer(prompt: Prompt) -> Trimmer:
-    return Trimmer(prompt.counter, prompt.origin.hint if prompt.origin else "")
+    return Trimmer(prompt.counter, prompt.memory.hint if prompt.memory else "")
 
 
 def _cut_oversized(prompt: Prompt, rules: Rules) -> Prompt:
@@ -108,10 +137,11 @@ def _cut_earlier_steps(prompt: Prompt, rules: Rules) -> Prompt:
 
 
 def _drop_steps(prompt: Prompt, rules: Rules) -> Prompt:
-    """Drop the oldest calls with their results, except the last and those that hold reasoning."""
-    turn, excess, kept, gone = prompt.turns[-1], prompt.excess, list[Item](), list[Item]()
+    """Drop the oldest calls with their results, except the last, and the first if its reasoning opens the turn."""
+    turn, excess, kept, gone = prompt.turns[-1], prompt.excess, list[CountedMessage](), list[CountedMessage]()
     for step in (steps := turn.steps):
-        if excess > 0 and step is not steps[-1] and not any(isinstance(p, Reasoning) for p in step[0].message.parts):
+        opens_turn = step is steps[0] and any(isinstance(part, Reasoning) for part in step[0].message.parts)
+        if excess > 0 and step is not steps[-1] and not opens_turn:
             excess -= size(step)
             gone += step
         else:
@@ -123,6 +153,14 @@ def _cut_last_step(prompt: Prompt, rules: Rules, share: float = 0) -> Prompt:
     turn = prompt.turns[-1]
     least = int(share * (prompt.limit or 0)) // len(turn.steps[-1]) if turn.rest else 0
     return prompt.with_current(_trimmer(prompt).last_step(turn, turn.tokens - prompt.excess, max(1, least)))
+
+
+def _cut_replies(prompt: Prompt, rules: Rules) -> Prompt:
+    """The calls that have to stay are too large by themselves. Without this the turn could not go on at all."""
+    trimmer = replace(_trimmer(prompt), cuts_any_reply=True)
+    turn = prompt.turns[-1]
+    room = turn.tokens - prompt.excess
+    return prompt.with_current(trimmer.last_step(trimmer.earlier_steps(turn, room, prompt.limit or 0), room))
 
 
 def _cut_summary(prompt: Prompt, rules: Rules) -> Prompt:
@@ -143,6 +181,18 @@ def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
     spans = prompt.turns[-1].spans
     for side in sorted((0, 2), key=lambda side: spans[side][0] - spans[side][1]):
         prompt = _cut_span(prompt, side, _LEAST_TEXT, 0.5)
+    return prompt
+
+
+def _cut_placed(prompt: Prompt, rules: Rules) -> Prompt:
+    """Cut the middle of the app's other messages, which may hold passages. The longest goes first."""
+    for index in sorted(range(len(prompt.placed)), key=lambda index: -prompt.placed[index].item.tokens):
+        one = prompt.placed[index]
+        is_system = one.item.message.role == "system"
+        if prompt.excess > 0 and (rules.passages_in_system or not is_system) and one.item.message.is_plain:
+            target = max(_LEAST_SYSTEM if is_system else _LEAST_TEXT, one.item.tokens - prompt.excess)
+            shorter = one._replace(item=_trimmer(prompt).to(one.item, target))
+            prompt = replace(prompt, placed=(*prompt.placed[:index], shorter, *prompt.placed[index + 1 :]))
     return prompt
 
 
@@ -190,7 +240,8 @@ def _counted(prompt: Prompt, section: Section) -> Section:
 
 def _sizes(prompt: Prompt) -> dict[str, int]:
     turn = prompt.turns[-1] if prompt.turns else Turn(None)
-    sizes = {"system prompt": size(filter(None, [prompt.system])), "tools": 0}
+    instructions = [prompt.system, *(one.item for one in prompt.placed)]
+    sizes = {"system prompt": size(filter(None, instructions)), "tools": 0}
     for section in prompt.head:
         name = _NAMES.get(section.region, section.region)
         sizes[name] = sizes.get(name, 0) + section.tokens
@@ -215,6 +266,8 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut summary", _cut_summary),
     ("drop notes", _drop_notes),
     ("cut tool results", _cut_last_step),
+    ("cut tool calls", _cut_replies),
+    ("cut passages", _cut_placed),
     ("cut passages", _cut_passages),
     ("cut system message", _cut_system),
     ("cut question", _cut_question),

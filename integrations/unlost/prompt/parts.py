@@ -1,28 +1,23 @@
 """What a prompt is made of: counted messages, turns, and quoted sections."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field, replace
-from itertools import compress, count
-from operator import attrgetter
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from unlost.copying import light_dataclass
 from unlost.messages import Message
-from unlost.prompt.roles import alternating
 from unlost.quoting import Tag, quote
 from unlost.storage.entries import DAY, day
 from unlost.tokens import TokenCounter
+from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import Cut
 
 Span = tuple[int, int]
-
-_TOKENS, _MESSAGE, _ENDS_IN_RESULT, _RICH = map(attrgetter, ("tokens", "message", "ends_in_result", "rich"))
 
 
 class Trim(NamedTuple):
     """How a message was shortened for a prompt."""
 
-    whole: "Item"
+    whole: "CountedMessage"
     text: Cut | None = None
     arguments: Cut | None = None
     without_media: bool = False
@@ -31,7 +26,7 @@ class Trim(NamedTuple):
     """If set, it is an old answer of which about this many bytes are left."""
 
 
-class Item(NamedTuple):
+class CountedMessage(NamedTuple):
     """A message with its count. One that is not on a tape has seq 0."""
 
     seq: int
@@ -46,11 +41,11 @@ class Item(NamedTuple):
     """The seconds east of UTC at which it was written."""
 
     @staticmethod
-    def of(message: Message, counter: TokenCounter) -> "Item":
-        return Item(0, 0, message, counter.message(message))
+    def of(message: Message, counter: TokenCounter) -> "CountedMessage":
+        return CountedMessage(0, 0, message, tokens_once(message, counter))
 
     @property
-    def whole(self) -> "Item":
+    def whole(self) -> "CountedMessage":
         return self.trim.whole if self.trim else self
 
 
@@ -73,44 +68,33 @@ class Edits(NamedTuple):
 UNEDITED = Edits()
 
 
-@light_dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Turn:
     """A user message and all that follows it until the user speaks again. Only a first turn may lack the user's."""
 
-    user: Item | None
-    rest: tuple[Item, ...] = ()
+    user: CountedMessage | None
+    rest: tuple[CountedMessage, ...] = ()
     edits: Edits = UNEDITED
-    edited: Item | None = None
+    edited: CountedMessage | None = None
     """`user` with the edits made. `with_edits` sets it."""
-    items: tuple[Item, ...] = field(init=False, compare=False, repr=False)
+    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What has been worked out from this turn. A finished one stands in many prompts."""
+    items: tuple[CountedMessage, ...] = field(init=False, compare=False, repr=False)
     """As they are sent."""
-    messages: Sequence[Message] = field(init=False, compare=False, repr=False)
     tokens: int = field(init=False, compare=False)
-    answered: bool = field(init=False, compare=False, repr=False)
     ends_in_result: bool = field(init=False, compare=False, repr=False)
     rich: bool = field(init=False, compare=False, repr=False)
-    """Whether a reply in it is anything but one plain text."""
+    """Whether a reply in it holds any of a provider's own blocks."""
     stored: bool = field(init=False, compare=False, repr=False)
     """Whether all of it is on a tape just as it is sent, but for answers that are down to their leads."""
 
     def __post_init__(self) -> None:
-        items = (first, *self.rest) if (first := self.edited or self.user) else self.rest
-        tokens, stored, role, rich = 0, self.edits is UNEDITED, "user", False
-        for item in items:
-            tokens, role = tokens + item.tokens, item.message.role
-            if not item.seq or (item.trim and not item.trim.lead):
-                stored = False
-        for one in (messages := alternating(map(_MESSAGE, items))):
-            if one.role == "assistant" and (len(one.parts) > 1 or one.data.get("content") != one.text):
-                rich = True
-        assign = setattr  # The type checker holds it frozen.
-        assign(self, "items", items)
-        assign(self, "messages", messages)
-        assign(self, "tokens", tokens)
-        assign(self, "answered", role != "user")
-        assign(self, "ends_in_result", role == "tool")
-        assign(self, "rich", rich)
-        assign(self, "stored", stored)
+        first = self.edited or self.user
+        items = (first, *self.rest) if first else self.rest
+        rich = any(item.message.role == "assistant" and not item.message.is_plain for item in self.rest)
+        stored = self.edits is UNEDITED and all(item.seq and (not item.trim or item.trim.lead) for item in items)
+        ends_in_result = bool(items) and items[-1].message.role == "tool"
+        vars(self).update(items=items, tokens=size(items), ends_in_result=ends_in_result, rich=rich, stored=stored)
 
     @property
     def spans(self) -> tuple[Span, Span, Span]:
@@ -126,9 +110,9 @@ class Turn:
         return text[slice(*self.edits.question)] if self.edits.question else text
 
     @property
-    def steps(self) -> list[list[Item]]:
+    def steps(self) -> list[list[CountedMessage]]:
         """What follows the question, as assistant messages each with its results."""
-        steps: list[list[Item]] = []
+        steps: list[list[CountedMessage]] = []
         for item in self.rest:
             if item.message.role == "assistant" or not steps:
                 steps.append([])
@@ -138,7 +122,8 @@ class Turn:
     def with_edits(self, counter: TokenCounter, **changes: Any) -> "Turn":
         if self.user is None:
             return self
-        turn = replace(self, edits=(edits := self.edits._replace(**changes)), edited=None)
+        edits = self.edits._replace(**changes) if changes else self.edits
+        turn = replace(self, edits=edits, edited=None)
         message, text = self.user.message, self.user.message.text
         for index, (start, end) in reversed(list(enumerate(turn.spans))):
             message = message.spliced(end, end, edits.after) if index == 1 else message
@@ -151,15 +136,6 @@ class Turn:
         if message is self.user.message:
             return turn
         return replace(turn, edited=self.user._replace(message=message, tokens=counter.message(message)))
-
-
-class Turns(tuple[Turn, ...]):
-    """Turns with their totals, which every stage asks for several times."""
-
-    def __init__(self, turns: Iterable[Turn] = ()) -> None:
-        self.tokens = size(self)
-        self.rich = any(map(_RICH, self))
-        self.ending_in_results = list(compress(count(), map(_ENDS_IN_RESULT, self)))
 
 
 class Recalled(NamedTuple):
@@ -192,7 +168,7 @@ class Recalled(NamedTuple):
         return f"{label(self.role, name)}: {'… ' if self.start else ''}{text}"
 
 
-@light_dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Section:
     """Quoted text that stands before a user's words."""
 
@@ -206,7 +182,8 @@ class Section:
     cut: Cut | None = None
     passages: tuple[Recalled, ...] = ()
     """What the body lists, best first."""
-    _message: Message | None = field(default=None, init=False, compare=False, repr=False)
+    derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What has been worked out from this section. The summary's stands in many prompts."""
 
     @property
     def shown(self) -> str:
@@ -218,9 +195,9 @@ class Section:
 
     @property
     def message(self) -> Message:
-        """The same object each time, so that it is converted once."""
-        message = self._message or Message.of("user", self.text)
-        object.__setattr__(self, "_message", message)
+        if Message not in self.derived:
+            self.derived[Message] = Message.of("user", self.text)
+        message: Message = self.derived[Message]
         return message
 
     def counted(self, measure: Callable[[str], int], framing: int) -> "Section":
@@ -231,8 +208,8 @@ class Section:
         return replace(self, passages=tuple(passages), body=dated((one.local, one.line) for one in sorted(passages)))
 
 
-def size(parts: Iterable[Item | Turn | Section]) -> int:
-    return sum(map(_TOKENS, parts))
+def size(parts: Iterable[CountedMessage | Turn | Section]) -> int:
+    return sum([part.tokens for part in parts])
 
 
 def label(role: str, name: str) -> str:

@@ -1,15 +1,14 @@
 """The one value that a prompt is, from assembly to the wire."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Literal, NamedTuple
 
-from unlost.copying import altered, light_dataclass
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Section, Turn, Turns, size
-from unlost.prompt.roles import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
+from unlost.prompt.parts import CountedMessage, Section, Turn, size
+from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in
 from unlost.tokens import TokenCounter
-from unlost.tokens.budget import Budget
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,42 +24,53 @@ class Change:
         return f"{self.action} {self.part} ({self.tokens} tokens)"
 
 
-@dataclass(eq=False, slots=True)
-class Origin:
-    """The memory behind a prompt. Each assembly has its own, and the last stage reports to it."""
+class RoleOrder(Enum):
+    """What is done where the roles of a history do not alternate. The values are part of the storage format."""
+
+    AS_GIVEN = "as given"
+    """Nothing, since the app would have sent it so."""
+    AS_WRITTEN = "as written"
+    """Questions that separate calls stored are merged, since only memory has put them side by side."""
+    ALTERNATING = "alternating"
+    """Neighbours of one role are merged, and filler turns stand in the gaps."""
+
+
+class PlacedMessage(NamedTuple):
+    """A message of the app's that belongs to no turn and is never dropped, such as a second system message."""
+
+    item: CountedMessage
+    turns_back: int | None
+    """The turn that it stands in, where 0 is the last. None is just after the first system message."""
+    offset: int = 0
+    """How many of that turn's messages come before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryInfo:
+    """What the later steps of a build need to know of the conversation that a prompt was assembled from."""
 
     conversation: str
     user: str | None
-    budget: Budget | None
-    limit: int
-    whole: bool
-    """Whether the limit is for the whole request. Otherwise what the app adds comes on top."""
     turn: int
     """How many user turns there have been since the last anchor, counting the current one."""
     hint: str
     """What the marker of a cut says of the whole message, with `{handle}`."""
     instructions: tuple[Message, ...] = ()
     """Memory's own part of the system text."""
-    sent: "Prompt | None" = None
-    """The request that was last made of it."""
-    claimed: int = 0
-    """The room that the app's text and consolidation wanted. Memory leaves it free in the next turns."""
-    host: Any = None
-    """For the adapter that handed the prompt out."""
-    learned: Any = None
-    """What the conversation has taught of its model."""
+    adds_system_text: bool = False
+    """Whether any of that is text which the app has not sent as a system message."""
     caches: bool = True
     """Whether to add cache breakpoints."""
-    opening: Message | None = None
+    first_reply: Message | None = None
     """The running turn's first reply, if it has been evicted."""
 
 
-@light_dataclass(frozen=True)
+@dataclass(frozen=True)
 class Prompt:
     """From head to tail. The last turn is the current one, and `recalled` and `tail` stand just before its words."""
 
     counter: TokenCounter
-    system: Item | None = None
+    system: CountedMessage | None = None
     examples: tuple[Turn, ...] = ()
     head: tuple[Section, ...] = ()
     """These never give way."""
@@ -68,30 +78,16 @@ class Prompt:
     turns: tuple[Turn, ...] = ()
     recalled: Section | None = None
     tail: tuple[Section, ...] = ()
+    placed: tuple[PlacedMessage, ...] = ()
     incoming: bool = False
     """The last turn is a question that the caller has yet to add, so it has room but is not rendered."""
     outside: Mapping[str, int] = field(default_factory=dict)
     """The tokens that are in no message: tools, reserved and framing."""
     limit: int | None = None
-    origin: Origin | None = None
+    role_order: RoleOrder = RoleOrder.ALTERNATING
+    memory: MemoryInfo | None = None
     left_out: Mapping[int, str] = field(default_factory=dict)
     """Why each stored message that might have been here is not."""
-    added: int = 0
-    """The tokens that the app has put around memory's prompt."""
-    considered: bool = False
-    """Whether a consolidation has seen the current turn."""
-    consolidated: bool = False
-    """Whether one has fired on it, so that no other will."""
-    wanted: int = 0
-    """The room that it would like in the next one."""
-    receipt: Any = field(default=None, compare=False, repr=False)
-    """Of the request that the last stage made of it."""
-    totals: Turns = field(init=False, compare=False, repr=False)
-    _tokens: int | None = field(default=None, init=False, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        turns = self.turns if isinstance(self.turns, Turns) else Turns(self.turns)
-        vars(self).update(turns=turns, totals=turns, _tokens=None)
 
     @property
     def leading(self) -> tuple[Section, ...]:
@@ -106,50 +102,71 @@ class Prompt:
         return self.turns[:-1] if self.incoming else self.turns
 
     @property
-    def opening(self) -> Item | None:
+    def opening(self) -> CountedMessage | None:
         """A filler, where the assistant would speak first."""
-        first = self.examples[:1] or self.turns[: min(1, len(self.turns) - self.incoming)]
+        if self.role_order is not RoleOrder.ALTERNATING:
+            return None
+        first = self.examples[:1] or self.shown[:1]
         if not first or first[0].user or (self.leading and not self.examples):
             return None
-        return Item.of(Message.of("user", NO_QUESTION), self.counter)
+        return CountedMessage.of(Message.of("user", NO_QUESTION), self.counter)
 
     @property
-    def closing(self) -> Item | None:
+    def closing(self) -> CountedMessage | None:
         """A filler, where the incoming question would not follow an answer."""
         if not self.incoming:
             return None
-        if len(self.turns) > 1:
-            answered = self.turns[-2].items[-1].message.role == "assistant"
-            return None if answered else self.bridge
-        return Item.of(Message.of("assistant", ACKNOWLEDGED), self.counter) if self.leading or self.trailing else None
+        if len(self.turns) == 1:
+            has_sections = self.leading or self.trailing
+            return CountedMessage.of(Message.of("assistant", ACKNOWLEDGED), self.counter) if has_sections else None
+        last = self.turns[-2].items[-1]
+        if last.message.role == "user" and self.role_order is not RoleOrder.AS_GIVEN:
+            return self.bridge
+        return self.bridge if self._needs_bridge(last) else None
 
     @property
     def interrupted(self) -> list[int]:
-        """The earlier turns that end with a tool's result. Each gets `bridge`, since Mistral refuses a user there."""
-        return [index for index in self.totals.ending_in_results if index < len(self.turns) - self.incoming - 1]
+        """The indexes of the earlier turns that `bridge` follows."""
+        earlier = enumerate(self.shown[:-1])
+        return [index for index, turn in earlier if turn.ends_in_result and self._needs_bridge(turn.items[-1])]
 
     @property
-    def bridge(self) -> Item:
-        return Item.of(Message.of("assistant", NO_REPLY), self.counter)
+    def bridge(self) -> CountedMessage:
+        return CountedMessage.of(Message.of("assistant", NO_REPLY), self.counter)
+
+    @property
+    def fillers(self) -> list[CountedMessage]:
+        bridges = [self.bridge for _ in self.interrupted]
+        return [filler for filler in (self.opening, *bridges, self.closing) if filler]
 
     @property
     def tokens(self) -> int:
         """An upper bound on the request's size."""
-        if (tokens := self._tokens) is None:
-            single = (self.system, self.opening, self.summary, self.recalled, self.closing)
-            parts = size((*filter(None, single), *self.head, *self.tail, *self.examples)) + self.totals.tokens
-            bridges = len(self.interrupted) if self.totals.ending_in_results else 0
-            tokens = sum(self.outside.values()) + parts + (bridges and bridges * self.bridge.tokens)
-            vars(self)["_tokens"] = tokens
-        return tokens
+        known: dict[str, int] = vars(self)  # Before Python 3.12 a cached_property holds a lock for all instances.
+        if "_tokens" not in known:
+            known["_tokens"] = self._count()
+        return known["_tokens"]
+
+    def _count(self) -> int:
+        system = self.system.tokens if self.system else 0
+        sections = size(self.leading) + size(self.trailing)
+        turns = size(self.examples) + size(self.turns)
+        placed = size(one.item for one in self.placed)
+        return sum(self.outside.values()) + system + sections + turns + placed + size(self.fillers)
 
     @property
     def excess(self) -> int:
         return 0 if self.limit is None else self.tokens - self.limit
 
     def with_current(self, turn: Turn) -> "Prompt":
-        return altered(self, turns=(*self.turns[:-1], turn))
+        return replace(self, turns=(*self.turns[:-1], turn))
 
-    def noting(self, gone: Iterable[Item], reason: str) -> "Prompt":
+    def noting(self, gone: Iterable[CountedMessage], reason: str) -> "Prompt":
         """With the reason why these are no longer in it."""
-        return altered(self, left_out={**self.left_out, **{item.seq: reason for item in gone if item.seq}})
+        return replace(self, left_out={**self.left_out, **{item.seq: reason for item in gone if item.seq}})
+
+    def _needs_bridge(self, last: CountedMessage) -> bool:
+        """Mistral refuses a user turn right after a tool's result."""
+        if self.role_order is RoleOrder.ALTERNATING:
+            return last.message.role == "tool"
+        return is_stand_in(last)

@@ -1,85 +1,165 @@
 """Turns a prompt into messages."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from operator import attrgetter
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain, pairwise
+from typing import NamedTuple
 
+from unlost.content import Opaque
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Section, Turn
-from unlost.prompt.prompt import Prompt
+from unlost.prompt.parts import CountedMessage, Section, Turn
+from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 
 
 class Piece(NamedTuple):
-    """A stretch of the prompt. Neighbouring pieces of one role become one message."""
+    """A stretch of the prompt: a message, or a section that is quoted in one."""
 
-    position: int
-    """The index of that message."""
     region: str
-    part: Item | Section
+    part: CountedMessage | Section
     turn: Turn | None = None
 
 
-def render(prompt: Prompt) -> list[Message]:
+Layout = list[tuple[Piece, ...]]
+"""For each message of a request, the pieces that it is made of."""
+
+
+def layout_of(prompt: Prompt) -> Layout:
+    layout: Layout = []
+    for run in _runs(prompt):
+        if layout and run and _is_merged(layout[-1][-1], run[0][0], prompt.role_order):
+            layout[-1] += run[0]
+            layout += run[1:]
+        else:
+            layout += run
+    return layout
+
+
+def render(layout: Layout) -> list[Message]:
     """A message that nothing has changed is the same object in every prompt."""
-    messages: list[Message] = []
-    role = ""
-    for _, parts in _in_order(prompt):
-        for added in _runs(parts) if parts else ():
-            if added[0].role == role != "tool":
-                messages[-1:] = [_merged(messages[-1], added[0]), *added[1:]]
-            else:
-                messages += added
-            role = added[-1].role
-    return messages
+    return [pieces[0].part.message if len(pieces) == 1 else _merged(pieces) for pieces in layout]
 
 
-def pieces(prompt: Prompt) -> Iterator[Piece]:
-    """What each message of `render` is made of."""
-    position, last = -1, ""
-    for region, parts in _in_order(prompt):
-        for part in parts:
-            turn = part if isinstance(part, Turn) else None
-            for one in part.items if isinstance(part, Turn) else [part]:
-                role = "user" if isinstance(one, Section) else one.message.role
-                position, last = position + (role != last or role == "tool"), role
-                yield Piece(position, one.region if isinstance(one, Section) else region, one, turn)
+def _merged(pieces: Sequence[Piece]) -> Message:
+    """The head of a prompt stays the same from turn to turn, so its first section keeps the message."""
+    first = pieces[0].part
+    messages = [piece.part.message for piece in pieces]
+    kept = first.derived if isinstance(first, Section) else {}
+    if _merged not in kept or kept[_merged][0] != messages:
+        kept[_merged] = messages, reduce(Message.merged, messages)
+    merged: Message = kept[_merged][1]
+    return merged
 
 
-def _in_order(prompt: Prompt) -> list[tuple[str, Sequence[Item | Section | Turn]]]:
+def _is_merged(first: Piece, later: Piece, order: RoleOrder) -> bool:
+    """Whether two neighbours become one message."""
+    role = later.part.message.role
+    if role != first.part.message.role or role in ("tool", "system"):
+        return False
+    if isinstance(first.part, Section) or order is RoleOrder.ALTERNATING:
+        return True
+    if order is RoleOrder.AS_GIVEN or isinstance(later.part, Section):
+        return False
+    return first.region == later.region == "queue" and first.part.at != later.part.at
+
+
+def _runs(prompt: Prompt) -> list[Layout]:
+    """The prompt from head to tail, in runs of messages that can merge only at their ends."""
+    pieces = [Piece("system", prompt.system)] if prompt.system else []
+    pieces += _placed(one for one in prompt.placed if one.turns_back is None or not prompt.turns)
+    if opening := prompt.opening:
+        pieces.append(Piece("filler", opening))
+    pieces += [Piece("examples", item, turn) for turn in prompt.examples for item in turn.items]
+    closing = [Piece("filler", filler)] if (filler := prompt.closing) else []
+    if not prompt.shown:
+        return _apart([*pieces, *_sections(prompt.leading), *_sections(prompt.trailing), *closing])
+    return [*_apart(pieces), *_history(prompt), *_apart(closing)]
+
+
+def _history(prompt: Prompt) -> list[Layout]:
+    """The turns, with all that stands among them."""
     turns = prompt.shown
-    place = max(0, len(turns) - 1)  # Unanswered questions join the last one, and the sections go before them all.
-    while place and not turns[place - 1].rest:
-        place -= 1
-    earlier, start = list[tuple[str, Sequence[Item | Section | Turn]]](), 0
+    # What goes before a turn's message, by the index of the turn and the message's offset in it.
+    additions: dict[int, list[tuple[int, Piece]]] = defaultdict(list)
+    for index, one in _by_turn(prompt.placed, len(turns)):
+        additions[index].append((one.offset, Piece("app", one.item)))
+    index, offset = _start_of_reading(turns)
+    additions[index] += [(offset, piece) for piece in _sections(prompt.leading)]
+    # Unanswered questions belong with the last one, and the sections go before them all.
+    asking = len(turns) - 1
+    while asking > index and not turns[asking - 1].rest:
+        asking -= 1
+    additions[asking] += [(0, piece) for piece in _sections(prompt.trailing)]
     for index in prompt.interrupted:
-        earlier += [("queue", turns[start : index + 1]), ("filler", [prompt.bridge])]
+        additions[index].insert(0, (len(turns[index].items), Piece("filler", prompt.bridge)))
+
+    own_layouts = [turn.derived.get(_own_layout) or _own_layout(turn) for turn in turns]
+    unusual = sorted({*additions, *(index for index, own in enumerate(own_layouts) if not own)})
+    runs: list[Layout] = []
+    start = 0
+    for index in unusual:
+        runs.append(list(chain.from_iterable(own_layouts[start:index])))
+        runs += _apart(_with_additions(turns[index], additions[index]))
         start = index + 1
-    return [
-        ("system", [prompt.system] if prompt.system else ()),
-        ("filler", [opening] if (opening := prompt.opening) else ()),
-        ("examples", prompt.examples),
-        ("", prompt.leading),
-        *earlier,
-        ("queue", turns[start:place]),
-        ("", prompt.trailing),
-        ("queue", turns[place:]),
-        ("filler", [closing] if (closing := prompt.closing) else ()),
-    ]
+    return [*runs, list(chain.from_iterable(own_layouts[start:]))]
 
 
-def _runs(parts: Sequence[Any]) -> list[Sequence[Message]]:
-    """Runs of messages, which may merge only at their ends. A long queue is usually one."""
-    if isinstance(parts[0], Turn):
-        runs = list(map(attrgetter("messages"), parts))
-        apart = all(map(attrgetter("answered"), parts[:-1]))  # Each turn but a first begins with the user.
-        return [list(chain.from_iterable(runs))] if apart else runs
-    return [[part.message] for part in parts]
+def _own_layout(turn: Turn) -> Layout:
+    """Of an answered turn whose roles alternate, and otherwise empty. It is kept, since a history has thousands."""
+    roles = [item.message.role for item in turn.items]
+    has_neighbours = any(role == following != "tool" for role, following in pairwise(roles))
+    if has_neighbours or roles[0] != "user" or roles[-1] == "user":
+        return []
+    layout: Layout = [(Piece("queue", item, turn),) for item in turn.items]
+    turn.derived[_own_layout] = layout
+    return layout
 
 
-def _merged(first: Message, later: Message) -> Message:
-    """The head of a prompt stays the same object for as long as its sections do."""
-    known: tuple[Message, Message] | None = first.derived.get(_merged)
-    if known is None or known[0] is not later:
-        known = first.derived[_merged] = later, first.merged(later)
-    return known[1]
+def _apart(pieces: Iterable[Piece]) -> list[Layout]:
+    return [[(piece,)] for piece in pieces]
+
+
+def _by_turn(placed: Iterable[PlacedMessage], count: int) -> Iterator[tuple[int, PlacedMessage]]:
+    """One whose turn has left moves to the oldest turn: before its question, or else before its first reply."""
+    for one in placed:
+        if one.turns_back is not None and one.turns_back < count:
+            yield count - 1 - one.turns_back, one
+        elif one.turns_back is not None:
+            yield 0, one._replace(offset=min(one.offset, 1))
+
+
+def _with_additions(turn: Turn, additions: Sequence[tuple[int, Piece]]) -> list[Piece]:
+    pieces: list[Piece] = []
+    waiting = list(additions)
+    for offset, item in enumerate(turn.items):
+        if item.message.role != "tool":  # Nothing may part a call from its results.
+            pieces += [piece for place, piece in waiting if place <= offset]
+            waiting = [(place, piece) for place, piece in waiting if place > offset]
+        pieces.append(Piece("queue", item, turn))
+    return pieces + [piece for _, piece in waiting]
+
+
+def _start_of_reading(turns: Sequence[Turn]) -> tuple[int, int]:
+    """The turn and the offset at which the leading sections go.
+
+    A provider's compaction block hides all before it, and may have to stand first.
+    """
+    start = 0, 0
+    for index, turn in [(index, turn) for index, turn in enumerate(turns) if turn.rich]:
+        for offset, item in enumerate(turn.items, 1):
+            if _is_compaction(item.message):
+                is_over = offset == len(turn.items) and index + 1 < len(turns)
+                start = (index + 1, 0) if is_over else (index, offset)
+    return start
+
+
+def _is_compaction(message: Message) -> bool:
+    return any(isinstance(part, Opaque) and part.kind == "compaction" for part in message.parts)
+
+
+def _sections(sections: Iterable[Section]) -> list[Piece]:
+    return [Piece(section.region, section) for section in sections]
+
+
+def _placed(placed: Iterable[PlacedMessage]) -> list[Piece]:
+    return [Piece("app", one.item) for one in placed]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from unlost.content import CALL_BLOCKS, Media, Opaque, Reasoning
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Trim, Turn, size
+from unlost.prompt.parts import CountedMessage, Trim, Turn, size
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut, plan_cut
 
@@ -22,10 +22,13 @@ class Trimmer:
     counter: TokenCounter
     hint: str = ""
     """What a marker says of a stored message, with `{handle}`."""
+    cuts_any_reply: bool = False
+    """Otherwise a reply with a provider's own blocks stays or goes whole, since those depend on each other."""
 
-    def to(self, item: Item, max_tokens: int) -> Item:
+    def to(self, item: CountedMessage, max_tokens: int) -> CountedMessage:
         """The item within `max_tokens`, or as near as it can get: a call's reasoning and the cut's marker stay."""
-        if item.tokens <= max_tokens:
+        is_providers = item.message.role == "assistant" and not item.message.is_plain
+        if item.tokens <= max_tokens or (is_providers and not self.cuts_any_reply):
             return item
         whole = item.whole
         known, key = whole.message.derived, (self, max_tokens, whole.seq)
@@ -72,11 +75,11 @@ class Trimmer:
             cap -= cap // 8 if size(last) > room and cap - cap // 8 > least else 0  # Some of it cannot be cut.
         return replace(turn, rest=(*earlier, *last))
 
-    def with_cut(self, whole: Item, cut: Cut) -> Item:
+    def with_cut(self, whole: CountedMessage, cut: Cut) -> CountedMessage:
         message = applied(whole.message, trim := Trim(whole, cut))
         return whole._replace(message=message, tokens=self.counter.message(message), trim=trim)
 
-    def _trimmed(self, item: Item, max_tokens: int) -> Item:
+    def _trimmed(self, item: CountedMessage, max_tokens: int) -> CountedMessage:
         message, counter = item.message.flattened(), self.counter
         hint = self.hint.format(handle=item.seq) if item.seq else ""
         nothing = Cut(0, 0, hint)

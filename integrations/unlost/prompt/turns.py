@@ -1,163 +1,99 @@
-"""Groups messages into turns, and carries what is known of a prompt's turns over an app's changes to them."""
+"""Groups messages into turns, with the one repair that every provider needs: each call has its result."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from operator import attrgetter
-from typing import Any
+from functools import reduce
 
-from unlost.content import Opaque
-from unlost.copying import altered
-from unlost.messages import FORGOTTEN, Message
-from unlost.prompt.parts import Item, Section, Span, Turn
-from unlost.prompt.prompt import Prompt
-from unlost.prompt.roles import one_system, paired
+from unlost.content import Opaque, ToolCall
+from unlost.messages import Message
+from unlost.prompt.parts import CountedMessage, Turn
 from unlost.tokens import TokenCounter
 
-BY_THE_APP = "changed or removed by the app"
+NO_RESULT = "(no result was recorded)"
+NO_REPLY = "(no reply)"
+NO_QUESTION = "(the conversation begins)"
+ACKNOWLEDGED = "I see. Please go on."  # Small models would repeat a marker in brackets as their own answer.
 
-_CALLS, _ROLE = attrgetter("calls"), attrgetter("role")
 
-
-def turns_of(items: Sequence[Item], counter: TokenCounter) -> tuple[Turn, ...]:
-    """Valid turns of any messages. Calls are paired with their results, and the app's user messages are merged."""
-    messages = [item.message for item in items]
-    if any(map(_CALLS, messages)) or "tool" in map(_ROLE, messages):
-        placed = paired(messages)
-        items = [Item.of(message, counter) if index is None else items[index] for index, message in placed]
-    groups: list[list[Item]] = []
-    for item in items:
-        if groups and (item.message.role != "user" or _is_result(item.message)):
-            groups[-1].append(item)
-        elif groups and (last := groups[-1][-1]).message.role == "user" and not item.seq:
-            merged = last.message.merged(item.message)
-            groups[-1][-1] = Item(0, 0, merged, counter.message(merged), item.key)
-        else:
-            groups.append([item])
+def turns_of(items: Sequence[CountedMessage], counter: TokenCounter) -> tuple[Turn, ...]:
+    groups: list[list[CountedMessage]] = []
+    for item in paired(items, counter):
+        if not groups or starts_turn(item.message):
+            groups.append([])
+        groups[-1].append(item)
     return tuple(map(turn_of, groups))
 
 
-def turn_of(items: Sequence[Item]) -> Turn:
+def turn_of(items: Sequence[CountedMessage]) -> Turn:
     return Turn(items[0], tuple(items[1:])) if items[0].message.role == "user" else Turn(None, tuple(items))
 
 
-def with_items(was: Prompt, items: Sequence[Item]) -> Prompt:
-    """With these in place of its turns. A user message that it had keeps its edits."""
-    typed = {id(turn.user): turn for turn in was.shown if turn.user}
-    turns = tuple(
-        replace(typed[id(turn.user)], rest=turn.rest) if id(turn.user) in typed else turn
-        for turn in turns_of(items, was.counter)
-    )
-    shown = {item.seq for turn in turns for item in turn.items}
-    gone = (item for turn in was.shown for item in turn.items if item.seq not in shown)
-    return altered(was, turns=turns).noting(gone, BY_THE_APP)
+def starts_turn(message: Message) -> bool:
+    return message.role == "user" and not _holds_results(message)
 
 
-def amended(
-    prompt: Prompt, edited: Mapping[str, Message | None], before: Sequence[Message], after: Sequence[Message]
-) -> Prompt:
-    """Memory's prompt with what an app did to its own copy of the history.
+def paired(items: Sequence[CountedMessage], counter: TokenCounter) -> list[CountedMessage]:
+    """The messages, less results that have no call, and with a stand-in for each result that is missing.
 
-    `edited` has, by key, a new message or None. `before` were put among the history, and `after` at its end.
+    A result answers the nearest call before it, so ids may be reused. The stand-in keeps the calling message and its
+    signatures intact.
     """
-
-    def now(item: Item) -> Item | None:
-        # The app's copy of an erased message still has its text.
-        if item.key is None or item.key not in edited or item.message.text == FORGOTTEN:
-            return item
-        return Item.of(message, prompt.counter) if (message := edited[item.key]) else None
-
-    stored = (item for turn in prompt.turns for item in (turn.user, *turn.rest) if item)
-    first, last = ([Item.of(one, prompt.counter) for one in added if one.role != "system"] for added in (before, after))
-    changed = with_items(prompt, [*filter(None, map(now, stored)), *last])
-    system = one_system(
-        [prompt.system and prompt.system.message, *(m for m in (*before, *after) if m.role == "system")]
-    )
-    changed = replace(
-        changed, system=Item.of(system, prompt.counter) if system else None, examples=turns_of(first, prompt.counter)
-    )
-    changed = with_question(changed, prompt, None)
-    return altered(changed, added=changed.tokens - prompt.tokens)
-
-
-def with_question(prompt: Prompt, was: Prompt, question: str | None) -> Prompt:
-    """Mark the user's own words in the current turn: those that memory was asked, or else those given."""
-    if not prompt.turns or (user := (turn := prompt.turns[-1]).user) is None:
-        return prompt
-    asked = was.turns[-1] if was.turns else Turn(None)
-    same = asked.user is not None and user.message is asked.user.message and not was.incoming
-    if same and (turn.edits.question or turn.edited or user.seq):
-        return prompt
-    prompt = altered(prompt, considered=prompt.considered and same, consolidated=prompt.consolidated and same)
-    # Memory's question counts only while it is the current one. The app may have gone on from that prompt.
-    stored = asked.user if was.origin and asked.user and not _has(prompt.turns[:-1], asked.user) else None
-    known = (
-        [stored.whole.message.text, stored.message.text]
-        if stored and not asked.edits.question
-        else [asked.words] * bool(stored)
-    )
-    for words in filter(None, (text.strip() for text in (*known, question or ""))):
-        if span := _last_whole(user.message.text, words):
-            if stored and words == stored.whole.message.text.strip():
-                user = user._replace(seq=stored.seq, at=stored.at, key=stored.key or user.key)
-                prompt = altered(prompt, left_out={s: why for s, why in prompt.left_out.items() if s != user.seq})
-            alone = user.message.text.strip() == words
-            return prompt.with_current(
-                replace(turn, user=user, edits=turn.edits._replace(question=None if alone else span))
-            )
-    return prompt
+    kept: list[CountedMessage] = []
+    waiting: list[ToolCall] = []
+    calls_are_hidden = False
+    for item in items:
+        message = item.message
+        if message.role == "tool":
+            if call := _call_of(message, waiting):
+                waiting.remove(call)
+                kept.append(item._replace(tokens=0) if call.by_code else item)
+            elif calls_are_hidden:
+                kept.append(item)
+            continue
+        if not _holds_results(message):
+            kept += [_stand_in(call, counter) for call in waiting]
+        waiting = list(message.calls)
+        # A block that unlost does not know may be a call, as a computer-use action is.
+        calls_are_hidden = message.role == "assistant" and any(isinstance(part, Opaque) for part in message.parts)
+        kept.append(item)
+    return kept + [_stand_in(call, counter) for call in waiting]
 
 
-def surrounded(turn: Turn, before: str, after: str, counter: TokenCounter) -> Turn:
-    """With the app's text around the user's words."""
-    if (user := turn.user) is None:
-        return turn
-    words = user.message.text
-    message = user.message.spliced(len(words), len(words), after).spliced(0, 0, before)
-    user = user._replace(message=message, tokens=counter.message(message), trim=None)
-    return replace(turn, user=user).with_edits(counter, question=(len(before), len(before) + len(words)))
+def is_stand_in(item: CountedMessage) -> bool:
+    return not item.seq and item.message.role == "tool" and item.message.text == NO_RESULT
 
 
-def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
-    def item(one: Item) -> Item:
-        return one._replace(
-            tokens=counter.message(one.message), trim=one.trim and one.trim._replace(whole=item(one.whole))
-        )
-
-    def turn(one: Turn) -> Turn:
-        return Turn(one.user and item(one.user), tuple(map(item, one.rest)), one.edits).with_edits(counter)
-
-    def section(one: Section) -> Section:
-        return one.counted(counter.text, counter.prompt(()))
-
-    return replace(
-        prompt,
-        counter=counter,
-        system=prompt.system and item(prompt.system),
-        examples=tuple(map(turn, prompt.examples)),
-        head=tuple(map(section, prompt.head)),
-        summary=prompt.summary and section(prompt.summary),
-        turns=tuple(map(turn, prompt.turns)),
-        recalled=prompt.recalled and section(prompt.recalled),
-        tail=tuple(map(section, prompt.tail)),
-    )
+def stand_in_key(call_id: str | None) -> str:
+    return f"result of {call_id}"
 
 
-def _has(turns: Sequence[Turn], user: Item) -> bool:
-    return any(turn.user is user for turn in turns[-8:]) if user.seq else False
+def one_system(messages: Iterable[Message | None]) -> Message | None:
+    """One message of all the distinct system messages, with the first one's role and fields."""
+    distinct: dict[object, Message] = {}
+    for message in messages:
+        if message and (message.text or message.attachments):
+            distinct.setdefault(message.text or id(message), message)
+    first = next(iter(distinct.values()), None)
+    if first is None or len(distinct) == 1:
+        return first
+    return first.replace(content=reduce(Message.merged, distinct.values()).data["content"])
 
 
-def _last_whole(text: str, part: str) -> Span | None:
-    """The last place of `part`, preferably not inside a longer word: "no" is also in "do not guess"."""
-    last = found = text.rfind(part)
-    while found >= 0:
-        edges = text[max(0, found - 1) : found] + text[found + len(part) : found + len(part) + 1]
-        if not any(edge.isalnum() for edge in edges):
-            return found, found + len(part)
-        found = text.rfind(part, 0, found)
-    return None if last < 0 else (last, last + len(part))
+def _call_of(result: Message, waiting: Sequence[ToolCall]) -> ToolCall | None:
+    """Some clients file a result under the name of its tool, and some under nothing."""
+    by_id = [call for call in waiting if call.id == result.call_id]
+    by_name = [call for call in waiting if call.name == result.call_id or not result.call_id]
+    return next(iter(by_id or by_name), None)
 
 
-def _is_result(message: Message) -> bool:
-    """Whether a user message is a provider's own form of a tool's result."""
-    blocks: Iterable[Any] = (part.block for part in message.parts if isinstance(part, Opaque))
-    return any(isinstance(b, Mapping) and (b.get("type") == "tool_result" or "toolResult" in b) for b in blocks)
+def _stand_in(call: ToolCall, counter: TokenCounter) -> CountedMessage:
+    if call.id is None:
+        message = Message.parse({"role": "function", "name": call.name, "content": NO_RESULT})
+    else:
+        message = Message.parse({"role": "tool", "tool_call_id": call.id, "content": NO_RESULT})
+    return CountedMessage.of(message, counter)._replace(key=stand_in_key(call.id))
+
+
+def _holds_results(message: Message) -> bool:
+    """Whether it is a user message with tools' results in a provider's own form."""
+    blocks = [part.block for part in message.parts if isinstance(part, Opaque) and isinstance(part.block, Mapping)]
+    return any(block.get("type") == "tool_result" or "toolResult" in block for block in blocks)

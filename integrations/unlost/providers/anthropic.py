@@ -9,7 +9,7 @@ from typing import Any
 from unlost.content import Reasoning
 from unlost.messages import Message
 from unlost.prompt.prompt import Prompt
-from unlost.prompt.roles import NO_REPLY
+from unlost.prompt.turns import NO_REPLY
 from unlost.providers.blocks import blocks_of, values_of, with_field, without
 from unlost.providers.overflow import described
 from unlost.providers.prefixes import Prefixes
@@ -88,7 +88,7 @@ def with_valid_thinking(
 
 def with_opening_thinking(prompt: Prompt, model: str) -> Prompt:
     """An older model thinks once, as its turn opens, and needs that block at the head of what is left of the turn."""
-    opening = prompt.origin and prompt.origin.opening
+    opening = prompt.memory and prompt.memory.first_reply
     if not (opening and signature(opening) and prompt.turns and (turn := prompt.turns[-1]).rest):
         return prompt
     first = turn.rest[0]

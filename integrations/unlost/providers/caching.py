@@ -1,11 +1,12 @@
 """Puts cache breakpoints where the next request will begin as this one does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from unlost.messages import Message
-from unlost.prompt.parts import UNEDITED
+from unlost.prompt.parts import UNEDITED, CountedMessage, Turn
 from unlost.prompt.prompt import Prompt
+from unlost.prompt.rendering import Layout
 from unlost.providers.billing import LEAST_CACHED, LOOK_BACK
 from unlost.providers.target import Breakpoints, Target
 
@@ -23,11 +24,12 @@ def is_slow(prompt: Prompt) -> bool:
 def ends_in_flux(prompt: Prompt) -> bool:
     """Whether the request ends with a question that no later one will repeat as it stands."""
     turn = prompt.turns[-1]
-    return not turn.rest and (bool(prompt.trailing) or turn.edits is not UNEDITED)
+    has_neighbours = bool(prompt.trailing) or any(one.turns_back == 0 for one in prompt.placed)
+    return not turn.rest and (has_neighbours or turn.edits is not UNEDITED)
 
 
-def stable_ends(prompt: Prompt, count: int, *, looks_back: bool = True) -> list[int]:
-    """The positions, among its `count` rendered messages, at which a prefix is worth caching. The best is first.
+def stable_ends(prompt: Prompt, layout: Layout, *, looks_back: bool = True) -> list[int]:
+    """The positions of the messages at which a prefix is worth caching. The best is first.
 
     They are the request's end, for the next step or turn; the current turn's last cut result, for when the next ones
     are cut; the last finished turn, for when the current one loses its recalled messages or tool calls; and the last
@@ -35,22 +37,35 @@ def stable_ends(prompt: Prompt, count: int, *, looks_back: bool = True) -> list[
     """
     if not prompt.turns or prompt.tokens < LEAST_CACHED:
         return []
-    *finished, current = prompt.turns
-    ends = [] if ends_in_flux(prompt) or not (finished or current.rest) else [count - 1]
-    cut = next((item.message for item in reversed(current.rest) if item.trim and item.message.role == "tool"), None)
-    after = next((index for index, message in enumerate(reversed(current.messages)) if message is cut), 0)
-    ends += [count - 1 - after] * bool(after)
-    position, turns, far = count - 1 - len(current.messages), 0, not looks_back
-    for turn in (turn for turn in reversed(finished) if turn.rest):
-        position -= turn.ends_in_result  # A filler follows it.
-        shortened = turn.rest[-1].trim is not None
-        if shortened or turns == 0 or (turns == 1 and far):
+    current, last = prompt.turns[-1], len(layout) - 1
+    will_recur = not ends_in_flux(prompt) and (len(prompt.turns) > 1 or current.rest)
+    ends = [last] if will_recur else []
+    cuts = (position for position, item, turn in _backwards(layout) if turn is current and _is_cut_result(item))
+    if any(map(_is_cut_result, current.rest)) and (cut := next(cuts, last)) != last:
+        ends.append(cut)
+
+    finished = ((position, turn) for position, item, turn in _backwards(layout) if turn.rest and item is turn.rest[-1])
+    is_far = not looks_back
+    for age, (position, turn) in enumerate(pair for pair in finished if pair[1] is not current):
+        is_shortened = turn.rest[-1].trim is not None
+        if is_shortened or age == 0 or (age == 1 and is_far):
             ends.append(position)
-        if shortened:
+        if is_shortened:
             break
-        position, turns = position - len(turn.messages), turns + 1
-        far = far or 2 * len(turn.messages) >= LOOK_BACK
-    return [end for end in ends if end >= 0]
+        is_far = is_far or 2 * len(turn.items) >= LOOK_BACK
+    return ends
+
+
+def _backwards(layout: Layout) -> Iterator[tuple[int, CountedMessage, Turn]]:
+    """The messages of the turns, from the last, each with its position."""
+    for position in reversed(range(len(layout))):
+        region, part, turn = layout[position][-1]
+        if region == "queue" and isinstance(part, CountedMessage) and turn:
+            yield position, part, turn
+
+
+def _is_cut_result(item: CountedMessage) -> bool:
+    return item.trim is not None and item.message.role == "tool"
 
 
 def with_breakpoints(messages: Sequence[Message], ends: Sequence[int], target: Target) -> list[Message]:
@@ -84,6 +99,15 @@ def _nearest(
     for position in (end, end - 1):
         if position < 0 or position in covered or messages[position].role == "system":
             break
-        if marked := style.marked(messages[position], lifetime):
+        if not _goes_to_code(messages, position) and (marked := style.marked(messages[position], lifetime)):
             return position, marked
     return None
+
+
+def _goes_to_code(messages: Sequence[Message], position: int) -> bool:
+    """Whether it is a result for the model's own code, which may have no breakpoint."""
+    result = messages[position]
+    if result.role != "tool":
+        return False
+    calling = next((message for message in reversed(messages[:position]) if message.role != "tool"), result)
+    return any(call.by_code for call in calling.calls)

@@ -1,12 +1,11 @@
 """The rules of OpenAI's Chat Completions and Responses APIs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from unlost.messages import Message
-from unlost.prompt.prompt import Prompt
 from unlost.providers.blocks import blocks_of, values_of, with_field, without
 from unlost.providers.prefixes import Prefixes
 from unlost.providers.target import Target
@@ -48,21 +47,8 @@ def strict_ready(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {**parameters, "properties": properties, "required": list(properties)}
 
 
-def paired(message: Message, target: Target) -> Message:
-    """A reasoning item goes with the stored item after it. A reply that has lost either is sent as plain content."""
-    if message.role != "assistant" or not isinstance(message.data.get("content"), list):
-        return message
-    if (known := message.derived.get(paired)) is None:
-        blocks = blocks_of(message)
-        kinds = [_kind(block) for block in blocks] + [_kind(message.data.get("reasoning"))]
-        whole = "rs" in kinds and kinds[-2:-1] != ["rs"] and (kinds.count("fc") == len(message.calls) or kinds[-1])
-        known = False if whole or not {"rs", "msg", "fc"} & set(kinds) else unlinked(message, target)
-        message.derived[paired] = known
-    return known if isinstance(known, Message) else message
-
-
 def unlinked(message: Message, target: Target) -> Message:
-    """Without the reasoning items and the ids by which the server would use its own copy of the reply."""
+    """For a reply that was cut: without the reasoning items and ids by which the server would use its own copy."""
     if _kind(message.data.get("reasoning")) == "rs":
         message = message.without_reasoning()
     if isinstance(message.data.get("content"), list):
@@ -71,20 +57,30 @@ def unlinked(message: Message, target: Target) -> Message:
     return target.detached(message)
 
 
-def continued(messages: Sequence[Message], prompt: Prompt, prefixes: Prefixes, target: Target) -> list[Message]:
-    """The client sends what follows the last reply that has an id. The server's copy up to there must equal ours."""
-    sent, cut = list(messages), {id(item.message) for turn in prompt.turns for item in turn.rest if item.trim}
+def continued(
+    messages: Sequence[Message], cut: Container[int], prefixes: Prefixes, target: Target, untouched: int
+) -> list[Message]:
+    """The client sends what follows the last reply that has an id. The server's copy up to there must equal ours.
+
+    Args:
+        cut: the positions of the replies that were cut.
+        untouched: how many leading messages are as the app alone would send them. It decides for a reply with no stamp.
+    """
+    sent = list(messages)
     for position, message in reversed(list(enumerate(messages))):
-        if message.role == "assistant":
-            if id(message) not in cut and str(target.stamp_of(message)).partition(":")[0] == prefixes.before(position):
-                break
-            sent[position] = target.detached(paired(message, target))
+        if message.role != "assistant":
+            continue
+        stamp = target.stamp_of(message)
+        is_same = str(stamp).partition(":")[0] == prefixes.before(position) if stamp else position < untouched
+        if is_same and position not in cut:
+            break
+        sent[position] = target.detached(message)
     return sent
 
 
 def _anonymous(block: Mapping[str, Any]) -> Mapping[str, Any]:
     """A block in LangChain's standard form has the call's id as its `id`, and the item's apart."""
-    if _kind(block) not in ("msg", "fc"):
+    if _kind(block) not in ("msg", "fc", "ctc"):
         return block
     return without(block, "item_id" if "item_id" in (block.get("extras") or {}) else "id")
 

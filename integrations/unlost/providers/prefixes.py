@@ -41,7 +41,9 @@ def _of_message(message: Message) -> bytes:
         texts = [part.text for part in message.parts if isinstance(part, Text)]
         blocks = [part.block for part in message.parts if isinstance(part, Media | Opaque)]
         others = [without(block, *_MARKS) if isinstance(block, Mapping) else block for block in blocks]
-        said = [message.role, texts, list(filter(None, others)), message.calls, message.call_id]
+        # Stamps are stored, so each call is spelled as it always was.
+        calls = [f"ToolCall(id={one.id!r}, name={one.name!r}, arguments={one.arguments!r})" for one in message.calls]
+        said = [message.role, texts, list(filter(None, others)), calls, message.call_id]
         known = message.derived[Prefixes] = _digest(said)
     return bytes(known)
 

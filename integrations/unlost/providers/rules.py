@@ -1,104 +1,128 @@
 """Applies the providers' rules to a finished request. Each message keeps its position."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from unlost.content import Media
 from unlost.messages import Message
+from unlost.prompt.parts import CountedMessage
 from unlost.prompt.prompt import Prompt
-from unlost.prompt.rendering import render
+from unlost.prompt.rendering import Layout
 from unlost.providers import anthropic, caching, openai
-from unlost.providers.learning import Learned, Receipt
+from unlost.providers.calibration import TokenCalibration
+from unlost.providers.citations import without_dangling_citations
 from unlost.providers.prefixes import Prefixes
-from unlost.providers.target import UNKNOWN, Target
+from unlost.providers.target import Target
+
+
+class Omissions(NamedTuple):
+    """What the provider has just refused, and so is left off."""
+
+    thinking: bool = False
+    marks: bool = False
 
 
 class Adapted(NamedTuple):
     messages: list[Message]
-    receipt: Receipt
-    moved: bool
-    """Whether our breakpoints take the place of the automatic one."""
+    has_our_marks: bool
+    moved_automatic_mark: bool
+    """Whether our cache breakpoints take the place of the request's automatic one, which the adapter takes off."""
+    head: bytes | None
+    """The digest of the tools and the system message, if the provider caches at breakpoints."""
+    stamp: Callable[[], str] | None
 
 
-def adapted(
+def adapt(
     prompt: Prompt,
+    layout: Layout | None,
     rendered: Sequence[Message],
+    *,
     tools: Sequence[Mapping[str, Any]],
     target: Target,
-    learned: Learned,
-    untouched: Callable[[], int],
+    calibration: TokenCalibration,
+    omissions: Omissions,
+    untouched: int,
 ) -> Adapted:
-    """`untouched` is how many leading messages are as the app would have sent them without unlost."""
-    prefixes, messages, last = Prefixes(rendered, tools), list(rendered), ""
-    binds = learned.binds or anthropic.binds_thinking(target.model)
-    rich = prompt.totals.rich or any(turn.rich for turn in prompt.examples)
-    if learned.refused_thinking:
+    """
+    Args:
+        layout: None if `rendered` are the app's messages as they came.
+        untouched: how many leading messages are as the app would have sent them without unlost.
+    """
+    prefixes = Prefixes(rendered, tools)
+    messages, last_signature = list(rendered), ""
+    binds = calibration.binds_thinking or omissions.thinking or anthropic.binds_thinking(target.model)
+    is_rich = any(turn.rich for turn in (*prompt.examples, *prompt.turns))
+    if omissions.thinking:
         messages = [anthropic.without_thinking(one) if anthropic.signature(one) else one for one in messages]
-    elif rich and binds is not False:
+    elif is_rich and binds is not False:
         # An older model needs the thinking of its running turn.
-        needed = len(messages) - (len(prompt.shown[-1].messages) if prompt.shown and not binds else 0)
-        messages, last = anthropic.with_valid_thinking(messages, prefixes, target, untouched(), needed)
+        running = len(prompt.shown[-1].items) if prompt.shown and not binds else 0
+        needed = len(messages) - running
+        messages, last_signature = anthropic.with_valid_thinking(messages, prefixes, target, untouched, needed)
 
-    moved, ours = False, prompt.origin is not None or untouched() < len(messages)
-    if ours and target.keeps_history:
-        messages = openai.continued(messages, prompt, prefixes, target)
-    elif ours and rich:
-        messages = [openai.paired(message, target) for message in messages]
-    if ours and (style := target.breakpoints):
-        asked = target.automatic is not None
-        if prompt.origin:
-            asked = prompt.origin.caches and (asked or not caching.is_slow(prompt))
-        # Nothing after a system message that changes with each request is ever read.
-        steady = learned.head in (None, prefixes.head)
-        ends = caching.stable_ends(prompt, len(messages), looks_back=style.looks_back) if asked and steady else []
-        if moved := bool(ends) and target.movable and caching.ends_in_flux(prompt):
-            target = replace(target, automatic=None, lifetime=target.automatic or "")
-        messages = caching.with_breakpoints(messages, ends, target)
+    is_ours = prompt.memory is not None or untouched < len(messages)
+    has_marks = moved = False
+    if layout is not None and is_ours:
+        if is_rich and untouched < len(messages):
+            messages = without_dangling_citations(messages)
+        cut = _cut_replies(layout) if is_rich or target.keeps_history else set()
+        for position in cut:
+            messages[position] = openai.unlinked(messages[position], target)
+        if target.keeps_history:
+            messages = openai.continued(messages, cut, prefixes, target, untouched)
+        if target.breakpoints:
+            # Nothing after a system message that changes with each request is ever read.
+            is_steady = calibration.head in (None, prefixes.head)
+            may_mark = is_steady and not (omissions.marks or calibration.refuses_marks)
+            messages, has_marks, moved = _with_cache_marks(messages, prompt, layout, target, may_mark)
 
     def stamp() -> str:
-        return f"{prefixes.before(len(rendered))}:{last}"
+        return f"{prefixes.before(len(rendered))}:{last_signature}"
 
-    head, stamps = prefixes.head if target.breakpoints else None, binds is not False or target.keeps_history
-    tokens = _tokens(prompt, zip(rendered, messages, strict=True) if rich else ())
-    receipt = Receipt(
-        learned, target.model, tokens, prompt.limit, head, stamp if stamps else None, target.keeps_history
-    )
-    media = (isinstance(part, Media) for one in messages for part in one.parts)
-    receipt.guessed = target.undercounts or (learned.ratio > 1 and any(media))
-    return Adapted(messages, receipt, moved)
+    head = prefixes.head if target.breakpoints else None
+    return Adapted(messages, has_marks, moved, head, stamp if binds is not False or target.keeps_history else None)
 
 
-def for_any_model(prompt: Prompt, target: Target = UNKNOWN) -> list[Message]:
-    """Memory's prompt, rendered for a caller whose model unlost never sees."""
-    rendered = render(prompt)
-    if not (prompt.totals.rich or prompt.examples or target.keeps_history or target.breakpoints):
-        return rendered
-    return adapted(prompt, rendered, (), target, Learned(), lambda: left_as_stored(prompt)).messages
-
-
-def left_as_stored(prompt: Prompt) -> int:
+def left_as_stored(prompt: Prompt, layout: Layout) -> int:
     """How many leading messages of memory's prompt are the conversation's own, as they have always been sent."""
-    origin = prompt.origin
-    if origin is None or origin.instructions or prompt.leading or prompt.left_out or origin.turn > len(prompt.turns):
+    memory = prompt.memory
+    if memory is None or memory.adds_system_text or prompt.leading:
         return 0
-    count = int(bool(prompt.system)) + sum(len(turn.messages) for turn in prompt.examples)
-    for turn in prompt.turns:
-        if not turn.stored or any(item.trim for item in turn.rest) or (turn is prompt.turns[-1] and prompt.trailing):
-            break
-        count += len(turn.messages)
-    return count
+    if prompt.left_out or memory.turn > len(prompt.turns):
+        return 0
+    for position, pieces in enumerate(layout):
+        region, part, turn = pieces[0]
+        is_own = len(pieces) == 1 and isinstance(part, CountedMessage) and not part.trim and region != "filler"
+        if not is_own or (turn and turn.edited):
+            return position
+    return len(layout)
 
 
-def _tokens(prompt: Prompt, edits: Iterable[tuple[Message, Message]]) -> int | None:
-    if prompt.limit is None:
-        return None
-    count = prompt.counter.message
-    thinned = ((was, now) for was, now in edits if len(now.parts) < len(was.parts))
-    return prompt.tokens - sum(_saving(was, now, count) for was, now in thinned)
+def _cut_replies(layout: Layout) -> set[int]:
+    """The positions of the replies that are no longer as the model gave them."""
+    return {
+        position
+        for position, (first, *merged) in enumerate(layout)
+        if isinstance(first.part, CountedMessage)
+        and first.part.message.role == "assistant"
+        and (first.part.trim or merged)
+    }
 
 
-def _saving(was: Message, now: Message, count: Any) -> int:
-    if (known := was.derived.get(count)) is None:
-        known = was.derived[count] = count(was) - count(now)
-    return int(known)
+def _with_cache_marks(
+    messages: list[Message], prompt: Prompt, layout: Layout, target: Target, may_mark: bool
+) -> tuple[list[Message], bool, bool]:
+    """The messages, whether any has a mark of ours, and whether those replace the automatic one."""
+    assert target.breakpoints is not None
+    is_wanted = target.automatic is not None
+    if prompt.memory:
+        is_wanted = prompt.memory.caches and (is_wanted or not caching.is_slow(prompt))
+    ends = []
+    if is_wanted and may_mark:
+        ends = caching.stable_ends(prompt, layout, looks_back=target.breakpoints.looks_back)
+    moved = bool(ends) and target.movable and caching.ends_in_flux(prompt)
+    if moved:
+        target = replace(target, automatic=None, lifetime=target.automatic or "")
+    marked = caching.with_breakpoints(messages, ends, target)
+    has_marks = bool(ends) and any(new is not old for new, old in zip(marked, messages, strict=True))
+    return marked, has_marks, moved

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from unlost.messages import Message
 
@@ -29,6 +29,10 @@ class Breakpoints(Protocol):
 class Target:
     model: str = ""
     """Empty if it is not known."""
+    window: int | None = None
+    """The most that a prompt may hold, if the model declares its size."""
+    alternates: bool = False
+    """Whether it refuses turns whose roles do not alternate, as Mistral does."""
     breakpoints: Breakpoints | None = None
     taken: int = 0
     """The app's breakpoints on tools."""
@@ -45,8 +49,6 @@ class Target:
     stamp_of: Callable[[Message], object] = lambda message: None
     detached: Callable[[Message], Message] = lambda message: message
     """A reply without the framework's own references to what the server has stored of it."""
-    later_systems: Callable[[Sequence[Any]], list[int]] = lambda messages: []
-    """The indexes of a framework's system messages after the first place, if they can hold a provider's blocks."""
 
 
 UNKNOWN = Target()

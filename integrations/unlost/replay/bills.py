@@ -30,11 +30,11 @@ class Bills:
             self._send(way, [(id(item.message), item.tokens) for item in items], [len(items) - 1])
         if sent := call.sent:
             known = self._blocks  # Most of a request is the last one's messages, which need no counting again.
-            self._blocks = {id(one): known.get(id(one)) or (one, self._block(one)) for one in sent.rendered}
-            ends = stable_ends(sent.prompt, len(sent.rendered))[: MOST_BREAKPOINTS - 1]
+            self._blocks = {id(one): known.get(id(one)) or (one, self._block(one)) for one in sent.messages}
+            ends = stable_ends(sent.prompt, sent.layout or [])[: MOST_BREAKPOINTS - 1]
             if not (ends and ends_in_flux(sent.prompt)):  # Only then is the app's own breakpoint moved.
-                ends.append(len(sent.rendered) - 1)
-            self._send("unlost", [self._blocks[id(one)][1] for one in sent.rendered], ends)
+                ends.append(len(sent.messages) - 1)
+            self._send("unlost", [self._blocks[id(one)][1] for one in sent.messages], ends)
 
     def costs(self) -> Counter[tuple[str, str]]:
         """By way and kind of cache, in uncached input tokens."""

@@ -1,4 +1,4 @@
-"""Plays one conversation through a real Memory and the last stage that an app's requests pass."""
+"""Plays one conversation through a real Memory and the same build as an app's requests."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +10,16 @@ from unlost.consolidation.policy import Consolidator
 from unlost.conversations import Memory
 from unlost.data.sources.history import History
 from unlost.errors import BudgetError
-from unlost.memory import hosting
+from unlost.memory import chats
 from unlost.memory.conversation import Conversation
-from unlost.memory.window.assembly import Inputs
-from unlost.memory.window.context import prompt_of
+from unlost.memory.turn import TurnSettings
 from unlost.messages import Message
-from unlost.prompt.parts import Item, size
-from unlost.prompt.transit import DICTS, hand_over
-from unlost.request import Prepared, Request
+from unlost.prompt.framing import Frame
+from unlost.prompt.parts import CountedMessage, size
+from unlost.prompt.prompt import RoleOrder
+from unlost.request.building import build_request
+from unlost.request.formats import DICTS
+from unlost.request.pending import AppRequest, PendingRequest
 from unlost.storage import entries
 from unlost.tokens.budget import Budget
 
@@ -45,15 +47,15 @@ class Call:
 
     number: int
     at: int | None
-    whole: list[Item]
+    whole: list[CountedMessage]
     """The history, as the app without unlost sends it. Those with no seq are instructions."""
     tokens: int
-    trimmed: list[Item]
+    trimmed: list[CountedMessage]
     """The same, less the oldest turns that do not fit."""
     reply: Message | None
-    sent: Prepared[dict[str, Any]] | None = None
+    sent: PendingRequest | None = None
     error: str | None = None
-    cut: list[Item] = field(default_factory=list)
+    cut: list[CountedMessage] = field(default_factory=list)
     left_out: int = 0
 
 
@@ -61,7 +63,7 @@ def play(history: History, app: App) -> Iterator[Call]:
     """The model is called before each reply, and after a last question. Its replies are the recorded ones."""
     counter, rows = app.budget.counter, history.rows
     system = Message.of("system", app.system) if app.system else None
-    whole = [Item.of(system, counter)] if system else []
+    whole = [CountedMessage.of(system, counter)] if system else []
     number, asked = 0, False
     with Memory(budget=app.budget, **app.memory) as memory:
         chat = memory.conversation(history.name, history.user)
@@ -70,7 +72,7 @@ def play(history: History, app: App) -> Iterator[Call]:
             zone = timezone(timedelta(seconds=row.offset or 0))
             chat.add(message.data, at=None if row.at is None else entries.from_stamp(row.at).astimezone(zone))
             stored = None if message.role == "system" else chat._journal.read().queue[-1]
-            whole.append(stored._replace(message=message) if stored else Item.of(message, counter))
+            whole.append(stored._replace(message=message) if stored else CountedMessage.of(message, counter))
             asked = asked or message.role == "user"
             following = rows[index + 1].message if index + 1 < len(rows) else None
             answered = following.role == "assistant" if following else message.role != "system"
@@ -82,10 +84,15 @@ def play(history: History, app: App) -> Iterator[Call]:
 
 
 def _send(call: Call, chat: Conversation, system: Message | None, app: App) -> None:
+    request = AppRequest(
+        tuple(app.consolidators),
+        tools=app.tools,
+        passages_in_system=False,
+        memory=chats.begin_turn(chat, TurnSettings(role_order=RoleOrder.ALTERNATING)),
+        frame=Frame(system),
+    )
     try:
-        context = hosting.assemble(chat, Inputs(system=system, tools=app.tools))
-        messages = hand_over(prompt_of(context), DICTS)
-        call.sent = Request(messages, DICTS, app.consolidators, tools=app.tools, passages_in_system=False).prepare()
+        call.sent = build_request([], DICTS, request).pending
     except BudgetError as error:
         call.error = str(error)
         return
@@ -96,7 +103,7 @@ def _send(call: Call, chat: Conversation, system: Message | None, app: App) -> N
     call.left_out = sum(bool(item.seq) for item in call.whole) - len(shown)
 
 
-def _trimmed(whole: list[Item], app: App) -> list[Item]:
+def _trimmed(whole: list[CountedMessage], app: App) -> list[CountedMessage]:
     """What `trim_messages` leaves: the instructions, and the newest turns that fit. The last stays in any case."""
     excess, start = app.outside + size(whole) - app.budget.max_tokens, 0
     for index, item in enumerate(whole if excess > 0 else ()):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from unlost.evaluation.exchange import ModelError
 from unlost.evaluation.runner import Session
-from unlost.messages import Message
 from unlost.replay.playing import Call
 
 
@@ -31,7 +30,7 @@ class Samples:
             about = {"conversation": conversation, "index": index, "turn": call.number, "question": question}
             requests = {
                 "without": [item.message.to_dict() for item in call.trimmed],
-                "with": [Message.parse(message).to_dict() for message in call.sent.messages],
+                "with": [message.to_dict() for message in call.sent.messages],
             }
             tokens = turn["tokens"]["trimmed"] + turn["tokens"]["unlost"]
             self._held[place : place + 1] = [

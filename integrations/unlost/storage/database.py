@@ -113,7 +113,7 @@ class Database:
         if self.postgres and read_only:
             self._settings += "SET TRANSACTION READ ONLY;"
         GATE.pools.add(pool)
-        self._closed = False
+        self.closed = False
         self._release = weakref.finalize(self, _release, pool)
         self._release.atexit = False
 
@@ -140,11 +140,11 @@ class Database:
             _close(self._pool)
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._release()
 
     def _run(self, body: Callable[[Sql], T], verb: str, begin: str | None, again: bool = True) -> T:
-        if self._closed:
+        if self.closed:
             raise StorageError("This Memory is closed. Make a new one to go on.")
         pool, committing, dropped = self._pool, False, False
         visit = GATE.enter(pool)
@@ -169,7 +169,7 @@ class Database:
                     dropped = self.postgres and driver.closed
                     raise
                 finally:
-                    if dropped or self._closed:
+                    if dropped or self.closed:
                         connection.invalidate()
                     else:
                         pool.give_back(connection)

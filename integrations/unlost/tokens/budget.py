@@ -23,7 +23,7 @@ class Budget(Settings):
         reply: the tokens kept free for the reply.
         tokenizer: how the model counts; see TokenCounter.
         passages: the share of the prompt that retrieved passages are cut to when they do not all fit. They fit if
-            they leave a tenth of the prompt for the question.
+            they leave room for the history, and a tenth of the prompt for the question.
         recap: the largest share of the prompt that restated turns take.
     """
 

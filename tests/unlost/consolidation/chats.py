@@ -57,8 +57,12 @@ def assert_valid(messages):
     assert spoken[0].role == "user"
     assert all(message.role != "system" for message in spoken)
     assert all(one.role != other.role or one.role == "tool" for one, other in pairwise(spoken))
+    assert_paired(spoken)
+
+
+def assert_paired(messages):
     waiting = []
-    for message in spoken:
+    for message in map(Message.parse, messages):
         if message.role == "tool":
             waiting.remove(message.call_id)
         else:

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.unlost.consolidation.chats import GUESS, SHARDS, STRATEGIES, chat, dialogue, settings_for, step, text, user
-from tests.unlost.prompt.prompts import from_memory, prepare
+from tests.unlost.prompt.prompts import build, from_memory
 from unlost import Budget, ConfigurationError, MessageError, Wording, consolidate
 from unlost.calls import in_background, offload
 from unlost.consolidation.policy import Consolidator
@@ -18,7 +18,7 @@ CHINESE = ["帮我用 Python 写个函数。", "必须支持中文。", "ok"]
 
 
 def fires(policy):
-    return prepare(chat(), [policy]).changed
+    return build(chat(), [policy]).changed
 
 
 @pytest.mark.parametrize("strategy", ["recap", "restart"])
@@ -65,7 +65,7 @@ async def test_once_fires_for_one_policy_in_one_block_and_one_task():
 
 def test_of_several_the_first_that_fires_acts_and_all_pin():
     policies = [Consolidator("recap", when=2, pinned="No flights."), Consolidator("restart", pinned="Be kind.")]
-    (only,) = prepare(chat(), [*policies, Consolidator("snowball"), *policies]).rendered
+    (only,) = build(chat(), [*policies, Consolidator("snowball"), *policies]).pending.messages
     assert [only.text.count(said) for said in [*SHARDS, "No flights.", "Be kind."]] == [1] * 5
 
 
@@ -200,6 +200,6 @@ def test_a_rewriter_that_hangs_is_not_waited_for(caplog):
 def test_the_rewriter_is_called_once_a_turn_however_many_steps_it_takes(answer):
     rewriter, messages = Rewriter(answer), chat()
     policy = Consolidator("rewrite", rewriter=rewriter)
-    steps = [prepare([*messages, *step("a", "sunny") * count], [policy]).messages[0] for count in range(3)]
+    steps = [build([*messages, *step("a", "sunny") * count], [policy]).messages[0] for count in range(3)]
     assert steps[0] == steps[2]
     assert len(rewriter.prompts) == 1

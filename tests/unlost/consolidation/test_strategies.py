@@ -21,7 +21,7 @@ from tests.unlost.consolidation.chats import (
 )
 from tests.unlost.prompt.prompts import from_memory, sections
 from unlost import TokenCounter, Wording, consolidate
-from unlost.prompt.roles import NO_REPLY
+from unlost.prompt.turns import NO_REPLY
 
 COUNTER = TokenCounter()
 each_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
@@ -123,8 +123,9 @@ def test_a_first_turn_is_untouched(strategy, messages):
 
 
 @each_strategy
-def test_messages_with_no_answer_between_them_become_one(strategy):
-    assert run([user(shard) for shard in SHARDS], strategy) == [user("\n\n".join(SHARDS))]
+def test_messages_with_no_answer_between_them_go_as_they_are(strategy):
+    messages = [user(shard) for shard in SHARDS]
+    assert run(messages, strategy) == messages
 
 
 @each_strategy

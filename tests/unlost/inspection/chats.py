@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from unlost.inspection.dry_run import options_for
 from unlost.inspection.listing import conversation
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 from unlost.storage.migrations import open_database
 
 SYSTEM = "You plan trips for a travel agency. Be brief, and confirm prices before you book."
@@ -113,7 +113,7 @@ def trip(memory, name="portugal-trip"):
 
 def past_of(database, name):
     with closing(open_database(database, read_only=True)) as opened:
-        return opened.read(lambda sql: Past(sql, conversation(sql, name)))
+        return opened.read(lambda sql: PromptLog(sql, conversation(sql, name)))
 
 
 def replayed(past, counter=None):

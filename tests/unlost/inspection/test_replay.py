@@ -9,15 +9,17 @@ import unlost
 from tests.unlost.inspection.chats import assistant, call, past_of, quarters, replayed, result, trip, user
 from tests.unlost.inspection.stories import ACTIONS, Story
 from unlost.inspection.listing import conversation
-from unlost.inspection.past import Past
-from unlost.memory import hosting
-from unlost.memory.window.assembly import Inputs
+from unlost.inspection.past import PromptLog
+from unlost.memory import chats
+from unlost.memory.turn import TurnSettings
 from unlost.memory.window.recording import Record
+from unlost.prompt.prompt import RoleOrder
+from unlost.request.formats import DICTS
 from unlost.storage import entries
 
 
 def live_past(memory, name):
-    return memory._services.database.read(lambda sql: Past(sql, conversation(sql, name)))
+    return memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, name)))
 
 
 def outline(context):
@@ -63,7 +65,8 @@ def test_every_field_of_a_record_is_replayed_from_either_database(database, open
     story.chat.add(user("And?"), result("orphan", "?"), call("big"), result("big", "word " * 900))
     story.answer(assistant("Long."))
     chat = story.chat
-    story.prompts[chat.id].append(hosting.assemble(chat, Inputs("Well?", inline_system=True)))
+    turn = chats.begin_turn(chat, TurnSettings("Well?", RoleOrder.ALTERNATING, has_own_system=True))
+    story.prompts[chat.id].append(turn.context(turn.hand_out(DICTS).pending.prompt))
     chat.add(assistant("Yes."))
     story.play(["anchor"])
     for _ in range(40):  # Through a warning and an eviction, to a question that leaves the summary little room.

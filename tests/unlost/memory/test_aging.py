@@ -6,7 +6,7 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, prose, result, section, shown, small_talk, user
 from unlost.inspection.listing import conversation
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 
 
 def lecture(chat, turns, words=250):
@@ -30,7 +30,7 @@ def test_answers_shrink_in_batches_before_any_user_turn_leaves_and_are_still_rec
     assert last[-2] == chat.history()[-3]
     assert "secret2x" in section(chat.context("What was secret2x?"), "recalled_messages")
     assert opened(database).conversation("c").context("So?").messages == chat.context("So?").messages
-    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "c")))
+    past = memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, "c")))
     assert past.replay(past.prompts[-1], unlost.TokenCounter()).messages == last
     assert not past.prompts[-1].record.cuts
 

@@ -6,7 +6,7 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, result, section, shown, small_talk, talk, user
 from unlost.inspection.listing import conversation
-from unlost.inspection.past import Past
+from unlost.inspection.past import PromptLog
 from unlost.memory.window import reminders
 from unlost.memory.working.statements import statements
 
@@ -231,7 +231,7 @@ def test_notes_follow_the_user_and_can_be_mended_from_anywhere(opened, tmp_path)
     sent = chat.context().messages
     assert "wasps" in sent[0]["content"]
     chat.add(assistant("Hi"))
-    past = memory._services.database.read(lambda sql: Past(sql, conversation(sql, "second")))
+    past = memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, "second")))
     assert past.replay(past.prompts[0], unlost.TokenCounter()).messages == sent
     memory.export(tmp_path / "all.jsonl")
     (copy := opened(recall_scope="user")).import_(tmp_path / "all.jsonl")

@@ -178,7 +178,7 @@ def test_the_last_answer_outlives_an_eviction_if_it_fits(opened):
 def test_a_question_too_large_for_the_window_is_cut_with_a_warning(opened, caplog, stored):
     chat, question = opened(max_tokens=500).conversation("c"), f"FIRST {prose(2000)} LAST"
     chat.add(*[user(question)] * stored)
-    opened().conversation("short").context("A short question.")
+    opened(max_tokens=500).conversation("short").context("A short question.")
     assert not caplog.text
     with caplog.at_level(logging.WARNING):
         sent = shown(chat.context()) if stored else chat.context(question).query
@@ -282,10 +282,10 @@ def test_a_large_structured_result_is_cut_read_and_found_as_text(opened):
     assert chat.read(3).text.startswith('{"type": "json"')
 
 
-def test_a_final_answers_reasoning_gives_way_to_the_question(opened):
+def test_reasoning_that_may_never_be_sent_removes_nothing(opened):
     chat = opened(max_tokens=900).conversation("c")
-    chat.add(user("2+2?"), {**assistant("4"), "reasoning_content": prose(2000)})
-    assert chat.context().messages == [user("2+2?"), assistant("4")]
+    chat.add(user("2+2?"), {**assistant("4"), "reasoning_content": prose(2000)}, user("And 3+3?"))
+    assert chat.context().messages == chat.history()
 
 
 def test_a_low_budget_for_one_prompt_leaves_the_next_as_it_was(opened):

@@ -7,11 +7,9 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, prose, result, shown, small_talk, talk, text, user
-from unlost.consolidation.policy import Consolidator
 from unlost.memory.window.context import prompt_of
-from unlost.prompt.transit import DICTS
+from unlost.prompt.rendering import layout_of
 from unlost.providers.caching import stable_ends
-from unlost.request import Request
 
 PIECES = ["Write a parser.", "It must not recurse.", "Use no libraries.", "It must read dates."]
 
@@ -42,9 +40,9 @@ def test_while_the_whole_history_fits_every_message_is_sent_whole(opened, seed):
         chat.add(message)
         if message["role"] != "assistant":
             messages = messages if incoming else chat.context().messages
-            sent = Request(messages, DICTS, [Consolidator("auto")], passages_in_system=False).prepare()
-            restated += any(change.action == "restated" for change in sent.changes)
-            assert all(text(said) in text(one) for said, one in zip(history[:end], sent.messages, strict=True))
+            sent = unlost.consolidate(messages)
+            restated += sent != messages
+            assert all(text(said) in text(one) for said, one in zip(history[:end], sent, strict=True))
     assert restated
 
 
@@ -83,7 +81,8 @@ def test_a_long_tool_loop_is_cut_in_batches_and_its_cut_part_is_cached(opened):
         context = chat.context()
         assert_valid(context.messages)
         prompts.append([*context.messages, None])
-        marked.append([context.messages[end] for end in stable_ends(prompt_of(context), len(context.messages))])
+        ends = stable_ends(prompt_of(context), layout_of(prompt_of(context)))
+        marked.append([context.messages[end] for end in ends])
     assert min(lifetimes(prompts)[1:]) >= 4
     assert marked[-1][1] == [one for one in prompts[-1][:-1] if "left out" in text(one)][-1]
 

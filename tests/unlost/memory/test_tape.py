@@ -4,9 +4,10 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assistant, call, result, section, shown, small_talk, talk, user
-from unlost.memory import hosting
-from unlost.memory.window.assembly import Inputs
+from unlost.memory import chats
+from unlost.memory.turn import TurnSettings
 from unlost.messages import parse_all
+from unlost.request.formats import DICTS
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def chat(memory):
 
 
 def sync(chat, keys, *messages, **options):
-    hosting.sync(chat, parse_all(messages), list(keys), **options)
+    chats.sync(chat, parse_all(messages), list(keys), **options)
 
 
 def test_a_handoff_starts_from_the_current_message_with_its_state(chat):
@@ -54,7 +55,7 @@ def test_a_reset_empties_the_prompt_and_deletes_nothing(chat):
     chat.handoff("later")
     assert "7731" not in shown(chat.context("What is my locker code?"))
     assert chat.context().messages[0] == {"role": "system", "content": "Be brief."}
-    assert hosting.since_reset(chat) == []
+    assert chats.since_reset(chat) == []
     assert len(chat.history()) == 3
     assert chat.search("locker")
 
@@ -104,7 +105,7 @@ def test_time_travel_goes_back_and_forth_by_id(chat):
 def test_runs_that_overlap_each_see_their_own_question_and_lose_nothing(chat):
     sync(chat, "a", user("First?"))
     sync(chat, "b", user("Second?"))
-    assert hosting.assemble(chat, Inputs(run=["a"])).messages == [user("First?")]
+    assert chats.begin_turn(chat, TurnSettings(run=["a"])).hand_out(DICTS).messages == [user("First?")]
     sync(chat, "ac", user("First?"), assistant("One."), branch=False)
     sync(chat, "bd", user("Second?"), assistant("Two."), branch=False)
     assert [m["content"] for m in chat.history()] == ["First?", "Second?", "One.", "Two."]

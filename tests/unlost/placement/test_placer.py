@@ -104,18 +104,18 @@ def test_the_limit_holds_when_the_whole_costs_more_than_its_parts():
     ],
 )
 def test_a_budgets_share_applies_only_if_not_all_fit_and_max_tokens_always(room, max_tokens, kept, limit):
-    budget = unlost.Budget(room + 10, reply=10, tokenizer=count_words, passages=0.5)
+    budget = unlost.Budget(room + 10, reply=10, tokenizer=count_words, passages=0.5, recap=0.01)
     placement = arranged(TOPICS, budget=budget, max_tokens=max_tokens)
     assert (len(placement.kept), placement.max_tokens) == (kept, limit)
 
 
 def test_only_the_selected_passages_need_to_fit_the_budget():
-    budget = unlost.Budget(13, reply=0, tokenizer=count_words)
+    budget = unlost.Budget(13, reply=0, tokenizer=count_words, recap=0.01)
     assert order_of(TOPICS * 2, budget=budget) == [0, 2, 4, 5, 3, 1]
 
 
 def test_passages_that_fit_when_joined_are_all_kept_though_their_parts_cost_more():
-    budget = unlost.Budget(16, reply=0, tokenizer=unlost.TokenCounter(count_words, margin=0.25))
+    budget = unlost.Budget(16, reply=0, tokenizer=unlost.TokenCounter(count_words, margin=0.25), recap=0.01)
     placement = arranged(TOPICS, budget=budget)
     assert (len(placement.kept), placement.tokens, placement.max_tokens) == (6, 15, 15)
 

@@ -1,25 +1,51 @@
-"""Builds typed prompts, as memory would, and runs the last stage on dicts."""
+"""Builds requests of dicts, and histories as memory would hand them out."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from tests.sections import split
 from unlost import TokenCounter
 from unlost.messages import parse_all
-from unlost.prompt.parts import Item, Recalled, Section
-from unlost.prompt.prompt import Origin, Prompt
-from unlost.prompt.transit import DICTS, hand_over
+from unlost.prompt.framing import Frame, framed
+from unlost.prompt.parts import CountedMessage, Recalled, Section
+from unlost.prompt.prompt import MemoryInfo, Prompt
 from unlost.prompt.turns import turns_of
-from unlost.request import Request
+from unlost.providers.calibration import TokenCalibration
+from unlost.request.building import build_request
+from unlost.request.formats import DICTS
+from unlost.request.pending import AppRequest, Attempts
 
 
-def prepare(messages, policies=(), *, limit=None, **options):
-    return Request(messages, DICTS, policies, **options).prepare(limit)
+def build(messages, policies=(), *, limit=None, **known):
+    """`limit` is that of a retry."""
+    return build_request(messages, DICTS, AppRequest(tuple(policies), attempts=Attempts(limit=limit), **known))
+
+
+@dataclass
+class FixedHistory:
+    """A memory whose prompt has chosen parts and never evicts, so that a test sees what fitting alone does."""
+
+    prompt: Prompt
+    calibration: TokenCalibration = field(default_factory=TokenCalibration)
+    budget: None = None
+
+    def window_for(self, request):
+        return None
+
+    def assemble(self, request, frame, window, calibration, wanted):
+        system = CountedMessage.of(frame.system, self.prompt.counter) if frame.system else None
+        tools = self.prompt.counter.prompt((), request.tools) - self.prompt.counter.prompt(())
+        prompt = replace(self.prompt, system=system, outside={**self.prompt.outside, "tools": tools})
+        prompt = framed(prompt, frame, request.question)
+        return replace(prompt, limit=window or self.prompt.limit + prompt.tokens - self.prompt.tokens)
+
+    def record(self, prompt, *, is_whole_request):
+        pass
 
 
 def from_memory(messages, *, spare=0, counter=None, turn=0, blocks="", summary="", recalled=()):
-    """The messages as memory hands them out, with `spare` tokens of its budget unused, and their origin."""
+    """The messages as memory hands them out, with `spare` tokens of its limit unused, and that limit."""
     counter = counter or TokenCounter()
-    items = [Item(seq, 0, one, counter.message(one)) for seq, one in enumerate(parse_all(messages), 1)]
+    items = [CountedMessage(seq, 0, one, counter.message(one)) for seq, one in enumerate(parse_all(messages), 1)]
     passages = [Recalled(0, "c", 0, 0, 0, "user", text) for text in recalled]
 
     def counted(section):
@@ -32,9 +58,11 @@ def from_memory(messages, *, spare=0, counter=None, turn=0, blocks="", summary="
         turns=turns_of([item for item in items if item.message.role != "system"], counter),
         recalled=counted(Section("recalled", "recalled_messages", "", "").listing(passages)) if recalled else None,
         outside={"framing": counter.prompt(())},
+        memory=MemoryInfo("c", None, turn, "see {handle}"),
     )
-    origin = Origin("c", None, None, prompt.tokens + spare, False, turn, "see {handle}")
-    return hand_over(replace(prompt, limit=origin.limit, origin=origin), DICTS), origin
+    limit = prompt.tokens + spare
+    history = FixedHistory(replace(prompt, limit=limit))
+    return build([], memory=history, frame=Frame(), history_only=True).messages, limit
 
 
 def sections(messages):

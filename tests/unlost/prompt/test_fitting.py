@@ -18,7 +18,7 @@ from tests.unlost.consolidation.chats import (
     user,
     whole,
 )
-from tests.unlost.prompt.prompts import from_memory, prepare
+from tests.unlost.prompt.prompts import build, from_memory
 from unlost import Budget, BudgetError, TokenCounter, Wording, consolidate
 from unlost.consolidation.policy import Consolidator
 from unlost.quoting import quote
@@ -38,7 +38,7 @@ def budget(limit, **settings):
 
 
 def run(messages, strategy=None, **options):
-    return prepare(messages, [Consolidator(strategy, wording=PLAIN)] if strategy else [], **options)
+    return build(messages, [Consolidator(strategy, wording=PLAIN)] if strategy else [], **options)
 
 
 def long_chat(count):
@@ -68,10 +68,10 @@ def test_parts_give_way_in_the_documented_order():
     signs += ["passage75", "rule100"]
     gone = []
     for limit in range(1200, 250, -8):
-        prepared = run(crowded(), "recap", budget=budget(limit), question=QUESTION)
-        sent = whole(prepared.messages)
-        assert WORDS.prompt(prepared.messages) <= prepared.tokens <= limit
-        assert_valid(prepared.messages)
+        built = run(crowded(), "recap", budget=budget(limit), question=QUESTION)
+        sent = whole(built.messages)
+        assert WORDS.prompt(built.messages) <= built.pending.tokens <= limit
+        assert_valid(built.messages)
         assert all(kept in sent for kept in (QUESTION, BLOCKS, "rule0", "rule199", "passage0", "passage149"))
         gone += [sign for sign in signs if sign not in sent and sign not in gone]
     assert gone == signs
@@ -79,35 +79,31 @@ def test_parts_give_way_in_the_documented_order():
 
 def test_a_request_that_fits_is_the_same_objects():
     messages = [system("Be brief."), *long_chat(5), *step("a", "sunny")]
-    prepared = prepare(messages, budget=budget(5000))
-    assert (prepared.changed, prepared.changes) == (False, ())
-    assert prepared.messages == messages
-    assert all(new is old for new, old in zip(prepared.messages[2:8], messages[2:8], strict=True))
+    built = build(messages, budget=budget(5000))
+    assert (built.changed, built.pending.changes) == (False, ())
+    assert built.messages == messages
+    assert all(new is old for new, old in zip(built.messages[2:8], messages[2:8], strict=True))
 
 
 def test_the_explanation_adds_up_and_holds_no_text():
-    prepared = run(crowded(), "recap", budget=budget(850), question=QUESTION)
-    assert [(change.action, change.part) for change in prepared.changes] == [
+    built = run(crowded(), "recap", budget=budget(850), question=QUESTION)
+    assert [(change.action, change.part) for change in built.pending.changes] == [
         ("restated", "earlier turns"),
         ("cut", "recalled messages"),
         ("dropped", "oldest turns"),
     ]
-    added, *removed = (change.tokens for change in prepared.changes)
-    assert run(crowded(), budget=budget(5000)).tokens + added - sum(removed) == prepared.to_dict()["tokens"]
-    assert "boat" not in json.dumps(prepared.to_dict())
+    added, *removed = (change.tokens for change in built.pending.changes)
+    assert (
+        run(crowded(), budget=budget(5000)).pending.tokens + added - sum(removed) == built.pending.explain()["tokens"]
+    )
+    assert "boat" not in json.dumps(built.pending.explain())
 
 
-def test_system_messages_become_one_at_the_start():
-    messages = [
-        system("Be brief."),
-        user("Hi"),
-        system("Passages."),
-        assistant("Hello"),
-        system("Be brief."),
-        user("?"),
-    ]
-    sent = run(messages, budget=budget(500)).messages
-    assert sent == [system("Be brief.\n\nPassages."), *dialogue("Hi", "Hello", "?")]
+def test_system_messages_stay_where_they_stand_and_outlast_their_turns():
+    first = [system("Be brief."), system("Be kind."), user("Hi"), system("It is night."), assistant(filler("a", 200))]
+    last = [user("And now?"), assistant("Day."), user("Really?")]
+    assert run([*first, *last], budget=budget(500)).messages == [*first, *last]
+    assert run([*first, *last], budget=budget(100)).messages == [*first[:2], last[0], first[3], *last[1:]]
 
 
 def test_tools_count_and_the_error_gives_each_parts_size():
@@ -116,12 +112,12 @@ def test_tools_count_and_the_error_gives_each_parts_size():
         system(filler("rule", 300)),
         *from_memory([user(QUESTION)], counter=WORDS, blocks="Allergic to peanuts.")[0],
     ]
-    assert not run(messages, budget=budget(400)).changed
+    assert run(messages, budget=budget(400)).messages == messages
     with pytest.raises(
         BudgetError, match="system prompt 307, tools 111, working context 12, framing 7, question"
     ) as raised:
         run(messages, budget=budget(400), tools=tools, passages_in_system=False)
-    assert sum(raised.value.parts.values()) == run(messages, budget=budget(900), tools=tools).tokens
+    assert sum(raised.value.parts.values()) == run(messages, budget=budget(900), tools=tools).pending.tokens
 
 
 def test_a_budget_too_small_for_a_short_system_prompt_is_an_error():
@@ -142,14 +138,14 @@ def test_a_question_too_large_is_cut_with_a_warning_and_spares_the_system_prompt
 def test_a_huge_question_and_huge_passages_both_keep_their_ends():
     question = filler("word", 1000)
     sent = run([user(f"{filler('passage', 1000)}\n\n{question}")], budget=budget(400), question=question)
-    assert sent.tokens <= 400
-    assert all(word in sent.rendered[0].text.split() for word in ("passage0", "passage999", "word0", "word999"))
+    assert sent.pending.tokens <= 400
+    assert all(word in sent.pending.messages[0].text.split() for word in ("passage0", "passage999", "word0", "word999"))
 
 
 def test_one_huge_tool_result_does_not_cost_the_conversation():
-    prepared = run([*chat(), *step("a", filler("row", 5000), [THINKING])], "recap", budget=budget(600))
-    assert [change.part for change in prepared.changes] == ["earlier turns", "oversized tool results"]
-    assert THINKING in prepared.rendered[-2].attachments
+    built = run([*chat(), *step("a", filler("row", 5000), [THINKING])], "recap", budget=budget(600))
+    assert [change.part for change in built.pending.changes] == ["earlier turns", "oversized tool results"]
+    assert THINKING in built.pending.messages[-2].attachments
 
 
 def test_a_second_cut_keeps_the_handle_and_counts_all_that_is_missing():
@@ -162,43 +158,43 @@ def test_a_second_cut_keeps_the_handle_and_counts_all_that_is_missing():
 
 
 def test_without_memory_old_turns_go_in_batches():
-    firsts = [run(long_chat(count), budget=budget(1000)).rendered[0].text for count in range(20, 60)]
+    firsts = [run(long_chat(count), budget=budget(1000)).pending.messages[0].text for count in range(20, 60)]
     assert 4 <= sum(one != other for one, other in pairwise(firsts)) <= 10
 
 
 def test_the_recap_takes_at_most_its_share_and_holds_the_turns_that_were_dropped():
-    prepared = run(long_chat(100), "recap", budget=budget(1000, recap=0.1))
-    assert 80 < prepared.changes[0].tokens <= 100
-    assert "Point 0 " in prepared.rendered[-1].text
-    assert "Point 0 " not in whole(prepared.messages[:-1])
+    built = run(long_chat(100), "recap", budget=budget(1000, recap=0.1))
+    assert 80 < built.pending.changes[0].tokens <= 100
+    assert "Point 0 " in built.pending.messages[-1].text
+    assert "Point 0 " not in whole(built.messages[:-1])
 
 
 def test_restart_may_use_the_room_of_the_turns_that_it_replaces():
-    (only,) = run(long_chat(100), "restart", budget=budget(1000, recap=0.1)).rendered
+    (only,) = run(long_chat(100), "restart", budget=budget(1000, recap=0.1)).pending.messages
     assert all(f"Point {number} " in only.text for number in range(100))
 
 
 def test_restart_gives_up_the_oldest_attachments_before_any_words():
     images = [{**IMAGE, "id": number} for number in range(6)]
     messages = chat([[image, {"type": "text", "text": f"Photo {image['id']} is mine."}] for image in images])
-    (only,) = run(messages, "restart", budget=budget(400)).rendered
+    (only,) = run(messages, "restart", budget=budget(400)).pending.messages
     assert only.attachments == images[3:]
     assert "Photo 0" in only.text
 
 
 def test_a_retry_shrinks_below_the_budget_or_with_none():
-    assert run(long_chat(30), "recap", budget=budget(5000), limit=300).tokens <= 300
-    assert run(long_chat(30), limit=300).tokens <= 300
+    assert run(long_chat(30), "recap", budget=budget(5000), limit=300).pending.tokens <= 300
+    assert run(long_chat(30), limit=300).pending.tokens <= 300
 
 
-def test_in_a_full_prompt_from_memory_the_oldest_turns_make_room_and_memory_is_asked_for_it():
+def test_in_a_full_prompt_from_memory_the_oldest_turns_make_room():
     said = [*dialogue("Hello there", filler("greeting", 30)), *long_chat(10)]
-    messages, origin = from_memory(said, spare=5, counter=WORDS, blocks="Allergic to peanuts.")
-    prepared = run([system("Unknown to memory."), *messages], "recap")
-    assert WORDS.prompt(prepared.messages[1:]) <= origin.limit
-    assert text(prepared.messages[1]).startswith(f"{BLOCKS}\n\nPoint")
-    assert "Hello there" in text(prepared.messages[-1])
-    assert prepared.changes[0].tokens <= origin.claimed <= 0.15 * origin.limit
+    messages, limit = from_memory(said, spare=5, counter=WORDS, blocks="Allergic to peanuts.")
+    built = run([system("Unknown to memory."), *messages], "recap")
+    assert WORDS.prompt(built.messages[1:]) <= limit
+    assert text(built.messages[1]).startswith(f"{BLOCKS}\n\nPoint")
+    assert "Hello there" in text(built.messages[-1])
+    assert built.pending.changes[0].tokens <= 0.15 * limit
 
 
 def test_a_recap_never_displaces_the_last_answer():
@@ -206,22 +202,12 @@ def test_a_recap_never_displaces_the_last_answer():
     assert not run(messages, "recap").changed
 
 
-@pytest.mark.parametrize(("window", "claimed"), [(0, 307), (200, 107), (1000, 0)])
-def test_the_apps_own_parts_are_claimed_as_far_as_the_window_lacks_room(window, claimed):
-    messages, origin = from_memory(long_chat(20), counter=WORDS)
-    prepared = run([system(filler("passage", 300)), *messages], budget=budget(origin.limit + window))
-    assert prepared.tokens <= origin.limit + window
-    assert origin.claimed == claimed
-
-
-def test_neither_a_second_attachment_nor_a_tool_loop_raises_the_claim():
-    history, origin = from_memory(long_chat(20)[:-1], spare=500, counter=WORDS)
-    shared = budget(origin.limit)
-    once = run([*history, user(QUESTION)], "recap", budget=shared)
-    claimed = origin.claimed
-    assert not run(once.messages, "recap", budget=shared).changed
-    run([*history, user(QUESTION), *step("a", filler("row", 300))], "recap", budget=shared)
-    assert origin.claimed == claimed > 0
+def test_a_second_attachment_changes_nothing():
+    history, limit = from_memory(long_chat(20)[:-1], spare=500, counter=WORDS)
+    policy = Consolidator("recap")
+    once = build([*history, user(QUESTION)], [policy], budget=budget(limit))
+    assert once.changed
+    assert not build(once.messages, [policy], budget=budget(limit)).changed
 
 
 def test_turns_are_numbered_as_memory_counts_them():
@@ -240,14 +226,19 @@ def test_what_a_template_puts_before_memorys_prompt_is_examples(shards):
     assert consolidate(result, "restart", pinned="No flights.") == expected
 
 
-def test_an_app_that_trims_or_edits_memorys_prompt_keeps_the_rest_of_it_typed():
-    messages, origin = from_memory(long_chat(6), spare=500, counter=WORDS, summary="SUMMARY", recalled=["RECALLED"])
+def test_text_that_an_app_puts_around_memorys_question_stays_outside_the_restatement():
+    messages, _ = from_memory(long_chat(6), spare=500, counter=WORDS, summary="SUMMARY", recalled=["RECALLED"])
     messages[-1]["content"] = f"PASSAGES\n\n{messages[-1]['content']}"
-    last = text(run([*messages[:2], *messages[4:]], "recap").messages[-1])
+    last = text(run(messages, "recap").messages[-1])
     assert re.fullmatch(r"<recalled_messages>.*RECALLED.*PASSAGES\n\nSaid so far.*Now: Point 5 is firm\.", last, re.S)
     assert "SUMMARY" not in last
-    assert "Point 1" not in last
-    assert origin.sent.left_out.keys() == {3, 4}
+
+
+def test_a_history_that_an_app_has_trimmed_is_fitted_as_it_stands():
+    messages, _ = from_memory(long_chat(6), spare=500, counter=WORDS, summary="SUMMARY")
+    trimmed = [*messages[:2], *messages[4:]]
+    assert run(trimmed, budget=budget(5000)).messages == trimmed
+    assert WORDS.prompt(run(trimmed, budget=budget(100)).messages) <= 100
 
 
 def test_text_that_looks_like_a_section_is_the_users_own():

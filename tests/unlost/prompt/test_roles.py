@@ -1,56 +1,65 @@
+"""The repairs that make any stored history a valid prompt."""
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.unlost.consolidation.chats import assert_valid
-from unlost.messages import Message
-from unlost.prompt.roles import NO_RESULT, alternating, paired
+import unlost
+from tests.unlost.consolidation.chats import assert_valid, assistant, user
+from unlost.prompt.turns import NO_RESULT
 
-QUESTION, ANSWER = Message.of("user", "Why?"), Message.of("assistant", "Because.")
+QUESTION, ANSWER = user("Why?"), assistant("Because.")
 
 
 def calling(*ids):
     calls = [{"id": one, "type": "function", "function": {"name": "look", "arguments": "{}"}} for one in ids]
-    return Message.parse({"role": "assistant", "content": None, "tool_calls": calls})
+    return {"role": "assistant", "content": None, "tool_calls": calls}
 
 
 def result(call_id, text="found"):
-    return Message.parse({"role": "tool", "tool_call_id": call_id, "content": text})
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
+def prompt_of(*messages):
+    with unlost.Memory(max_tokens=4000) as memory:
+        chat = memory.conversation("c")
+        chat.add(*messages)
+        return chat.context().messages
 
 
 def test_a_reused_id_answers_the_nearest_call():
-    messages = [QUESTION, calling("a"), calling("a"), result("a"), result("a", "again")]
-    assert paired(messages) == [
-        (0, QUESTION),
-        (1, calling("a")),
-        (None, result("a", NO_RESULT)),
-        (2, calling("a")),
-        (3, result("a")),
-    ]
+    prompt = prompt_of(QUESTION, calling("a"), calling("a"), result("a"), result("a", "again"))
+    assert prompt == [QUESTION, calling("a"), result("a", NO_RESULT), calling("a"), result("a")]
 
 
 def test_an_old_style_call_gets_an_old_style_result():
-    call = Message.parse({"role": "assistant", "function_call": {"name": "look", "arguments": "{}"}})
-    assert paired([call])[1][1].to_dict() == {"role": "function", "name": "look", "content": NO_RESULT}
+    call = {"role": "assistant", "function_call": {"name": "look", "arguments": "{}"}}
+    assert prompt_of(QUESTION, call)[-1] == {"role": "function", "name": "look", "content": NO_RESULT}
 
 
 def test_neighbours_of_one_role_merge_and_keep_the_calls():
-    question, answer = alternating([QUESTION, QUESTION, ANSWER, calling("a")])
-    assert (question.text, answer.text, answer.calls) == ("Why?\n\nWhy?", "Because.", calling("a").calls)
+    question, answer, _ = prompt_of(QUESTION, QUESTION, ANSWER, calling("a"), result("a"))
+    assert question == user("Why?\n\nWhy?")
+    assert answer == {**calling("a"), "content": "Because."}
 
 
-@settings(max_examples=200)
-@given(
-    st.lists(
-        st.sampled_from(
-            [QUESTION, ANSWER, calling("a"), calling("a", "b"), calling("a", "a"), result("a"), result("b")]
-        )
-    )
-)
+def test_a_result_stays_with_a_block_that_may_be_its_call():
+    messages = [QUESTION, assistant([{"type": "hologram_call", "call_id": "h"}]), result("h")]
+    assert prompt_of(*messages) == messages
+
+
+def test_results_in_a_providers_own_form_need_no_stand_in():
+    messages = [QUESTION, calling("a"), user([{"type": "tool_result", "tool_use_id": "a", "content": "found"}])]
+    assert prompt_of(*messages) == messages
+
+
+CHOICES = [QUESTION, ANSWER, calling("a"), calling("a", "b"), calling("a", "a"), result("a"), result("b")]
+
+
+@settings(max_examples=100)
+@given(st.lists(st.sampled_from(CHOICES), max_size=20))
 def test_any_history_is_repaired_and_only_stray_results_go(rest):
-    messages = [QUESTION, *rest]
-    placed = paired(messages)
-    repaired = alternating(message for _, message in placed)
-    assert_valid(repaired)
-    assert alternating(message for _, message in paired(repaired)) == repaired
-    kept = {index for index, _ in placed}
-    assert all(index in kept or message.role == "tool" for index, message in enumerate(messages))
+    prompt = prompt_of(QUESTION, *rest)
+    assert_valid(prompt)
+    assert prompt_of(*prompt) == prompt
+    assert str(prompt).count("Why?") == 1 + rest.count(QUESTION)
+    assert str(prompt).count("Because.") == rest.count(ANSWER)

@@ -15,7 +15,7 @@ from tests.unlost.consolidation.chats import (
     user,
     whole,
 )
-from tests.unlost.prompt.prompts import prepare
+from tests.unlost.prompt.prompts import build
 from unlost import Budget, Memory, TokenCounter, consolidate
 from unlost.consolidation.policy import Consolidator
 from unlost.messages import parse_all
@@ -43,20 +43,19 @@ def turns(conversation, count):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("budget", [None, Budget(1100, reply=100, tokenizer=COUNTER)])
-def test_the_total_fits_and_memory_learns_to_leave_the_room(conversation, strategy, budget):
-    policy, squeezed = Consolidator(strategy, **settings_for(strategy)), 0
+def test_the_total_fits_and_no_turn_leaves_without_its_summary(conversation, strategy, budget):
+    policy = Consolidator(strategy, **settings_for(strategy))
     for question, history in turns(conversation, 40):
         asked = f"{PASSAGES}\n\nQuestion: {question}" if budget else question
         messages = [*([system("Be brief.")] if budget else []), *history, user(asked)]
-        prepared = prepare(messages, [policy], budget=budget, question=question)
-        assert COUNTER.prompt(prepared.messages) <= 1000
-        assert_valid(prepared.messages)
-        assert whole(prepared.messages).count("Allergic to peanuts.") == 1
-        assert question in prepared.rendered[-1].text
-        assert not any(quoted in split(prepared.rendered[-1].text)[1] for quoted in ("peanuts", "work."))
-        squeezed += any(change.part in ("oldest turns", "recalled messages") for change in prepared.changes)
-    assert whole(prepared.messages).count("They talked about work.") == 1
-    assert squeezed <= 2
+        built = build(messages, [policy], budget=budget, question=question)
+        assert COUNTER.prompt(built.messages) <= 1000
+        assert_valid(built.messages)
+        assert whole(built.messages).count("Allergic to peanuts.") == 1
+        assert question in built.pending.messages[-1].text
+        assert not any(quoted in split(built.pending.messages[-1].text)[1] for quoted in ("peanuts", "work."))
+        assert all(change.part != "oldest turns" for change in built.pending.changes)
+    assert whole(built.messages).count("They talked about work.") == 1
 
 
 def test_every_nth_turn_counts_the_turns_that_were_evicted(conversation):
@@ -93,6 +92,8 @@ def test_recalled_lines_keep_their_own_dates_when_they_are_cut(conversation):
                 lines.add((date, line))
         return lines
 
-    cuts = [dated(prepare(messages, limit=COUNTER.prompt(messages) - less).messages) for less in range(5, 120, 5)]
-    assert all(cut <= dated(messages) for cut in cuts)
-    assert any(1 < len(cut) < len(dated(messages)) for cut in cuts)
+    cuts = [dated(build(messages, limit=COUNTER.prompt(messages) - less).messages) for less in range(5, 500, 25)]
+    for date, line in set().union(*cuts):
+        number = int(line.split()[2])
+        assert date == f"[2024-05-{1 + number // 2:02}]"
+    assert len(set(map(frozenset, cuts))) > 1

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from unlost.consolidation.wording import Strategy, Wording
 from unlost.evaluation.exchange import Reply
 from unlost.evaluation.simulation.tasks import Task, ToolUse
-from unlost.standalone import consolidate
+from unlost.request.standalone import consolidate
 
 Condition = Literal["full", "concat", "sharded", "auto", "recap", "snowball", "restart", "rewrite"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from unlost.memory.tape.echoes import Keyed
+from unlost.memory.tape.handed_back import Keyed
 from unlost.memory.tape.state import State, digest
 from unlost.messages import Message
 from unlost.storage import entries, erasing, lines, tapes
@@ -88,13 +88,12 @@ def barred_from(sql: Sql, conversation: str) -> list[PastMessage]:
     return [PastMessage(key, trace, erased=True) for erasure in erasures for key, trace in erasure.value["messages"]]
 
 
-def past_of(sql: Sql, state: State) -> list[PastMessage]:
+def past_of(sql: Sql, conversation: str, state: State) -> list[PastMessage]:
     """Every message that the conversation has had, oldest first. Empty if none of them was erased."""
-    assert state.tape is not None
-    barred = barred_from(sql, state.tape.name)
+    barred = barred_from(sql, conversation)
     if not barred and not _may_hold_erasures(state):
         return []
-    whole = lines.ancestry(sql, state.tape)
+    whole = lines.ancestry(sql, state.tape) if state.tape else ()
     traces = _traces(sql, whole)
     if not barred and not traces:
         return []
@@ -102,20 +101,21 @@ def past_of(sql: Sql, state: State) -> list[PastMessage]:
     return [*spoken, *_on_tape(sql, whole, traces)]
 
 
-def kept_instructions(sql: Sql, state: State, given: Sequence[Keyed], *, checkpointed: bool) -> list[Message]:
+def kept_instructions(
+    sql: Sql, conversation: str, state: State, given: Sequence[Keyed], *, checkpointed: bool
+) -> list[Message]:
     """The system messages among these, less those that were erased."""
-    assert state.tape is not None
     system = {index: one.message for index, one in enumerate(given) if one.message.role == "system"}
     traces = {index: trace_of("system", digest(message)) for index, message in system.items()}
     gone = set()
-    if system and _may_hold_erasures(state):
+    if system and state.tape and _may_hold_erasures(state):
         whole = lines.ancestry(sql, state.tape)
         noted = _traces(sql, whole)
         by_handle = {noted.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
         gone |= {index for index, trace in traces.items() if trace in by_handle}
     if system and checkpointed:
         # An app may send the same instructions again. The erased copy is the one that stands before a barred message.
-        barred = barred_from(sql, state.tape.name)
+        barred = barred_from(sql, conversation)
         barred_keys = {message.key for message in barred if message.key}
         barred_traces = {message.trace for message in barred}
         for index, trace in traces.items():

@@ -11,6 +11,7 @@ from unlost.memory.background import Job
 from unlost.memory.options import Options
 from unlost.memory.tape import ownership
 from unlost.memory.tape.state import State, folded, load
+from unlost.providers.calibration import TokenCalibration
 from unlost.storage import entries, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry, Line, Span
@@ -23,6 +24,8 @@ _UPKEEP = ("eviction", "notes", "shortening", "warning")
 """What assembly may write, even to a fork that has ended."""
 
 Decision = Callable[[Sql, State], Sequence[Entry]]
+Recorder = Callable[[State, Sequence[Entry]], list[Entry]]
+"""Gives the record of a prompt, to be appended to a state after some entries."""
 
 
 class Summarizing(NamedTuple):
@@ -39,14 +42,17 @@ class Cache:
     """What a process remembers of a tape. Any of it may be dropped at any time."""
 
     state: State = field(default_factory=State)
-    unrecorded: Callable[[State, Sequence[Entry]], list[Entry]] | None = None
+    unrecorded: Recorder | None = None
     """Gives the record of the last prompt. It is written with the next messages, so that assembly only reads."""
     derived: dict[str, Any] = field(default_factory=dict)
     """What the last prompt worked out, so that the next one's work follows what has changed."""
     summarizing: Summarizing | None = None
     indexing: Job[None] | None = None
-    overhead: int | None = None
-    """What the system text and tools took of the last prompt. None before the first."""
+    free_tokens: int | None = None
+    """What the system text and tools left of the last prompt's size. None before the first."""
+    calibration: TokenCalibration = field(default_factory=TokenCalibration)
+    window: int | None = None
+    """The Budget or the model's window that the last whole request was held to."""
 
 
 class Caches:
@@ -94,7 +100,8 @@ class Journal:
     @property
     def room_for_notes(self) -> int:
         """What blocks and a handoff's state may take together, so that a model's edits always leave room for a turn."""
-        return (self.options.max_tokens - (self.cache.overhead or 0)) * 2 // 3
+        size, free = self.options.max_tokens, self.cache.free_tokens
+        return (size if free is None else min(size, free)) * 2 // 3
 
     def of_user(self, user: str) -> "Journal":
         return Journal(self.database, self.options, self.caches, "user", user, user)
@@ -147,6 +154,8 @@ class Journal:
             return State()
         ownership.check(tape, self.owner, guest=self.guest)
         state = self.cache.state
+        if state.is_short_of(self.options):
+            return load(sql, tape, self.options)
         if state.tape == tape:
             return state
         if state.tape is None or state.tape.id != tape.id or not 0 <= tape.head - state.head <= _FOLDED_AT_MOST:

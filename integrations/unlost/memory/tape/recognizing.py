@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from unlost.memory.tape.echoes import Keyed
 from unlost.memory.tape.forgotten import PastMessage, trace_of
+from unlost.memory.tape.handed_back import Keyed
 from unlost.memory.tape.state import digest
 from unlost.messages import FORGOTTEN, Message
 

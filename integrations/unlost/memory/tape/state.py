@@ -3,17 +3,16 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from unlost.content import as_json
-from unlost.copying import altered
 from unlost.memory.options import Options
 from unlost.memory.tape import local_files
 from unlost.memory.working import quotes
 from unlost.messages import Message
-from unlost.prompt.parts import Item
+from unlost.prompt.parts import CountedMessage
 from unlost.storage import codec, entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
@@ -69,16 +68,16 @@ class State:
     anchor: Anchor | None = None
     reset_at: int = 0
     eviction: Eviction | None = None
-    queue: tuple[Item, ...] = ()
+    queue: tuple[CountedMessage, ...] = ()
     backlog: bool = False
     """Whether older messages that were never evicted lie before the queue, unread."""
+    loaded_tokens: int = 0
+    """How much of them was read, at most."""
     turns: int = 0
     warned: int | None = None
     """The message that was newest when the pressure warning was shown, since the last eviction."""
     preambles: tuple[str | None, ...] = ()
     """The keys of the last system texts that were recorded for past prompts."""
-    claimed: int = 0
-    """The room that later stages wanted, by the last prompt's record."""
     ended: str | None = None
     erased: int = 0
     """The seq of the last erasure."""
@@ -93,11 +92,15 @@ class State:
         return self.tape.head if self.tape else 0
 
     @property
-    def running(self) -> Item | None:
+    def running(self) -> CountedMessage | None:
         """The question of the last turn, if that has had no final answer."""
         if self.queue and self.queue[-1].message.role == "assistant" and not self.queue[-1].message.calls:
             return None
         return next((item for item in reversed(self.queue) if item.message.role == "user"), None)
+
+    def is_short_of(self, options: Options) -> bool:
+        """Whether a prompt of that size could hold messages that were not read."""
+        return self.backlog and self.loaded_tokens < options.loaded_tokens
 
     @property
     def start(self) -> int:
@@ -134,13 +137,13 @@ def entry_of(kind: str, value: Anchor | Block | Eviction, key: str | None = None
     return Entry.new(kind, fields, key=key, source=source)
 
 
-def item_of(entry: Entry, options: Options, *, own: bool = False) -> Item:
+def item_of(entry: Entry, options: Options, *, own: bool = False) -> CountedMessage:
     """The stored count serves if this Memory made it (`own`), or one that counts alike."""
     message = local_files.sendable(entry)
     alike = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
     trusted = alike and entry.source != local_files.IMPORTED
     tokens = entry.tokens if trusted and entry.tokens is not None else options.counter.message(message)
-    return Item(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
+    return CountedMessage(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
 
 
 def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *, own: bool = False) -> State | None:
@@ -148,32 +151,32 @@ def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *
     if not _UNFOLDABLE.isdisjoint(map(_KIND, added)):
         return None
     line = lines.extended(state.line, tape.id, state.head, tape.head) if added else state.line
-    spoken: list[Item] = []
+    spoken: list[CountedMessage] = []
     for entry in added:
         if entry.kind in entries.SPOKEN:
             spoken.append(item_of(entry, options, own=own))
         elif entry.kind == "notes" and not options.notes:
             continue
-        elif entry.kind != "document" and (entry.kind != "prompt" or state.claimed or '"claimed"' in entry.body):
+        elif entry.kind not in ("document", "prompt"):
             state, spoken = _applied(_queued(state, spoken, options), entry), []
     return _queued(state, spoken, options, tape=tape, line=line)
 
 
 def evicted(state: State, eviction: Eviction) -> State:
     queue = tuple(item for item in state.queue if item.seq > eviction.through or item.seq == eviction.pinned)
-    return altered(state, eviction=eviction, queue=queue, backlog=False, warned=None)
+    return replace(state, eviction=eviction, queue=queue, backlog=False, warned=None)
 
 
 def load(sql: Sql, tape: Tape, options: Options) -> State:
     """Reads the latest entry of each kind and the queue, never the whole tape."""
     whole = lines.ancestry(sql, tape)
     line = lines.path(whole, lines.branches(sql, whole), tape.head)
-    state = State(tape, line)
+    state = State(tape, line, loaded_tokens=options.loaded_tokens)
     # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
     marks = [*entries.latest_by_key(sql, whole, "block"), *instructions_in_force(sql, whole)]
     marks += [*entries.latest_by_key(sql, whole, "correction"), *filter(None, [entries.latest(sql, whole, "erasure")])]
     marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
-    kinds = ("anchor", "eviction", "shortening", "warning", "preamble", "prompt")
+    kinds = ("anchor", "eviction", "shortening", "warning", "preamble")
     last = (entries.latest(sql, line, kind) for kind in kinds)
     for entry in [*marks, *sorted(filter(None, last))]:
         state = _applied(state, entry)
@@ -182,12 +185,12 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
     if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
         queue.insert(0, item_of(question, options))
     turns = entries.count(sql, entries.clipped(line, state.anchor.after if state.anchor else 0), ["user"])
-    return altered(state, queue=tuple(queue), backlog=backlog, turns=turns, notes=notes)
+    return replace(state, queue=tuple(queue), backlog=backlog, turns=turns, notes=notes)
 
 
-def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[list[Item], bool]:
+def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[list[CountedMessage], bool]:
     """The last turns of the line, up to the limit on what is read at once, and whether there are older ones."""
-    items, left = list[Item](), options.loaded_tokens
+    items, left = list[CountedMessage](), options.loaded_tokens
     for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
         if left < 0 and items[-1].message.role == "user":
             return items[::-1], True
@@ -210,11 +213,11 @@ def instructions_in_force(sql: Sql, whole: Line) -> list[Entry]:
     return [entry for seq in firsts if (entry := entries.at_seq(sql, whole, seq))]
 
 
-def _queued(state: State, items: Sequence[Item], options: Options, **changes: Any) -> State:
+def _queued(state: State, items: Sequence[CountedMessage], options: Options, **changes: Any) -> State:
     asked = [item for item in items if item.message.role == "user"]
     if asked and options.notes and (found := quotes.found_in(asked)):
         changes["notes"] = quotes.merged(state.notes, found)
-    return altered(state, queue=(*state.queue, *items), turns=state.turns + len(asked), **changes)
+    return replace(state, queue=(*state.queue, *items), turns=state.turns + len(asked), **changes)
 
 
 def _applied(state: State, entry: Entry) -> State:
@@ -223,30 +226,28 @@ def _applied(state: State, entry: Entry) -> State:
         case "system":
             kept = () if entry.key == REPLACES else state.instructions
             distinct = {message.text: message for message in (*kept, local_files.sendable(entry)) if message.text}
-            return altered(state, instructions=tuple(distinct.values()))
+            return replace(state, instructions=tuple(distinct.values()))
         case "block":
             blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
-            return altered(state, blocks={label: block for label, block in blocks.items() if block})
+            return replace(state, blocks={label: block for label, block in blocks.items() if block})
         case "eviction":
             return evicted(state, Eviction(**value, seq=entry.seq))
         case "anchor":
             anchor = Anchor(**value, seq=entry.seq)
             reset_at = entry.seq if anchor.reset else state.reset_at
-            return altered(state, anchor=anchor, reset_at=reset_at, eviction=None, warned=None)
+            return replace(state, anchor=anchor, reset_at=reset_at, eviction=None, warned=None)
         case "shortening":
-            return altered(state, shortened=value["through"])
+            return replace(state, shortened=value["through"])
         case "notes":
-            return altered(state, notes=quotes.restored(value, state.notes, state.queue))
+            return replace(state, notes=quotes.restored(value, state.notes, state.queue))
         case "correction":
-            return altered(state, corrections={**state.corrections, str(entry.key): entry})
+            return replace(state, corrections={**state.corrections, str(entry.key): entry})
         case "erasure":
-            return altered(state, erased=entry.seq)
+            return replace(state, erased=entry.seq)
         case "warning":
-            return altered(state, warned=value["after"])
+            return replace(state, warned=value["after"])
         case "preamble":
-            return altered(state, preambles=(*state.preambles[-3:], entry.key))
-        case "prompt":
-            return altered(state, claimed=value.get("claimed", 0))
+            return replace(state, preambles=(*state.preambles[-3:], entry.key))
         case "end":
-            return altered(state, ended=value["how"])
+            return replace(state, ended=value["how"])
     return state

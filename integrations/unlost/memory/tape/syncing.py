@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unlost.memory import wording
 from unlost.memory.tape.aligning import Said, already_stored, start_of
-from unlost.memory.tape.echoes import Keyed, identity
+from unlost.memory.tape.handed_back import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
 from unlost.messages import Message
 from unlost.storage import entries, lines

@@ -1,11 +1,11 @@
 """The ways in which messages and anchors get onto a conversation's tape. Each is one transaction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from unlost.errors import ConfigurationError
 from unlost.memory.tape import forgotten, recognizing, syncing
-from unlost.memory.tape.echoes import Keyed, as_written
-from unlost.memory.tape.journal import Journal
+from unlost.memory.tape.handed_back import Keyed, as_written
+from unlost.memory.tape.journal import Decision, Journal, Recorder
 from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
 from unlost.memory.tape.syncing import Extent
 from unlost.memory.window.sections import blocks_section, tokens_of
@@ -27,12 +27,15 @@ def add(
     at: int | None = None,
     offset: int | None = None,
     source: str | None = None,
+    before: Sequence[Entry] = (),
+    recorder: Recorder | None = None,
 ) -> None:
-    if messages:
+    """`before` is what `unstored` gave. `recorder` has the prompt that they answer, by default the last one built."""
+    if messages or before:
         at = entries.now() if at is None else at
         offset = _offset(journal, at) if offset is None else offset
         added = [message_entry(one, at, journal.options, key, source, offset) for one, key in _keyed(messages, keys)]
-        _write(journal, lambda sql, state: added)
+        _write(journal, lambda sql, state: [*before, *added], recorder)
 
 
 def sync(
@@ -43,7 +46,7 @@ def sync(
     extent: Extent = Extent.INPUT,
     branch: bool = True,
     source: str | None = None,
-) -> None:
+) -> State:
     """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
 
     Args:
@@ -54,6 +57,26 @@ def sync(
             there earlier and is not among them becomes a branch. If that is all of it, what the model wrote in
             the conversation's blocks goes too.
     """
+    if not messages and extent is Extent.INPUT:
+        return journal.read()
+    return _write(journal, _what_is_new(journal, messages, keys, extent, branch, source))
+
+
+def unstored(journal: Journal, messages: Sequence[Message], keys: Keys, extent: Extent) -> tuple[State, list[Entry]]:
+    """The conversation as it stands, and what `sync` would append to it. Nothing is written."""
+    decide = _what_is_new(journal, messages, keys, extent, branch=True, source=None)
+
+    def read(sql: Sql) -> tuple[State, list[Entry]]:
+        state = journal.state(sql)
+        return state, list(decide(sql, state))
+
+    state, added = journal.database.read(read)
+    return journal.remember(state), added
+
+
+def _what_is_new(
+    journal: Journal, messages: Sequence[Message], keys: Keys | None, extent: Extent, branch: bool, source: str | None
+) -> Decision:
     given = _keyed(messages, keys)
     system = [one.message for one in given if one.message.role == "system"]
     said = [one for one in given if one.message.role != "system"]
@@ -62,13 +85,13 @@ def sync(
     is_history = extent is not Extent.INPUT
 
     def decide(sql: Sql, state: State) -> list[Entry]:
-        past = forgotten.past_of(sql, state)
+        past = forgotten.past_of(sql, journal.name, state)
         spoken: Sequence[Keyed] = recognizing.as_left(past, said, is_history=is_history, only_adds=not branch)
         # What is left of a list that held erased messages may share nothing with the tape, and yet replaces nothing.
         reading = Extent.HISTORY if extent is Extent.REPLACEMENT and len(spoken) < len(said) else extent
         spoken = as_written(sql, state, spoken) if is_history else spoken
         place, known = syncing.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
-        allowed = forgotten.kept_instructions(sql, state, given, checkpointed=source is not None)
+        allowed = forgotten.kept_instructions(sql, journal.name, state, given, checkpointed=source is not None)
         instructions = syncing.changed_instructions(state, allowed, own)
         if source and branch and not system:
             instructions = syncing.withdrawn_instructions(sql, state, source)
@@ -78,8 +101,7 @@ def sync(
         blocks = without_model_edits(sql, state) if afresh else []
         return [*jump, *blocks, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
 
-    if given or is_history:
-        _write(journal, decide)
+    return decide
 
 
 def turn_away(journal: Journal, state: Sequence[Message], keys: Keys) -> None:
@@ -140,10 +162,10 @@ def _keyed(messages: Sequence[Message], keys: Keys | None) -> list[Keyed]:
     return [Keyed(message, key and stored_key(key)) for message, key in zip(messages, keys, strict=True)]
 
 
-def _write(journal: Journal, decide: Callable[[Sql, State], Sequence[Entry]]) -> None:
+def _write(journal: Journal, decide: Decision, recorder: Recorder | None = None) -> State:
     """A reply is stored together with the record of the prompt that it answers."""
     cache = journal.cache
-    record, recorded = cache.unrecorded, False
+    record, recorded = recorder or cache.unrecorded, False
 
     def with_record(sql: Sql, state: State) -> Sequence[Entry]:
         nonlocal recorded
@@ -153,6 +175,7 @@ def _write(journal: Journal, decide: Callable[[Sql, State], Sequence[Entry]]) ->
             added[reply:reply], recorded = record(state, added[:reply]), True
         return added
 
-    journal.write(with_record)
+    state = journal.write(with_record)
     if recorded and cache.unrecorded is record:
         cache.unrecorded = None
+    return state

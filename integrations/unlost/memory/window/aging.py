@@ -10,7 +10,7 @@ from unlost.memory.options import KEPT, Options
 from unlost.memory.window.queue import Boundary, Window
 from unlost.memory.wording import MemoryWording, filled
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Trim, Turn, size
+from unlost.prompt.parts import CountedMessage, Trim, Turn, size
 from unlost.prompt.trimming import Trimmer
 from unlost.search.chunks import spans
 from unlost.search.indexing import thinking_end
@@ -29,7 +29,7 @@ _WORTH = 3
 """An answer is shortened if it is this many times as long as its lead."""
 
 
-def lead_of(item: Item, length: int, wording: MemoryWording, counter: TokenCounter) -> Item:
+def lead_of(item: CountedMessage, length: int, wording: MemoryWording, counter: TokenCounter) -> CountedMessage:
     """An answer as its first `length` bytes or so and its handle, if it is much longer than that."""
     message = item.message
     if message.role != "assistant" or message.calls or len(message.text.encode(errors="replace")) < _WORTH * length:
@@ -48,13 +48,13 @@ def with_leads(window: Window, through: int, options: Options, derived: dict[str
     """With the turns up to `through` shortened. `derived` holds them from the last call."""
     if not (count := _count(window.finished, through)):
         return window
-    first, last, turns, left_out = derived.get("leads", (None, None, (), {}))
-    if first is not window.finished[0] or last is not window.finished[count - 1]:
+    length, first, last, turns, left_out = derived.get("leads", (0, None, None, (), {}))
+    if length != options.lead_length or first is not window.finished[0] or last is not window.finished[count - 1]:
         turns = tuple(_brief(turn, options) for turn in window.finished[:count])
         shown = {item.seq for turn in turns for item in turn.items}
         gone = (item.seq for turn in window.finished[:count] for item in turn.rest if item.seq not in shown)
         left_out = dict.fromkeys(filter(None, gone), "tool traffic of an old turn")
-        derived["leads"] = window.finished[0], window.finished[count - 1], turns, left_out
+        derived["leads"] = options.lead_length, window.finished[0], window.finished[count - 1], turns, left_out
     return Window((*turns, *window.finished[count:]), window.running, {**window.left_out, **left_out})
 
 

@@ -1,110 +1,178 @@
-"""Assembles one prompt: reads the state, recalls, evicts if it must, and fits the rest."""
+"""Assembles memory's part of one prompt: recalls, and evicts if it must. `build_request` fits the result."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from unlost.content import Reasoning
-from unlost.copying import altered, light_dataclass
 from unlost.memory.background import Job
+from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Eviction, State
 from unlost.memory.tools.specs import NAMES
-from unlost.memory.window import aging, recall, recording, reminders, sections
-from unlost.memory.window.context import Context
+from unlost.memory.window import aging, recall, reminders, sections
+from unlost.memory.window.allocation import TokenAllocation, blank_summary
+from unlost.memory.window.context import Sources
 from unlost.memory.window.opening import Basis, opening
+from unlost.memory.window.planning import Draft, EvictionPlanner
 from unlost.memory.window.queue import Window, shortened, window_of
-from unlost.memory.window.relief import Draft, Relief
-from unlost.memory.window.room import Room, blank_summary
 from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import Standing, in_force
 from unlost.messages import Message
 from unlost.prompt.fitting import Rules, fit
-from unlost.prompt.parts import Item, Recalled, Section, Turn, size
-from unlost.prompt.prompt import Origin, Prompt
-from unlost.prompt.roles import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
+from unlost.prompt.parts import CountedMessage, Recalled, Section, Turn, size
+from unlost.prompt.prompt import MemoryInfo, Prompt, RoleOrder
 from unlost.prompt.trimming import Trimmer
+from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
 from unlost.storage.entries import Entry
+from unlost.tokens import TokenCounter
+from unlost.tokens.counter import tool_tokens
 
 logger = logging.getLogger("unlost")
 
 T = TypeVar("T")
 
+Searches = dict[object, list[Recalled]]
+"""What recall has found for one turn, so that a second build of it does not search again."""
 
-@light_dataclass(frozen=True)
+
+@dataclass(frozen=True)
 class Inputs:
-    """What a caller knows of the prompt that it asks for."""
+    """What is known of the request that the prompt is for."""
 
+    counter: TokenCounter
+    max_tokens: int
     query: str | None = None
+    """The user's words, if they are not stored yet."""
     system: Message | None = None
-    """The caller's system message. It is not stored."""
+    """The app's system message, which memory's instructions join."""
     tools: Sequence[Mapping[str, Any]] = ()
-    max_tokens: int | None = None
     reserve: int = 0
     """Tokens that the host adds outside these messages and tools."""
+    app_text: int = 0
+    """Tokens of the app's other text, such as passages. The history leaves them room, but keeps a fifth itself."""
     inline_system: bool = False
     """Quote the system text in the first user turn, for a host that adds a system message of its own."""
+    given_instructions: Sequence[str] = ()
+    """The texts of the app's system messages. Instructions that they hold are not added again."""
     run: Collection[str] = ()
     """The keys of the running turn's messages. Those that other runs added after its question are not shown."""
+    role_order: RoleOrder = RoleOrder.ALTERNATING
     passing: bool = False
     """`max_tokens` is low for this prompt alone, so what does not fit is not evicted for good."""
-    whole: bool = False
-    """The limit is for the whole request, whatever is added later, as it is when memory has a Budget."""
+    read_only: bool = False
+    """Nothing is written to the tape, and no summarizer is called."""
 
 
-def assemble(services: Services, journal: Journal, inputs: Inputs) -> Context:
-    return _Assembly(services, journal, inputs).run()
+class Assembled(NamedTuple):
+    prompt: Prompt
+    sources: Sources
+    state: State
+    """The conversation after any eviction."""
+    is_pretended: bool
+    """Whether room was made for this prompt alone, so that `state` is not on the tape."""
+    options: Options
+    inputs: Inputs
+
+
+def assemble(services: Services, journal: Journal, state: State, inputs: Inputs, searches: Searches) -> Assembled:
+    return _Assembly(services, journal, state, inputs, searches).run()
 
 
 class _Assembly:
-    def __init__(self, services: Services, journal: Journal, inputs: Inputs) -> None:
-        self.services, self.journal, self.inputs = services, journal, inputs
-        self.options, self.cache, self.state = options, cache, state = journal.options, journal.cache, journal.read()
+    def __init__(self, services: Services, journal: Journal, state: State, inputs: Inputs, searches: Searches) -> None:
+        self.services = services
+        self.journal = journal
+        self.state = state
+        self.inputs = inputs
+        self.searches = searches
+        self.options = journal.options
+        self.cache = journal.cache
+        self.wording = self.options.wording
+        self.limit = inputs.max_tokens
         self.guided = any(_tool_name(tool) in NAMES for tool in inputs.tools)
-        self.limit = limit = inputs.max_tokens or options.max_tokens
-        self.wording = wording = options.wording
-        self.trimmer = Trimmer(options.counter, wording.read_more if self.guided else wording.see_message)
-        self.rules = Rules(options.result_limit)
-        self.incoming = (
-            () if inputs.query is None else (Turn(Item.of(Message.of("user", inputs.query), options.counter)),)
-        )
+        self.trimmer = Trimmer(inputs.counter, self.wording.read_more if self.guided else self.wording.see_message)
+        self.rules = Rules(self.options.result_limit)
+        self.incoming: tuple[Turn, ...] = ()
+        if inputs.query is not None:
+            self.incoming = (Turn(CountedMessage.of(Message.of("user", inputs.query), inputs.counter)),)
+        self.frame, self.sources = self._fixed_parts()
+        self.fixed = self.frame.tokens
+        self.overhead = self.fixed - size(one for one in self.frame.head if one.region != "system")
 
-        blocks = self._steady("blocks", lambda: visible_blocks(journal, state))
-        basis = Basis(inputs.system, state.instructions, self.guided, inputs.inline_system, *blocks, state.anchor)
-        system, head, own, self.sources = self._kept("opening", basis, lambda: opening(basis, options))
-        tools = options.counter.prompt([], inputs.tools) - options.framing if inputs.tools else 0
-        user, whole = (state.tape or journal).owner, inputs.whole or options.budget is not None
-        turn = state.turns + len(self.incoming)
-        self.frame = frame = Prompt(
-            options.counter,
+    def run(self) -> Assembled:
+        inputs, options = self.inputs, self.options
+        if self.fixed > self.limit:
+            fit(self.frame, self.rules)  # Raises, with each part's size.
+        owner = (self.state.tape or self.journal).owner
+        if options.recall_scope == "user" and self.cache.free_tokens is None and not owner:
+            logger.warning("recall_scope='user' needs a user, and %r has none. Open it with user=.", self.journal.name)
+        if self.cache.free_tokens is None or not inputs.read_only:
+            self.cache.free_tokens = options.max_tokens - self.overhead
+
+        planner = EvictionPlanner(
+            self.journal,
+            self.state,
+            self.frame,
+            self.rules,
+            self.incoming,
+            overhead=self.overhead,
+            passing=inputs.passing,
+            read_only=inputs.read_only,
+        )
+        draft = self._draft(self.state)
+        warning = self.guided and planner.warns(draft)
+        if not warning:
+            draft = planner.made_room(draft, self._draft)
+        prompt = self._finish(draft, warning)
+        if options.background and not (inputs.passing or inputs.read_only):
+            planner.prepare(draft, self.services.background)
+            self._index_ahead(draft)
+        state = draft.state
+        sources = self.sources._replace(
+            summary=state.eviction, start=state.start, found=len(draft.ranked), ranked=draft.ranked
+        )
+        return Assembled(prompt, sources, state, planner.has_pretended, options, inputs)
+
+    def _fixed_parts(self) -> tuple[Prompt, Sources]:
+        """The prompt with no history in it: the parts that never give way."""
+        inputs, options, state = self.inputs, self.options, self.state
+        blocks, shared = self._steady("blocks", lambda: visible_blocks(self.journal, state))
+        basis = Basis(
+            inputs.system,
+            inputs.given_instructions,
+            state.instructions,
+            self.guided,
+            inputs.inline_system,
+            blocks,
+            shared,
+            state.anchor,
+        )
+        system, head, instructions, sources = self._kept("opening", basis, lambda: opening(basis, options))
+        tools = tool_tokens(options.counter, inputs.tools)
+        memory = MemoryInfo(
+            conversation=self.journal.name,
+            user=(state.tape or self.journal).owner,
+            turn=state.turns + len(self.incoming),
+            hint=self.trimmer.hint,
+            instructions=instructions,
+            adds_system_text=bool(options.system) or self.guided,
+            caches=options.cache_breakpoints,
+        )
+        prompt = Prompt(
+            inputs.counter,
             system=system,
             head=head,
             outside={"tools": tools, "reserved": inputs.reserve, "framing": options.framing},
-            limit=limit,
-            origin=Origin(journal.name, user, options.budget, limit, whole, turn, self.trimmer.hint, own),
+            limit=self.limit,
+            role_order=inputs.role_order,
+            memory=memory,
         )
-        self.fixed = frame.tokens
-        if self.fixed > limit:
-            fit(frame, self.rules)  # Raises, with each part's size.
-        if options.recall_scope == "user" and cache.overhead is None and not user:
-            logger.warning("recall_scope='user' needs a user, and %r has none. Open it with user=.", journal.name)
-        cache.overhead = self.overhead = self.fixed - size(one for one in frame.head if one.region != "system")
-
-    def run(self) -> Context:
-        draft = self._draft(self.state)
-        relief = Relief(
-            self.journal, self.state, self.frame, self.rules, self.incoming, self.inputs.passing, self.overhead
-        )
-        warning = self.guided and relief.warns(draft)
-        draft = draft if warning else relief.made_room(draft, self._draft)
-        context = self._finish(draft, warning)
-        if self.options.background and not self.inputs.passing:
-            relief.prepare(draft, self.services.background)
-            self._index_ahead(draft)
-        return context
+        return prompt, sources
 
     def _summary(self, eviction: Eviction | None) -> Section | None:
         def make() -> Section | None:
@@ -122,14 +190,17 @@ class _Assembly:
     def _draft(self, state: State) -> Draft:
         options, asking = self.options, bool(self.incoming)
         # The short turns that keep the roles alternating get room wherever the queue's ends may need one.
-        fillers = [NO_QUESTION] if state.queue and state.queue[0].message.role != "user" else []
+        opens_with_reply = state.queue and state.queue[0].message.role != "user"
+        fillers = [NO_QUESTION] if opens_with_reply and self.inputs.role_order is RoleOrder.ALTERNATING else []
         if asking and (state.running or not state.queue or state.queue[-1].message.role != "assistant"):
             fillers.append(max(NO_REPLY, ACKNOWLEDGED, key=options.measure))
         taken = self.fixed + size(self.incoming) + sum(options.framing + options.measure(text) for text in fillers)
         blank = self._kept("blank summary", None, lambda: blank_summary(options))
-        room = Room.of(self.limit - taken, state.claimed, self.limit, blank, options)
+        room = TokenAllocation.of(self.limit - taken, self.inputs.app_text, self.limit, blank, options)
         summary = self._summary(state.eviction)
-        window = window_of(state.queue, options, self.cache.derived, asking=asking, run=self.inputs.run)
+        window = window_of(
+            state.queue, options, self.inputs.counter, self.cache.derived, asking=asking, run=self.inputs.run
+        )
         if options.shorten_answers:
             window = aging.with_leads(window, state.shortened, options, self.cache.derived)
         if options.keep_results:
@@ -158,23 +229,27 @@ class _Assembly:
             known = self.cache.derived[name] = basis, make()
         return known[1]
 
-    def _recalled(self, state: State, window: Window, room: Room) -> list[Recalled]:
+    def _recalled(self, state: State, window: Window, room: TokenAllocation) -> list[Recalled]:
         """The steps of a tool loop share one search, which also keeps their prefix the same."""
         current, past = next(iter(self.incoming), window.running), (state.start, state.shortened, state.reset_at)
         asked = current.user if current and current.user and current.user.seq else None
         basis = asked and (state.tape and state.tape.id, asked, past, state.erased)
         known: tuple[object, list[Recalled]] = self.cache.derived.get("recalled", (None, []))
-        if not (current and current.rest and basis and known[0] == basis):
+        if current and current.rest and basis and known[0] == basis:
+            return known[1]
+        search = current and current.words, past
+        if search not in self.searches:
             turns = window.turns + self.incoming if current else ()
-            found = recall.candidates(
+            self.searches[search] = recall.candidates(
                 self.services.finder, state, turns, room.most_recalled, self.options, self.cache.derived
             )
-            known = self.cache.derived["recalled"] = basis, found
-        return known[1]
+        if basis:
+            self.cache.derived["recalled"] = basis, self.searches[search]
+        return self.searches[search]
 
-    def _finish(self, draft: Draft, warning: bool) -> Context:
+    def _finish(self, draft: Draft, warning: bool) -> Prompt:
         state, options, room = draft.state, self.options, draft.room
-        prompt = altered(
+        prompt = replace(
             self.frame,
             head=(*self.frame.head, draft.notes) if draft.notes else self.frame.head,
             summary=draft.summary,
@@ -183,27 +258,18 @@ class _Assembly:
             incoming=bool(self.incoming),
             left_out=draft.window.left_out,
         )
-        prompt = fit(prompt, self.rules)[0]
-        warning, spare = bool(prompt.tail), room.soft - max(draft.used + size(prompt.tail), room.hard + prompt.excess)
+        spare = room.soft - max(draft.used + size(prompt.tail), room.hard + prompt.excess)
         if reminder := self._steady("reminder", lambda: self._reminder(draft, spare)):
-            prompt = altered(prompt, tail=(reminder, *prompt.tail)) if reminder.tokens <= spare else prompt
+            prompt = replace(prompt, tail=(reminder, *prompt.tail)) if reminder.tokens <= spare else prompt
         if draft.ranked:
             restated = {one.text for one in reminder.passages} if reminder else ()
             ranked = [one for one in draft.ranked if one.text not in restated] if restated else draft.ranked
             spare -= reminder.tokens if reminder else 0
-            prompt = altered(prompt, recalled=recall.packed(ranked, min(room.most_recalled, spare), options))
-        if warning and state.warned is None:
+            prompt = replace(prompt, recalled=recall.packed(ranked, min(room.most_recalled, spare), options))
+        if warning and state.warned is None and not self.inputs.read_only:
             entry = Entry.new("warning", {"after": self.state.queue[-1].seq})
             self.journal.write(lambda sql, now: [entry] if now.warned is None else [], create=False)
-        sources = self.sources._replace(
-            summary=state.eviction,
-            start=state.start,
-            evicted=state.start != self.state.start,
-            found=len(draft.ranked),
-            ranked=draft.ranked,
-        )
-        self.cache.unrecorded = partial(recording.record, state, prompt, sources, options)
-        return Context(prompt, sources)
+        return prompt
 
     def _reminder(self, draft: Draft, spare: int) -> Section | None:
         """Of the notes whose messages stand far from the question."""
@@ -223,7 +289,7 @@ class _Assembly:
             background.submit(cache.indexing)
 
 
-def _has_reasoned(queue: Sequence[Item], since: Item | None) -> bool:
+def _has_reasoned(queue: Sequence[CountedMessage], since: CountedMessage | None) -> bool:
     steps = takewhile(lambda item: item is not since, reversed(queue))
     return any(isinstance(part, Reasoning) for item in steps for part in item.message.parts)
 

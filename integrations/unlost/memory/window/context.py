@@ -3,20 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import filterfalse
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from unlost.content import Media
 from unlost.memory.tape.state import Anchor, Block, Eviction
 from unlost.memory.window import display
 from unlost.messages import Message
-from unlost.prompt.parts import UNEDITED, Item, Recalled, Section, Turn, size
+from unlost.prompt.parts import UNEDITED, CountedMessage, Recalled, Section, Turn, size
 from unlost.prompt.prompt import Prompt
-from unlost.prompt.rendering import pieces
-from unlost.prompt.roles import NO_RESULT
-from unlost.prompt.transit import DICTS, hand_over
-from unlost.providers.rules import for_any_model
+from unlost.prompt.rendering import layout_of, render
+from unlost.prompt.turns import is_stand_in
 from unlost.search.indexing import spoken
 from unlost.tokens import TokenCounter
 
@@ -70,7 +66,7 @@ class Context:
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
         """OpenAI-style messages, ready to send. An incoming `query` is not among them: add it after them."""
-        return hand_over(self._prompt, DICTS, for_any_model(self._prompt))
+        return [message.to_dict() for message in render(layout_of(self._prompt))]
 
     @property
     def query(self) -> str | None:
@@ -97,10 +93,10 @@ class Context:
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as JSON data, without any message's text."""
-        origin = self._prompt.origin
+        memory = self._prompt.memory
         return {
-            "conversation": origin and origin.conversation,
-            "user": origin and origin.user,
+            "conversation": memory and memory.conversation,
+            "user": memory and memory.user,
             "tokens": self.tokens,
             "max_tokens": self.max_tokens,
             "evicted": self._sources.evicted,
@@ -124,7 +120,8 @@ class Context:
 
     def _shown(self) -> Iterator[ContextPart]:
         prompt = self._prompt
-        for position, region, part, turn in pieces(prompt):
+        pieces = [(position, piece) for position, pieces in enumerate(layout_of(prompt)) for piece in pieces]
+        for position, (region, part, turn) in pieces:
             if isinstance(part, Section):
                 yield from self._section(part, position)
             elif turn and turn.user and part is turn.items[0] and turn.edits != UNEDITED:
@@ -185,16 +182,16 @@ def region_tokens(prompt: Prompt) -> dict[str, int]:
     """The tokens of each region that has any. They add up to the prompt's."""
     parts = [("system", size(filter(None, [prompt.system]))), ("examples", size(prompt.examples))]
     parts += [(section.region, section.tokens) for section in prompt.leading]
-    parts += [("queue", prompt.totals.tokens), *((section.region, section.tokens) for section in prompt.trailing)]
-    for turn in filterfalse(attrgetter("stored"), prompt.turns):
+    parts += [("queue", size(prompt.turns)), *((section.region, section.tokens) for section in prompt.trailing)]
+    parts += [("app", one.item.tokens) for one in prompt.placed]
+    for turn in (turn for turn in prompt.turns if not turn.stored):
         for item in turn.items:
             shares = {_region(item, turn is prompt.turns[-1]): item.tokens}
             if turn.user and item is turn.items[0] and turn.edits != UNEDITED:
                 passages, words, restated = edit_tokens(turn, prompt.counter)
                 shares = {"passages": passages, next(iter(shares)): words, "restated": restated}
             parts += [("queue", -item.tokens), *shares.items()]
-    fillers = (prompt.opening, prompt.closing, *(prompt.bridge for _ in prompt.interrupted))
-    parts += [("filler", size(filter(None, fillers))), *prompt.outside.items()]
+    parts += [("filler", size(prompt.fillers)), *prompt.outside.items()]
     tokens: dict[str, int] = {}
     for region, count in parts:
         tokens[region] = tokens.get(region, 0) + count
@@ -216,15 +213,15 @@ def shown_text(message: Message) -> str:
     return "\n".join(filter(None, [spoken(message), *(f"[{p.kind}]" for p in message.parts if isinstance(p, Media))]))
 
 
-def _region(item: Item, current: bool) -> str:
+def _region(item: CountedMessage, current: bool) -> str:
     if item.seq:
         return "queue"
-    if item.message.role == "tool" and item.message.text == NO_RESULT:
+    if is_stand_in(item):
         return "filler"
     return "question" if current and item.message.role == "user" else "app"
 
 
-def _message(item: Item, region: str, position: int) -> ContextPart:
+def _message(item: CountedMessage, region: str, position: int) -> ContextPart:
     origins = {"system": "instructions", "filler": "unlost"}
     origin = f"{item.message.role} message {item.seq}" if item.seq else origins.get(region, "the app")
     reason = (

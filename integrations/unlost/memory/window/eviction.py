@@ -10,7 +10,7 @@ from unlost.memory.tape.state import State, entry_of, evicted, newest
 from unlost.memory.window.queue import Boundary
 from unlost.memory.window.summary import Summary, summarized
 from unlost.memory.working import quotes
-from unlost.prompt.parts import Item
+from unlost.prompt.parts import CountedMessage
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -92,7 +92,7 @@ def intact(state: State) -> bool:
     return state.eviction is None and state.shortened <= state.start
 
 
-def _leaving(state: State, boundary: Boundary) -> list[Item]:
+def _leaving(state: State, boundary: Boundary) -> list[CountedMessage]:
     """A pinned question is among them each time, as the steps and the answer that leave later belong to it."""
     return [item for item in state.queue if item.seq <= boundary.through]
 

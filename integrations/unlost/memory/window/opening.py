@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from unlost.content import Opaque
 from unlost.memory.options import Options
 from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window import sections
 from unlost.memory.window.context import Sources
 from unlost.messages import Message
-from unlost.prompt.parts import Item, Section
-from unlost.prompt.roles import one_system
-from unlost.providers.in_place import stays_in_place
+from unlost.prompt.parts import CountedMessage, Section
+from unlost.prompt.turns import one_system
+
+_TAKE_EFFECT_IN_PLACE = {"tool_addition", "tool_removal", "additional_tools", "configuration_update"}
+"""A provider's blocks that make a system message an event in the conversation, and no standing instruction."""
 
 
 class Basis(NamedTuple):
@@ -18,6 +21,8 @@ class Basis(NamedTuple):
 
     given: Message | None
     """The caller's system message."""
+    given_texts: Sequence[str]
+    """Of all the caller's system messages."""
     stored: Sequence[Message]
     guided: bool
     inline: bool
@@ -27,7 +32,7 @@ class Basis(NamedTuple):
 
 
 class Opening(NamedTuple):
-    system: Item | None
+    system: CountedMessage | None
     head: tuple[Section, ...]
     own: tuple[Message, ...]
     """Memory's own part of the system text."""
@@ -37,9 +42,10 @@ class Opening(NamedTuple):
 def opening(basis: Basis, options: Options) -> Opening:
     wording = options.wording
     configured, guide = (Message.of("system", text or "") for text in (options.system, wording.guide * basis.guided))
-    stored = [message for message in basis.stored if not stays_in_place(message)]
-    own = tuple(message for message in (configured, *stored, guide) if message.text)
-    system = one_system([basis.given, *own])
+    stored = [message for message in basis.stored if not _is_an_event(message)]
+    instructions = [message for message in (configured, *stored, guide) if message.text]
+    own = tuple(one for one in instructions if not any(one.text in text for text in basis.given_texts))
+    system = one_system([basis.given, *own]) if own else basis.given
     inline = system if basis.inline else None
     head = (
         sections.instructions_section(inline),
@@ -47,8 +53,12 @@ def opening(basis: Basis, options: Options) -> Opening:
         sections.handoff_section(basis.anchor, wording),
     )
     return Opening(
-        Item.of(system, options.counter) if system and not inline else None,
+        CountedMessage.of(system, options.counter) if system and not inline else None,
         tuple(sections.counted(section, options) for section in head if section),
         own,
         Sources(inline, basis.blocks, basis.shared, basis.anchor),
     )
+
+
+def _is_an_event(message: Message) -> bool:
+    return any(isinstance(part, Opaque) and part.kind in _TAKE_EFFECT_IN_PLACE for part in message.parts)

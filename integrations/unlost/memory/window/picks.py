@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unlost.memory.working.quotes import Quote, quoted
 from unlost.memory.working.statements import LONGEST, Statement, own_words
-from unlost.prompt.parts import Item
+from unlost.prompt.parts import CountedMessage
 from unlost.search.indexing import thinking_end
 
 _PICK = re.compile(r"<(instruction|fact|outdated)>(.*?)(?:</\1>|$)", re.MULTILINE | re.IGNORECASE)
@@ -20,7 +20,7 @@ class Picks(NamedTuple):
     outdated: tuple[Quote, ...] = ()
 
 
-def read_reply(reply: str, said: Sequence[Item], known: Sequence[Quote]) -> tuple[str, Picks]:
+def read_reply(reply: str, said: Sequence[CountedMessage], known: Sequence[Quote]) -> tuple[str, Picks]:
     """A pick counts only if it stands in the user's own words among `said`."""
     reply = _BROKEN.sub("", reply[thinking_end(reply) :])
     picked = [(tag.lower(), text.strip(' \t"“”')) for tag, text in _PICK.findall(reply)]
@@ -34,7 +34,7 @@ def read_reply(reply: str, said: Sequence[Item], known: Sequence[Quote]) -> tupl
     return _EMPTY.sub("", _PICK.sub("", reply)).strip(), Picks(tuple(added), tuple(outdated))
 
 
-def _located(text: str, tag: str, own: Sequence[tuple[Item, str]]) -> Quote | None:
+def _located(text: str, tag: str, own: Sequence[tuple[CountedMessage, str]]) -> Quote | None:
     """The whole sentence around it, since a part may have lost its "never"."""
     for item, words in own if len(text) > 3 else ():
         start = item.message.text.replace("’", "'").find(text.replace("’", "'"))

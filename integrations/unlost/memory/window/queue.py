@@ -4,17 +4,16 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from unlost.memory.options import KEPT, Options
-from unlost.memory.window.room import Room
-from unlost.prompt.parts import Item, Turn, size
+from unlost.memory.window.allocation import TokenAllocation
+from unlost.prompt.parts import CountedMessage, Turn, size
 from unlost.prompt.trimming import Trimmer
-from unlost.prompt.turns import turns_of
+from unlost.prompt.turns import starts_turn, turns_of
+from unlost.tokens.counter import TokenCounter, tokens_once
 
 _STEP_BATCH = 1 / 3
-_ROLE = attrgetter("message.role")
 
 
 class Boundary(NamedTuple):
@@ -35,7 +34,13 @@ class Window(NamedTuple):
 
 
 def window_of(
-    queue: Sequence[Item], options: Options, derived: dict[str, Any], *, asking: bool, run: Collection[str] = ()
+    queue: Sequence[CountedMessage],
+    options: Options,
+    counter: TokenCounter,
+    derived: dict[str, Any],
+    *,
+    asking: bool,
+    run: Collection[str] = (),
 ) -> Window:
     """`asking`: a question is on its way, so every stored turn is over. `run`: the keys of the caller's own turn.
 
@@ -44,20 +49,20 @@ def window_of(
     own = _last_question(queue, lambda item: item.key in run) if run else None
     start = (_last_question(queue, bool) or 0) if own is None else own
     others = [] if own is None else [item for item in queue[start:] if item.key not in run]
-    first, through, count, known = derived.get("window", (None, None, 0, Window()))
-    if not (0 < count <= start and queue[0] is first and queue[count - 1] is through):
+    counted_by, first, through, count, known = derived.get("window", (None, None, None, 0, Window()))
+    if not (0 < count <= start and counted_by is counter and queue[0] is first and queue[count - 1] is through):
         count, known = 0, Window()
     if count < start:
-        known = _extended(known, queue[count:start], options)
-        derived["window"] = queue[0], queue[start - 1], start, known
+        known = _extended(known, queue[count:start], options, counter)
+        derived["window"] = counter, queue[0], queue[start - 1], start, known
     latest = [item for item in queue[start:] if item.key in run] if others else queue[start:]
-    window = _extended(known, latest, options, running=not asking)
+    window = _extended(known, latest, options, counter, running=not asking)
     if others:
         return window._replace(left_out={**window.left_out, **{item.seq: "belongs to another run" for item in others}})
     return window
 
 
-def shortened(window: Window, room: Room, summary: int, options: Options, trimmer: Trimmer) -> Window:
+def shortened(window: Window, room: TokenAllocation, summary: int, options: Options, trimmer: Trimmer) -> Window:
     """With large tool results cut, and the running turn's steps cut so as to leave the summary its room.
 
     While all of it fits, nothing is cut unless the app has set a size for results.
@@ -85,7 +90,7 @@ def shortened(window: Window, room: Room, summary: int, options: Options, trimme
     return Window(finished, turn, window.left_out)
 
 
-def overflow(window: Window, room: Room, summary: int, head: int) -> Boundary:
+def overflow(window: Window, room: TokenAllocation, summary: int, head: int) -> Boundary:
     """Where an eviction ends: about half of the capacity stays in use, and the last exchange if it can."""
     running = window.running
     used = running.tokens if running else 0
@@ -105,7 +110,7 @@ def overflow(window: Window, room: Room, summary: int, head: int) -> Boundary:
     return Boundary(through)
 
 
-def foreseen(window: Window, room: Room) -> Boundary | None:
+def foreseen(window: Window, room: TokenAllocation) -> Boundary | None:
     """Where the next eviction can end, chosen before the queue is full."""
     gone = 0
     for turn, following in pairwise(window.finished):
@@ -127,15 +132,18 @@ def _cut_in_batches(turn: Turn, room: int, limit: int, trimmer: Trimmer) -> Turn
     return trimmer.earlier_steps(replace(turn, rest=(*cut.rest, *turn.rest[len(older.rest) :])), room, limit)
 
 
-def _last_question(queue: Sequence[Item], test: Callable[[Item], bool]) -> int | None:
-    return next((i for i in reversed(range(len(queue))) if queue[i].message.role == "user" and test(queue[i])), None)
+def _last_question(queue: Sequence[CountedMessage], test: Callable[[CountedMessage], bool]) -> int | None:
+    return next((i for i in reversed(range(len(queue))) if starts_turn(queue[i].message) and test(queue[i])), None)
 
 
-def _extended(window: Window, items: Sequence[Item], options: Options, *, running: bool = False) -> Window:
-    turns, left_out = list(turns_of(items, options.counter)), dict[int, str]()
-    if len(items) > 2 or "tool" in map(_ROLE, items):
-        shown = {item.seq for turn in turns for item in turn.items}
-        left_out = {item.seq: "a result whose call is missing" for item in items if item.seq not in shown}
+def _extended(
+    window: Window, items: Sequence[CountedMessage], options: Options, counter: TokenCounter, *, running: bool = False
+) -> Window:
+    # A stored count holds the full estimate of what cannot be sized.
+    items = [one if one.message.is_plain else one._replace(tokens=tokens_once(one.message, counter)) for one in items]
+    turns = list(turns_of(items, counter))
+    shown = {item.seq for turn in turns for item in turn.items}
+    left_out = {item.seq: "a result whose call is missing" for item in items if item.seq not in shown}
     last = turns.pop() if running and turns else None
     if not options.keep_tool_traffic:
         turns = [bare for turn in turns if (bare := _without_traffic(turn, left_out)).items]

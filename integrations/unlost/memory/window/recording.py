@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from itertools import chain, compress, filterfalse, pairwise
+from itertools import compress, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,14 +13,13 @@ from unlost.memory.options import Options
 from unlost.memory.tape.state import State
 from unlost.memory.window.context import Sources, region_tokens
 from unlost.messages import Message
-from unlost.prompt.parts import UNEDITED, Item, Recalled, Turn
-from unlost.prompt.prompt import Prompt
+from unlost.prompt.parts import UNEDITED, CountedMessage, Recalled, Turn
+from unlost.prompt.prompt import Prompt, RoleOrder
 from unlost.storage.codec import Counts, Plain
 from unlost.storage.entries import Entry
 from unlost.tokens.cutting import Cut
 
 _PLACE = attrgetter("conversation", "seq", "start", "stop", "text")
-_FADING = 0.98  # A claim fades, so that one large retrieval does not shorten the history for ever.
 
 USUAL_SETTINGS: Mapping[str, Any] = {
     "recall": 0.25,
@@ -91,7 +90,7 @@ class Record(NamedTuple):
     steps: Sequence[Mapping[str, Any]] = ()
     """{tokens, message} for each message after a question that was not stored yet."""
     claimed: int = 0
-    """The room that memory is to leave for the app's text and for consolidation."""
+    """Only in records of formats 1 and 2. Nothing reads it."""
     leads: Sequence[int] = ()
     """[seq, bytes]: long answers up to that seq, unless they are in `cuts`, were down to leads of that length."""
     notes: Sequence[Sequence[Any]] = ()
@@ -99,25 +98,26 @@ class Record(NamedTuple):
     reminder: Sequence[Sequence[Any]] = ()
     wording: Mapping[str, str] = {}
     """The app's replacements for memory's own words."""
+    placed: Sequence[Mapping[str, Any]] = ()
+    """{tokens, message, turns_back, offset} for each `PlacedMessage`."""
+    role_order: str | None = None
+    """The value of a `RoleOrder`, unless the roles were made to alternate."""
 
 
 def record(
-    seen: State, prompt: Prompt, sources: Sources, options: Options, now: State, before: Sequence[Entry] = ()
+    seen: State, prompt: Prompt, sources: Sources, options: Options, sent: bool, now: State, before: Sequence[Entry]
 ) -> list[Entry]:
-    """The entries that record what became of a prompt built from `seen`, to be appended to `now` after `before`."""
+    """The entries that record a prompt built from `seen`, to be appended to `now` after `before`."""
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id or seen.erased != now.erased):
         return []
-    origin = prompt.origin
-    sent = origin and origin.sent
-    described = describe(seen, sent or prompt, sources, options)
+    described = describe(seen, prompt, sources, options)
     query = _question(described.query, now, before)
     if seen.tape is None and isinstance(query, str):
         return []  # Nothing ties it to this tape: the one that it was for may have been forgotten since.
-    systems = [sources.inline_system] * described.inline_system + [(shown := (sent or prompt).system) and shown.message]
+    systems = [sources.inline_system] * described.inline_system + [prompt.system and prompt.system.message]
     own, apps = (_preamble(message) if message else None for message in [*systems, None][:2])
-    claimed = max(origin.claimed if origin else 0, int(seen.claimed * _FADING))
     body = dict(compress(zip(Record._fields, described, strict=True), described))
-    later = {"system": own and own.key, "app_system": apps and apps.key, "sent": bool(sent), "claimed": claimed}
+    later = {"system": own and own.key, "app_system": apps and apps.key, "sent": sent}
     body.update(compress(later.items(), later.values()))
     if query is not None:
         body["query"] = query
@@ -138,6 +138,8 @@ def describe(seen: State, prompt: Prompt, sources: Sources, options: Options) ->
         summary=summary and (summary.seq or {k: v for k, v in summary._asdict().items() if k != "seq"}),
         summary_cut=_packed(prompt.summary.cut) if prompt.summary else None,
         leads=[seen.shortened, options.lead_length] if options.shorten_answers and seen.shortened > seen.start else (),
+        placed=[{**_spelled(one.item), "turns_back": one.turns_back, "offset": one.offset} for one in prompt.placed],
+        role_order=None if prompt.role_order is RoleOrder.ALTERNATING else prompt.role_order.value,
         **_of_sections(prompt, sources, own),
         **_of_turns(prompt, [sources.start, *prompt.left_out, *map(attrgetter("after"), seen.line)]),
         **_of_settings(prompt, options),
@@ -169,9 +171,9 @@ def _of_sections(prompt: Prompt, sources: Sources, own: str) -> dict[str, Any]:
 def _of_turns(prompt: Prompt, gaps: Sequence[int]) -> dict[str, Any]:
     asked = prompt.turns[-1] if prompt.turns and prompt.turns[-1].user and not prompt.turns[-1].user.seq else None
     turns = prompt.turns[:-1] if asked else prompt.turns
-    unusual = list(filterfalse(attrgetter("stored"), turns))
-    unbroken = len(turns) > 2 and not unusual and max(gaps) < turns[0].items[0].seq  # Its ends then say it all.
-    items = list(chain.from_iterable(map(attrgetter("items"), (turns[0], turns[-1]) if unbroken else turns)))
+    unusual = [turn for turn in turns if not turn.stored]
+    is_unbroken = len(turns) > 2 and not unusual and max(gaps) < turns[0].items[0].seq  # Its ends then say it all.
+    items = [item for turn in ((turns[0], turns[-1]) if is_unbroken else turns) for item in turn.items]
     left_out: dict[str, list[int]] = {}
     for seq, reason in sorted(prompt.left_out.items()):
         left_out.setdefault(reason, []).append(seq)
@@ -211,14 +213,14 @@ def _preamble(system: Message) -> Entry:
 def _question(query: int | str | None, now: State, before: Sequence[Entry]) -> int | str | None:
     if query is None:
         return None
-    for seq, entry in enumerate(before, now.head + 1):
+    for seq, entry in reversed(list(enumerate(before, now.head + 1))):
         if entry.kind == "user" and Message.parse(entry.value).text == query:
             return seq
     asked = now.running
     return asked.seq if asked and asked.message.text == query else query
 
 
-def _ranges(items: Sequence[Item], gaps: Sequence[int]) -> list[list[int]]:
+def _ranges(items: Sequence[CountedMessage], gaps: Sequence[int]) -> list[list[int]]:
     """No range reaches from a gap, or from before it, to after it."""
     stored = list(filter(None, map(attrgetter("seq"), items)))
     bounds = sorted({0, len(stored), *(bisect_right(stored, gap) for gap in gaps)})
@@ -229,11 +231,11 @@ def _packed(cut: Cut | None) -> list[Any] | None:
     return list(astuple(cut)) if cut else None
 
 
-def _is_cut(item: Item) -> bool:
+def _is_cut(item: CountedMessage) -> bool:
     return bool(item.seq and item.trim and not item.trim.lead)
 
 
-def _cut_of(item: Item) -> dict[str, Any]:
+def _cut_of(item: CountedMessage) -> dict[str, Any]:
     assert item.trim is not None
     trim = item.trim
     how = {
@@ -246,7 +248,7 @@ def _cut_of(item: Item) -> dict[str, Any]:
     return {**sizes, **{name: value for name, value in how.items() if value}}
 
 
-def _stand_ins(items: Sequence[Item]) -> list[dict[str, Any]]:
+def _stand_ins(items: Sequence[CountedMessage]) -> list[dict[str, Any]]:
     found, after = [], 0
     for item in items:
         after = item.seq or after
@@ -255,7 +257,7 @@ def _stand_ins(items: Sequence[Item]) -> list[dict[str, Any]]:
     return found
 
 
-def _spelled(item: Item) -> dict[str, Any]:
+def _spelled(item: CountedMessage) -> dict[str, Any]:
     return {"tokens": item.tokens, "message": item.message.to_dict()}
 
 

@@ -12,7 +12,7 @@ from unlost.memory.window.picks import Picks, read_reply
 from unlost.memory.window.queue import Boundary
 from unlost.memory.wording import filled
 from unlost.memory.working.quotes import Quote, by_priority, found_in
-from unlost.prompt.parts import Item, dated, label, size
+from unlost.prompt.parts import CountedMessage, dated, label, size
 from unlost.prompt.trimming import level
 from unlost.quoting import encodable, quote
 from unlost.search.indexing import name_of, spoken, thinking_end
@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 
 def summarized(
     last: Eviction | None,
-    items: Sequence[Item],
+    items: Sequence[CountedMessage],
     boundary: Boundary,
     limit: int,
     options: Options,
@@ -56,14 +56,14 @@ def summarized(
     return Summary(Eviction(boundary.through, text, *times, covered, base, boundary.pinned), picks)
 
 
-def _extracted(text: str, items: Sequence[Item], limit: int, options: Options) -> str:
+def _extracted(text: str, items: Sequence[CountedMessage], limit: int, options: Options) -> str:
     """Instructions are left to the notes, where a later one can replace them."""
     noted = {" ".join(q.text.split()) for q in (found_in(items) if options.notes else ()) if q.kind == "instruction"}
     return extract(text, [item.message for item in items], limit, options.counter, noted)
 
 
 def _by_model(
-    text: str, items: Sequence[Item], limit: int, options: Options, notes: Sequence[Quote]
+    text: str, items: Sequence[CountedMessage], limit: int, options: Options, notes: Sequence[Quote]
 ) -> tuple[str, int, Picks]:
     """The summary, how many of the items it covers, and the notes that were picked from them."""
     assert options.summarizer is not None
@@ -113,10 +113,10 @@ def _listed(notes: Sequence[Quote], options: Options) -> str:
     return listed and f"{quote('user_notes', listed)}\n\n"
 
 
-def _batches(items: Sequence[Item], room: int, caps: Mapping[str, int]) -> list[list[Item]]:
+def _batches(items: Sequence[CountedMessage], room: int, caps: Mapping[str, int]) -> list[list[CountedMessage]]:
     """A turn is divided only if it cannot fit alone, so that a request comes with its outcome."""
     costs = [min(item.tokens + 1, max(1, caps[item.message.role]) + _LINE_COST) for item in items]
-    batches: list[list[Item]] = []
+    batches: list[list[CountedMessage]] = []
     used, ahead = 0, list(costs)
     for index in reversed(range(len(items) - 1)):
         ahead[index] += 0 if items[index + 1].message.role == "user" else ahead[index + 1]
@@ -131,9 +131,9 @@ def _batches(items: Sequence[Item], room: int, caps: Mapping[str, int]) -> list[
 
 
 def _request(
-    summary: str, notes: str, batch: Sequence[Item], caps: Mapping[str, int], limit: int, options: Options
+    summary: str, notes: str, batch: Sequence[CountedMessage], caps: Mapping[str, int], limit: int, options: Options
 ) -> str:
-    def line(item: Item) -> tuple[int, str]:
+    def line(item: CountedMessage) -> tuple[int, str]:
         message, text, cap = item.message, spoken(item.message), max(1, caps[item.message.role])
         text = text[thinking_end(text) if message.role == "assistant" else 0 :].lstrip() or "(an attachment)"
         text = text if item.tokens <= cap else _within(text, cap, options)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from unlost.memory.working import meanings
 from unlost.memory.working.statements import Kind, Statement, statements
 from unlost.messages import Message
-from unlost.prompt.parts import Item
+from unlost.prompt.parts import CountedMessage
 from unlost.quoting import storable
 from unlost.search.indexing import name_of
 from unlost.search.languages import content_terms
@@ -83,12 +83,12 @@ def key(seq: int, start: int) -> str:
     return f"{seq}:{start}"
 
 
-def quoted(said: Item, statement: Statement) -> Quote:
+def quoted(said: CountedMessage, statement: Statement) -> Quote:
     text = storable(said.message.text[statement.start : statement.stop])
     return Quote(said.seq, *statement, text, said.at, said.offset, name_of(said.message))
 
 
-def found_in(items: Iterable[Item]) -> list[Quote]:
+def found_in(items: Iterable[CountedMessage]) -> list[Quote]:
     users = (item for item in items if item.message.role == "user")
     return [quoted(item, statement) for item in users for statement in statements(item.message.text)]
 
@@ -115,7 +115,7 @@ def checkpoint(known: Quotes, through: int, added: Sequence[Quote], outdated: Se
     return {"through": through, "quotes": sorted(map(list, {(q.seq, q.start, q.stop, q.kind) for q in kept}))}
 
 
-def restored(body: Mapping[str, Any], known: Quotes, items: Iterable[Item]) -> Quotes:
+def restored(body: Mapping[str, Any], known: Quotes, items: Iterable[CountedMessage]) -> Quotes:
     """The quotes of a checkpoint, from those known or from these messages, and then the known that came later."""
     by_place, by_seq = {(q.seq, q.start, q.stop): q for q in known}, {item.seq: item for item in items}
     listed = (
@@ -129,7 +129,7 @@ def restored(body: Mapping[str, Any], known: Quotes, items: Iterable[Item]) -> Q
     return known if (*earlier, *after) == known else merged((), [*earlier, *after])
 
 
-def load(sql: Sql, line: Line, recent: Sequence[Item] = ()) -> Quotes:
+def load(sql: Sql, line: Line, recent: Sequence[CountedMessage] = ()) -> Quotes:
     """A line's quotes, from its last checkpoint on. `recent` are its last messages, if they have been read."""
     checkpoint = entries.latest(sql, line, "notes")
     body: Mapping[str, Any] = checkpoint.value if checkpoint else {"through": 0, "quotes": []}
@@ -140,8 +140,8 @@ def load(sql: Sql, line: Line, recent: Sequence[Item] = ()) -> Quotes:
     return merged(known, found_in(item for item in recent if item.seq > body["through"]))
 
 
-def _item(entry: Entry) -> Item:
-    return Item(entry.seq, entry.at, Message.parse(entry.value), 0, offset=entry.offset)
+def _item(entry: Entry) -> CountedMessage:
+    return CountedMessage(entry.seq, entry.at, Message.parse(entry.value), 0, offset=entry.offset)
 
 
 def _overlap(one: Quote, other: Quote) -> bool:

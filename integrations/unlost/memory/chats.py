@@ -1,29 +1,48 @@
-"""What the framework adapters use of memory beyond its public API. Every call here blocks."""
+"""What the framework adapters do with a conversation beyond its public API. Every call here blocks."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from unlost.copying import altered
-from unlost.errors import BudgetError, ConfigurationError
+from unlost.errors import ConfigurationError
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.tape import forks, local_files, ownership, writing
-from unlost.memory.tape.writing import Keys
-from unlost.memory.window import assembly
-from unlost.memory.window.assembly import Inputs
-from unlost.memory.window.context import Context, prompt_of
+from unlost.memory.tape.state import State, digest
+from unlost.memory.tape.syncing import Extent
+from unlost.memory.tape.writing import Keys, stored_key
+from unlost.memory.turn import MemoryTurn, TurnSettings
 from unlost.messages import Message
-from unlost.prompt.parts import Item
-from unlost.prompt.prompt import Prompt
-from unlost.providers.learning import Learned, Receipt
+from unlost.prompt.parts import CountedMessage
+from unlost.prompt.turns import stand_in_key
 from unlost.storage import entries, tapes
 from unlost.storage.database import Sql
+from unlost.storage.entries import Entry
+
+__all__ = ["digest", "stand_in_key", "stored_key"]
 
 _memories: WeakValueDictionary[str, Services] = WeakValueDictionary()
+"""Those that a framework may ask for again: each by its own token, and the latest of a database by that one's id."""
+
+
+class Unstored(NamedTuple):
+    """What a list of messages adds to a conversation."""
+
+    state: State
+    """The conversation without them, but with their instructions."""
+    entries: list[Entry]
+
+    @property
+    def only_adds(self) -> bool:
+        """False if the list edits the history."""
+        return all(entry.kind in entries.MESSAGES for entry in self.entries)
+
+    @property
+    def messages(self) -> list[Message]:
+        """The new ones, apart from system messages."""
+        return [Message.parse(entry.value) for entry in self.entries if entry.kind in entries.SPOKEN]
 
 
 def checked_chat(chat: object, taker: str) -> Conversation:
@@ -72,59 +91,35 @@ def warn_once(chat: Conversation, message: str) -> None:
     chat._services.warn_once(message)
 
 
-def assemble(chat: Conversation, inputs: Inputs, *, recorded: bool = True) -> Context:
-    """Within the limit as the conversation's model counts.
-
-    One that is not `recorded` goes to no model, so the next reply is stored with the prompt before it.
-    """
-    if inputs.run:
-        inputs = altered(inputs, run={writing.stored_key(key) for key in inputs.run})
-    cache, options = chat._journal.cache, options_of(chat)
-    learned = cache.derived.get("learned") or cache.derived.setdefault("learned", Learned())
-    context, earlier = None, cache.unrecorded
-    if (corrected := learned.limit(options.max_tokens)) < (inputs.max_tokens or options.max_tokens):
-        with suppress(BudgetError):  # The correction is an estimate, so the model is left to refuse.
-            context = assembly.assemble(chat._services, chat._journal, altered(inputs, max_tokens=corrected))
-    if context is None:
-        context = assembly.assemble(chat._services, chat._journal, inputs)
-    if not recorded:
-        chat._journal.cache.unrecorded = earlier
-    if origin := prompt_of(context).origin:
-        origin.caches = options.cache_breakpoints
-        origin.learned, origin.opening = learned, _evicted_opening(chat, prompt_of(context))
-    return context
+def begin_turn(chat: Conversation, settings: TurnSettings, state: State | None = None) -> MemoryTurn:
+    """`state` is the conversation as the caller's own write left it, whatever others have added since."""
+    return MemoryTurn(chat._services, chat._journal, settings, state)
 
 
-def _evicted_opening(chat: Conversation, prompt: Prompt) -> Message | None:
-    if not (prompt.turns and prompt.turns[-1].rest and (asked := prompt.turns[-1].user)):
-        return None
-    state = chat._journal.read()
-    if not state.eviction or state.eviction.pinned != asked.seq:
-        return None
-    line = entries.clipped(state.line, asked.seq, state.eviction.through)
-    first = chat._services.database.read(lambda sql: next(entries.read(sql, line, entries.MESSAGES), None))
-    return local_files.sendable(first) if first else None
+def state_of(chat: Conversation) -> State:
+    return chat._journal.read()
 
 
-def receipt_of(context: Context) -> Receipt | None:
-    """Of the last request that was made of a context."""
-    origin = prompt_of(context).origin
-    return origin.sent.receipt if origin and origin.sent else None
+def unstored(chat: Conversation, messages: Sequence[Message], keys: Keys, extent: Extent) -> Unstored:
+    """What `sync` would store. Nothing is written."""
+    state, added = writing.unstored(chat._journal, messages, keys, extent)
+    instructions = tuple(Message.parse(entry.value) for entry in added if entry.kind == "system")
+    return Unstored(replace(state, instructions=instructions) if instructions else state, added)
 
 
-def sent_tokens(context: Context) -> int:
-    """The size of the last request that was made of a context, as far as memory's limit covers it."""
-    origin = prompt_of(context).origin
-    return origin.sent.tokens if origin and origin.whole and origin.sent else context.tokens
+def may_send(state: State, message: Message) -> bool:
+    """False for a system message that an app still holds, though it is not in force, as an erased one is not."""
+    in_force = (instruction.text for instruction in state.instructions)
+    return message.role != "system" or not message.text or message.text in in_force
 
 
 def add(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None, source: str | None = None) -> None:
     writing.add(chat._journal, messages, keys=keys, source=source)
 
 
-def sync(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None, **how: Any) -> None:
+def sync(chat: Conversation, messages: Sequence[Message], keys: Keys | None = None, **how: Any) -> State:
     """See `writing.sync`."""
-    writing.sync(chat._journal, messages, keys=keys, **how)
+    return writing.sync(chat._journal, messages, keys=keys, **how)
 
 
 def aside(chat: Conversation, name: str) -> Conversation:
@@ -137,7 +132,7 @@ def ends_with(chat: Conversation, key: str | None) -> bool:
     return bool(key) and any(item.key == writing.stored_key(key or "") for item in chat._journal.read().queue[-1:])
 
 
-def unanswered(chat: Conversation) -> Item | None:
+def unanswered(chat: Conversation) -> CountedMessage | None:
     """The stored question that has had no final answer yet."""
     return chat._journal.read().running
 
@@ -156,13 +151,16 @@ def add_missing(chat: Conversation, messages: Sequence[Message], keys: Sequence[
 
 def reference(chat: Conversation) -> dict[str, str | None]:
     """JSON data by which `resolve` finds a conversation again, for a framework that serializes its state."""
-    _memories[token := chat._services.token] = chat._services
-    return {"memory": token, "id": chat.id, "user": chat._journal.owner}
+    services = chat._services
+    _memories[services.token] = _memories[services.database_id] = services
+    return {"memory": services.token, "database": services.database_id, "id": chat.id, "user": chat._journal.owner}
 
 
 def resolve(found_by: Mapping[str, Any]) -> Conversation | None:
-    """The conversation, if its Memory lives in this process."""
-    if (services := _memories.get(found_by["memory"])) is None:
+    """The conversation, if its Memory or another of the same database has been given to a framework here."""
+    known = (_memories.get(found_by.get(name, "")) for name in ("memory", "database"))
+    services = next((one for one in known if one and not one.database.closed), None)
+    if services is None:
         return None
     chat = Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
     return _for_adapter(chat)

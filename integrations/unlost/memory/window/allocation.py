@@ -14,24 +14,24 @@ def blank_summary(options: Options) -> int:
     return tokens_of(summary_section(_BLANK, options.wording), options)
 
 
-class Room(NamedTuple):
+class TokenAllocation(NamedTuple):
     """The tokens left for the summary, the queue and recalled messages."""
 
     hard: int
     soft: int
-    """`hard`, less what later stages have claimed. Only the running turn may go past it."""
+    """`hard`, less what the app's other text takes. Only the running turn may go past it."""
     summary: int
     recall: int
     most_recalled: int
     """What recall may take of the room that is free anyway."""
 
     @staticmethod
-    def of(free: int, claimed: int, limit: int, blank: int, options: Options) -> "Room":
+    def of(free: int, app_text: int, limit: int, blank: int, options: Options) -> "TokenAllocation":
         """`blank` is `blank_summary`."""
         hard = max(0, free)
-        soft = max(hard - claimed, min(hard, limit // 5))
+        soft = max(hard - app_text, min(hard, limit // 5))
         summary = options.summary_limit(soft) + blank
-        return Room(hard, soft, min(summary, soft // 2), *options.recall_limits(soft))
+        return TokenAllocation(hard, soft, min(summary, soft // 2), *options.recall_limits(soft))
 
     @property
     def capacity(self) -> int:

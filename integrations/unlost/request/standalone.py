@@ -7,8 +7,9 @@ from unlost.consolidation.policy import DEFAULT_TIMEOUT, Consolidator, When
 from unlost.consolidation.rewriting import Rewriter
 from unlost.consolidation.wording import DEFAULT_STRATEGY, Strategy, Wording
 from unlost.errors import ConfigurationError
-from unlost.prompt.transit import DICTS
-from unlost.request import Request
+from unlost.request.building import build_request
+from unlost.request.formats import DICTS
+from unlost.request.pending import AppRequest
 from unlost.tokens import Tokenizer
 from unlost.tokens.budget import Budget
 
@@ -74,5 +75,5 @@ def consolidate(
     schemas = list(tools) if isinstance(tools, Iterable) else None
     if schemas is None or not all(isinstance(schema, Mapping) for schema in schemas):
         raise ConfigurationError("tools must be a list of dicts. Pass the JSON schemas that the request is sent with.")
-    prepared = Request(DICTS.checked(messages), DICTS, [policy], tools=schemas, question=question).prepare()
-    return list(map(DICTS.copy, prepared.messages))
+    built = build_request(DICTS.checked(messages), DICTS, AppRequest((policy,), tools=schemas, question=question))
+    return list(map(DICTS.copy, built.messages))

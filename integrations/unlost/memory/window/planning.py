@@ -1,17 +1,16 @@
 """Makes room in a full prompt: decides when to shorten old answers, to warn and to evict, and has it done."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from unlost.copying import light_dataclass
 from unlost.memory.background import Background
 from unlost.memory.options import PRESSURE, Options
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
 from unlost.memory.window import aging, recall, sections
+from unlost.memory.window.allocation import TokenAllocation
 from unlost.memory.window.eviction import Evictor, intact, unused
 from unlost.memory.window.queue import Boundary, Window, foreseen, overflow
-from unlost.memory.window.room import Room
 from unlost.memory.working.notes import Standing
 from unlost.prompt.fitting import Rules, fit
 from unlost.prompt.parts import Recalled, Section, Turn, size
@@ -22,12 +21,12 @@ from unlost.storage.entries import Entry, clipped
 _EVICTIONS = 3  # One that was prepared early, one of turns, and one of the running turn's steps.
 
 
-@light_dataclass(frozen=True)
+@dataclass(frozen=True)
 class Draft:
     """How one state would fill the prompt."""
 
     state: State
-    room: Room
+    room: TokenAllocation
     window: Window
     standing: tuple[Standing, ...]
     """The notes in force, of which `notes` shows some."""
@@ -57,8 +56,8 @@ class Draft:
         return self.used >= PRESSURE * self.room.capacity
 
 
-@light_dataclass(frozen=True)
-class Relief:
+@dataclass
+class EvictionPlanner:
     journal: Journal
     state: State
     """As assembly found it."""
@@ -70,6 +69,9 @@ class Relief:
     """The limit is low for this prompt alone."""
     overhead: int
     """What the system text and tools take."""
+    read_only: bool
+    has_pretended: bool = False
+    """Whether it has made room for this prompt alone."""
 
     @property
     def options(self) -> Options:
@@ -145,6 +147,8 @@ class Relief:
 
         if self._lasting(draft):
             self.journal.write(decide, create=False)
+        else:
+            self.has_pretended = True
         return replace(state, shortened=through)
 
     def _boundary(self, draft: Draft) -> Boundary | None:
@@ -166,10 +170,13 @@ class Relief:
 
     def _lasting(self, draft: Draft) -> bool:
         """Whether what gives way does so for good, and not just for a prompt with a low limit."""
+        if self.read_only:
+            return False
         return not self.passing or draft.state.backlog or draft.used + self.overhead > self.options.max_tokens
 
     def _evicted(self, draft: Draft, boundary: Boundary) -> State:
         if not self._lasting(draft):
+            self.has_pretended = True
             return self._evictor(draft).pretend(draft.state, boundary)
         # An eviction that was prepared early serves, even if it goes further, as long as the last turn stays.
         last = [turn.items[0].seq - 1 for turn in draft.window.finished[-1:]]

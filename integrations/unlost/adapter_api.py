@@ -1,0 +1,66 @@
+"""What the adapters use of the core to build and send requests. It is internal, and may change with them.
+
+An adapter describes a request as an `AppRequest`, has `build_request` build it, and sends it through a `RetryingCall`.
+With memory it first opens a `MemoryTurn` through `chats`, and afterwards stores the reply there.
+"""
+
+from unlost.consolidation.plugin import Consolidating, policy_of
+from unlost.consolidation.policy import Consolidator
+from unlost.memory import chats
+from unlost.memory.explanation import Explanation
+from unlost.memory.tape.ownership import OwnershipError
+from unlost.memory.tape.state import State
+from unlost.memory.tape.syncing import Extent
+from unlost.memory.tools.actions import schema_of
+from unlost.memory.tools.specs import NAMES as TOOL_NAMES
+from unlost.memory.tools.specs import SPECS as TOOL_SPECS
+from unlost.memory.tools.specs import Arguments
+from unlost.memory.turn import MemoryTurn, TurnSettings
+from unlost.prompt.framing import Frame
+from unlost.prompt.prompt import RoleOrder
+from unlost.providers.target import STAMP, Breakpoints, Target
+from unlost.request.building import Built, build_request, note_sent
+from unlost.request.formats import Conversions, TaggedDict, attempts_in, find_tag, written_newest_first
+from unlost.request.pending import MEMORY_EVENT, REQUEST_EVENT, AppRequest, Attempts, PendingRequest
+from unlost.request.retry import RetryingCall, closed
+from unlost.tokens.budget import QUESTION_SHARE, checked_budget, model_budget
+
+__all__ = [
+    "MEMORY_EVENT",
+    "QUESTION_SHARE",
+    "REQUEST_EVENT",
+    "STAMP",
+    "TOOL_NAMES",
+    "TOOL_SPECS",
+    "AppRequest",
+    "Arguments",
+    "Attempts",
+    "Breakpoints",
+    "Built",
+    "Consolidating",
+    "Consolidator",
+    "Conversions",
+    "Explanation",
+    "Extent",
+    "Frame",
+    "MemoryTurn",
+    "OwnershipError",
+    "PendingRequest",
+    "RetryingCall",
+    "RoleOrder",
+    "State",
+    "TaggedDict",
+    "Target",
+    "TurnSettings",
+    "attempts_in",
+    "build_request",
+    "chats",
+    "checked_budget",
+    "closed",
+    "find_tag",
+    "model_budget",
+    "note_sent",
+    "policy_of",
+    "schema_of",
+    "written_newest_first",
+]

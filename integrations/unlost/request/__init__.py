@@ -1,0 +1,1 @@
+"""The way of a request: an adapter describes it, `build_request` builds it once, and `RetryingCall` sends it."""
