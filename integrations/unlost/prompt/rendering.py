@@ -132,7 +132,7 @@ def _with_additions(turn: Turn, additions: Sequence[tuple[int, Piece]]) -> list[
     pieces: list[Piece] = []
     waiting = list(additions)
     for offset, item in enumerate(turn.items):
-        if item.message.role != "tool":  # Nothing may part a call from its results.
+        if waiting and item.message.role != "tool":  # Nothing may part a call from its results.
             pieces += [piece for place, piece in waiting if place <= offset]
             waiting = [(place, piece) for place, piece in waiting if place > offset]
         pieces.append(Piece("queue", item, turn))
