@@ -29,7 +29,7 @@ from unlost.adapter_api import (
     TurnSettings,
     build_request,
     chats,
-    written_newest_first,
+    written_history,
 )
 from unlost.messages import Message
 from unlost.settings import Settings
@@ -186,7 +186,7 @@ class ChainTurn:
 
     def _sync_history(self, chat: Conversation, history: Sequence[Any]) -> None:
         extent = Extent.WHOLE if self._settings.whole_history else Extent.HISTORY
-        written = list(written_newest_first(history, MESSAGES))[::-1]
+        written = written_history(history, MESSAGES)
         # A prompt that is handed back may have merged messages, and then its ids are not theirs.
         ids = _ids(history) if len(history) == len(written) else [None] * len(written)
         if self._settings.store:

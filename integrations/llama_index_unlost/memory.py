@@ -13,7 +13,7 @@ from llama_index_unlost.messages import MESSAGES
 from llama_index_unlost.session import Session
 from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
-from unlost.adapter_api import chats, written_newest_first
+from unlost.adapter_api import chats, written_history
 from unlost.calls import offload
 
 
@@ -106,7 +106,7 @@ class TieredMemory(BaseMemory):
     def set(self, messages: list[ChatMessage]) -> None:
         """Make these the history. What is new is added, and an edit starts a branch. See `whole_history`."""
         all_to_core(messages)  # Refuses what is not a list of messages.
-        self._live.set(list(written_newest_first(list(messages), MESSAGES))[::-1])
+        self._live.set(written_history(list(messages), MESSAGES))
 
     def reset(self) -> None:
         """Start the prompt afresh. Nothing is deleted."""

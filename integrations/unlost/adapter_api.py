@@ -20,7 +20,7 @@ from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.providers.target import STAMP, Breakpoints, Target
 from unlost.request.building import Built, build_request, note_sent
-from unlost.request.formats import Conversions, TaggedDict, attempts_in, find_tag, written_newest_first
+from unlost.request.formats import Conversions, TaggedDict, attempts_in, find_tag, written_history, written_newest_first
 from unlost.request.pending import MEMORY_EVENT, REQUEST_EVENT, AppRequest, Attempts, PendingRequest
 from unlost.request.retry import RetryingCall, closed
 from unlost.tokens.budget import QUESTION_SHARE, checked_budget, model_budget
@@ -62,5 +62,6 @@ __all__ = [
     "note_sent",
     "policy_of",
     "schema_of",
+    "written_history",
     "written_newest_first",
 ]

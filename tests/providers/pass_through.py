@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from tests.providers.chats import PIXEL, picture, with_picture
 from tests.providers.double import Double, prose
+from tests.unlost.consolidation.chats import assistant, system, user
 
 
 def encoded(data):
@@ -218,18 +219,6 @@ RECORDERS = {
 
 
 # The chats. Their messages are dicts in the form that LangChain reads, which is close to OpenAI's.
-
-
-def system(content):
-    return {"role": "system", "content": content}
-
-
-def user(content, **fields):
-    return {"role": "user", "content": content, **fields}
-
-
-def assistant(content, **fields):
-    return {"role": "assistant", "content": content, **fields}
 
 
 def result(content, call_id, **fields):

@@ -8,7 +8,8 @@ import unlost
 from tests.providers.chats import CONFIG, LANGCHAIN, LLAMA_INDEX
 from tests.providers.claude import blocks
 from tests.providers.double import require
-from tests.providers.pass_through import AnthropicRecorder, ResponsesRecorder, assistant, encoded, plain_turns, user
+from tests.providers.pass_through import AnthropicRecorder, ResponsesRecorder, encoded, plain_turns
+from tests.unlost.consolidation.chats import assistant, user
 
 pytest.importorskip("langchain_anthropic")
 

@@ -29,7 +29,7 @@ from unlost.memory.working.notes import Notes
 from unlost.messages import Message, parse_all
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
-from unlost.request.formats import DICTS, written_newest_first
+from unlost.request.formats import DICTS, written_history
 from unlost.request.pending import AppRequest
 from unlost.search.indexing import text_of
 from unlost.settings import Settings
@@ -199,8 +199,7 @@ class Conversation(NoFrameworkMemory):
         the list is all there is, and no older message stays.
         """
         extent = Extent.WHOLE if whole else Extent.REPLACEMENT
-        written = list(written_newest_first(DICTS.checked(messages), DICTS))
-        writing.sync(self._journal, written[::-1], extent=extent)
+        writing.sync(self._journal, written_history(DICTS.checked(messages), DICTS), extent=extent)
 
     def handoff(self, name: str, state: str = "") -> None:
         """Start the prompt afresh, showing `state`. A turn that is still running stays; older ones stay searchable."""

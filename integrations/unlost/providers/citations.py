@@ -1,6 +1,7 @@
 """Claude refuses a citation whose source is not in the request, so a citation leaves when its source does."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from unlost.content import as_json
@@ -33,8 +34,11 @@ class _Sources:
         return True  # Another provider's, which needs no source.
 
     def _of_kind(self, *kinds: str) -> list[Mapping[str, Any]]:
-        contents = [message.data.get("content") for message in self._messages]
-        return [block for block in _nested_blocks(contents) if block.get("type") in kinds]
+        return [block for block in self._blocks if block.get("type") in kinds]
+
+    @cached_property
+    def _blocks(self) -> list[Mapping[str, Any]]:
+        return list(_nested_blocks([message.data.get("content") for message in self._messages]))
 
 
 def _is_at(sources: Sequence[Mapping[str, Any]], index: int, citation: Mapping[str, Any]) -> bool:

@@ -1,7 +1,7 @@
 """Builds a request once, for every framework: assemble, consolidate, fit, render, and apply the provider's rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import is_
 from typing import Generic, NamedTuple, TypeVar
 
@@ -28,15 +28,15 @@ from unlost.tokens.counter import FULL_PRICE, counts_alike, pricing, tool_tokens
 T = TypeVar("T")
 
 
+@dataclass(eq=False)
 class Built(Generic[T]):
     """A request in a framework's own messages. One that did not change is the app's own object, or a shallow copy."""
 
-    def __init__(self, messages: list[T], pending: PendingRequest, *, changed: bool, is_new: bool = True) -> None:
-        self.messages = messages
-        self.pending = pending
-        self.changed = changed
-        self.is_new = is_new
-        """False if an earlier plugin's request was passed on as it was."""
+    messages: list[T]
+    pending: PendingRequest
+    changed: bool
+    is_new: bool = True
+    """False if an earlier plugin's request was passed on as it was."""
 
 
 class _Fitted(NamedTuple):

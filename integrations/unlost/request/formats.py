@@ -78,6 +78,11 @@ def attempts_in(messages: Sequence[T], format: Format[T]) -> Attempts:
     return earlier.request.attempts if earlier else Attempts()
 
 
+def written_history(messages: Sequence[T], format: Format[T]) -> list[Message]:
+    """All of `written_newest_first`, oldest first."""
+    return list(written_newest_first(messages, format))[::-1]
+
+
 def written_newest_first(messages: Sequence[T], format: Format[T]) -> Iterator[Message]:
     """A history without what unlost added to those of its messages that are still as a request had them."""
     built: Sequence[Message] = ()
