@@ -77,7 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(status, json.dumps({"error": message}))
             return
         head = {"id": f"reply_{next(_ids)}", "created": 0, "model": request.get("model", "scripted")}
-        finish = "tool_calls" if message.get("tool_calls") else "stop"
+        message = dict(message)
+        finish = message.pop("finish_reason", "tool_calls" if message.get("tool_calls") else "stop")
         if request.get("stream"):
             choices = [{"delta": delta, "text": delta.get("content") or ""} for delta in _deltas(message)]
             choices.append({"delta": {}, "text": "", "finish_reason": finish})

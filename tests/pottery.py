@@ -1,6 +1,6 @@
 """A small corpus with a keyword search, for tests of both history-aware retrievers."""
 
-from unlost.search.terms import telling_terms
+from unlost.text.terms import telling_terms
 
 PASSAGES = [
     "The kiln gets as hot as 1,200 degrees.",

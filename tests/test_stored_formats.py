@@ -3,6 +3,7 @@
 For a new format version, run this file as a module: it writes that version's fixture.
 """
 
+import json
 import shutil
 from contextlib import closing
 from datetime import datetime
@@ -11,8 +12,10 @@ from pathlib import Path
 import pytest
 
 import unlost
-from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, user
+from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, talk, user
 from unlost.cli.main import main
+from unlost.inspection.listing import conversation
+from unlost.inspection.past import PromptLog
 from unlost.storage.migrations import MIGRATIONS, open_database
 from unlost.storage.schema import SECOND_FORMAT
 
@@ -105,6 +108,26 @@ def test_an_export_of_each_format_imports_whole(opened, database, version):
     memory = opened(database, **SETTINGS)
     memory.import_(FIXTURES / f"format-{version}.jsonl")
     check(memory)
+
+
+def test_a_conversation_of_format_2_goes_on_with_its_summary_its_notes_and_its_past_prompts(opened, database):
+    memory = opened(database, summarizer=lambda prompt: f"Later: {'Alder Hall' * ('Alder' in prompt)}", **SETTINGS)
+    memory.import_(FIXTURES / "format-2-shortened.jsonl")
+    chat = memory.conversation("c")
+    notes = ["Always answer in Spanish.", "Ei hymiöitä.", "I live in York."]
+    assert [summary.text for summary in chat.summaries()] == ["They planned a walk to Alder Hall."]
+    for context in talk(chat, 90):
+        assert "Alder Hall" in section(context, "earlier_summary")
+        assert all(note in section(context, "earlier_messages") for note in notes)
+        assert "rest in message" not in shown(context)
+    assert [note.text for note in chat.notes] == notes
+    assert chat.summaries("walk")[0].text == "They planned a walk to Alder Hall."
+
+    past = memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, "c")))
+    last = [prompt for prompt in past.prompts if not prompt.record.layout][-1]
+    sent = json.loads((FIXTURES / "format-2-shortened-prompt.json").read_text(encoding="utf-8"))
+    assert "rest in message" in str(sent)
+    assert past.replay(last, unlost.TokenCounter(str.split)).messages == sent
 
 
 if __name__ == "__main__":

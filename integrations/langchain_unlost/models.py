@@ -18,6 +18,7 @@ from langchain_unlost.wrapper import unwrapped
 from unlost import Budget, ConfigurationError
 from unlost.adapter_api import model_budget
 from unlost.calls import call, callers_context
+from unlost.providers.endings import finished
 from unlost.providers.windows import unknown_ollama_window
 from unlost.search.embedding import AsymmetricEmbedder
 
@@ -33,7 +34,8 @@ def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:
 
     def summarize(prompt: str) -> str:
         # `call` hides the running chain, whose callbacks feed its streams.
-        return to_core(call(quiet.invoke, prompt, callers_context().run(_metered))).text
+        reply = call(quiet.invoke, prompt, callers_context().run(_metered))
+        return finished(to_core(reply).text, getattr(reply, "response_metadata", None))
 
     return summarize
 

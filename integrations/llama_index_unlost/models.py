@@ -16,6 +16,7 @@ from llama_index_unlost.wrapper import WrappedLLM
 from unlost import Budget, ConfigurationError
 from unlost.adapter_api import model_budget
 from unlost.calls import callers_context
+from unlost.providers.endings import finished
 from unlost.search.embedding import AsymmetricEmbedder
 
 
@@ -35,10 +36,10 @@ def summarizer_from(llm: LLM, /) -> Callable[[str], str]:
             if is_chat:
                 reply = model.chat(messages, **untracked(model))
                 event.on_end({**asked, EventPayload.RESPONSE: reply})
-                return reply.message.content or ""
+                return finished(reply.message.content or "", reply.raw, reply.message.additional_kwargs)
             completion = model.complete(prompt)
             event.on_end({**asked, EventPayload.COMPLETION: completion})
-            return completion.text
+            return finished(completion.text, completion.raw)
 
     return summarize
 

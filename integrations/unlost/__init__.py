@@ -14,6 +14,7 @@ from unlost.errors import (
     UnlostError,
 )
 from unlost.memory.conversation import Conversation
+from unlost.memory.summaries.reading import Summary
 from unlost.memory.tape.transcript import StoredMessage
 from unlost.memory.tools.actions import Tool
 from unlost.memory.tools.archive import Archive, ArchiveHit
@@ -57,6 +58,7 @@ __all__ = [
     "PositionProfile",
     "StorageError",
     "StoredMessage",
+    "Summary",
     "TokenCounter",
     "Tool",
     "UnlostError",

@@ -43,7 +43,7 @@ class Memory(NoFrameworkMemory):
             the process.
         max_tokens: the whole prompt that unlost returns. Without it or `budget`, it is the window that the model
             declares, or else 4,000.
-        summarizer: `(prompt) -> str`, sync or async. None makes an extractive summary, with no model.
+        summarizer: `(prompt) -> str`, sync or async. With None there are no summaries, and no model is called.
         embedder: `(texts) -> vectors`, sync or async, indexed in Qdrant. None searches by words alone. If it
             has an `embed_query` attribute, `(text) -> vector`, that embeds the queries.
         recall: the share of the free budget for recalled older messages. 0 is off. By default a third, and what
@@ -65,7 +65,6 @@ class Memory(NoFrameworkMemory):
         recall_age: how far back recall reaches.
         scorer: `(question, texts) -> scores`, sync or async, to rerank the best 100 that recall finds.
         notes: keep the user's standing instructions and lasting facts in view; see `Conversation.notes`.
-        shorten_answers: cut old answers to a lead and a handle before any of the user's turns leaves.
         keep_results: mask all but the newest this many, to twice this many, tool results, even while there is room.
         timezone: whose days messages are dated by: a tzinfo, a name, or a function of the user that gives one.
         wording: other words around memory's sections, and for the summarizer.
@@ -95,7 +94,6 @@ class Memory(NoFrameworkMemory):
         recall_age: timedelta | None = None,
         scorer: Scorer | None = None,
         notes: bool = True,
-        shorten_answers: bool = True,
         keep_results: int | None = None,
         timezone: Zone | None = None,
         wording: MemoryWording | None = None,
@@ -125,7 +123,6 @@ class Memory(NoFrameworkMemory):
             recall_age=recall_age,
             scorer=scorer,
             notes=notes,
-            shorten_answers=shorten_answers,
             keep_results=keep_results,
             timezone=timezone,
             wording=MemoryWording() if wording is None else wording,

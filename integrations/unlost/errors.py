@@ -42,6 +42,15 @@ class StorageError(UnlostError):
     """The database cannot be opened, read or written."""
 
 
+class UnfinishedReplyError(UnlostError):
+    """A summarizer or a rewriter refused, or was cut off. It is logged, and never fails a turn."""
+
+    def __init__(self, message: str, written: str = "") -> None:
+        super().__init__(message)
+        self.written = written
+        """What the model had written when it reached its output limit."""
+
+
 class MissingExtraError(UnlostError, ImportError):
     """An optional dependency is not installed."""
 

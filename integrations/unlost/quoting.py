@@ -9,6 +9,7 @@ Tag = Literal[
     "handoff_state",
     "user_notes",
     "earlier_summary",
+    "earlier_messages",
     "recalled_messages",
     "user_reminder",
     "memory_notice",

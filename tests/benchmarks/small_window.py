@@ -31,7 +31,7 @@ from unlost.evaluation.output import table
 
 SYSTEM = "Answer the latest question briefly, from the passages."
 FINISHED = "finished"
-SUMMARY = re.compile("<earlier_summary>.*?</earlier_summary>", re.DOTALL)
+SUMMARY = re.compile(r"<(earlier_summary|earlier_messages)>.*?</\1>", re.DOTALL)
 CLIENT = {"api_key": "none", "temperature": 0, "max_retries": 0, "timeout": 1800}
 
 

@@ -66,7 +66,7 @@ def test_a_long_chat_fits_and_loses_nothing(run, framework, folder, caplog):
     with OpenAIServer(context_limit=650, size=lambda request: counter.prompt(request["messages"])) as server:
         run("rag_chat", server, questions, folder, "--framework", framework, "--window", 700, "--reply", 50)
     assert len(server.requests) == 10 and not server.rejected and not caplog.records
-    assert "<earlier_summary>" in shown(server.requests[-1])
+    assert "<earlier_messages>" in shown(server.requests[-1])
     with unlost.Memory("rag_chat.db") as memory:
         stored = memory.conversation("main").history()
     assert [message["content"] for message in stored[::2]] == [question.strip() for question in questions]

@@ -60,7 +60,7 @@ def test_it_edits_blocks_is_warned_and_finds_what_was_evicted(run, saved):
     assert chat.blocks["human"] == "Name: Addie"
 
     number = 0
-    while "4711" in model.shown:
+    while "<earlier_summary>" not in model.shown:
         ask(chatter(number := number + 1) * 2)
         assert number < 40
     prompts = ["\n".join(map(text, sent)) for sent in model.sent]

@@ -73,7 +73,7 @@ def test_the_state_stays_clean_and_the_whole_request_fits(memory, chat):
     agent = agent_for(model, memory, system_prompt="Be brief. " * 20)
     for number in range(15):
         output = agent.invoke(ask(chatter(number)), thread())
-    assert max(model.sizes) <= 600 and "earlier_summary" in model.shown and "peanuts" in model.shown
+    assert max(model.sizes) <= 600 and "earlier_messages" in model.shown and "peanuts" in model.shown
     assert output == agent.get_state(thread()).values == {"messages": list(map(from_core, chat.history()))}
     assert said(chat)[::2] == [chatter(number) for number in range(15)]
 

@@ -55,7 +55,7 @@ def test_a_long_chat_fits_and_has_one_system_message():
     chain = with_memory(PROMPT | model, memory)
     for number in range(25):
         chain.invoke({"input": chatter(number)}, thread())
-    assert max(model.sizes) <= 515 and "Speak French." in model.shown and "earlier_summary" in model.shown
+    assert max(model.sizes) <= 515 and "Speak French." in model.shown and "earlier_messages" in model.shown
     assert all([message.type for message in sent].count("system") == 1 for sent in model.sent)
 
 
@@ -238,7 +238,7 @@ def test_one_placeholder_can_take_the_history_and_the_question(whole, caplog):
         state.append(HumanMessage(chatter(number)))
         state.append(chain.invoke({"messages": state if whole else chatter(number)}, thread()))
         assert text(model.sent[-1][-1]).endswith(chatter(number))
-    assert max(model.sizes) <= 500 and "earlier_summary" in model.shown and "with_memory" not in caplog.text
+    assert max(model.sizes) <= 500 and "earlier_messages" in model.shown and "with_memory" not in caplog.text
     assert said(memory.conversation("t"), branches=True) == list(map(text, state))
 
 

@@ -51,7 +51,7 @@ def test_runnable_with_message_history(way, bare, memory, chat):
     )
     for number in range(8, 14):
         WAYS[way](chain, chatter(number) if bare else {"input": chatter(number)}, SESSION)
-    assert max(model.sizes) <= 615 and "peanuts" in model.shown and "earlier_summary" in model.shown
+    assert max(model.sizes) <= 615 and "peanuts" in model.shown and "earlier_messages" in model.shown
     assert said(chat) == [words for number in range(14) for words in (chatter(number), REPLY)]
     assert all(a.type != b.type for sent in model.sent for a, b in pairwise(sent))
 

@@ -93,7 +93,7 @@ def test_searches_hold_what_was_said_and_nothing_that_memory_added():
         for turn in (ASKED, "Is it electric?"):
             retriever.asked.clear()
             with_memory(chain, memory).invoke({"input": turn}, {"configurable": {"thread_id": "c"}})
-    assert "<recalled_messages>" in model.shown and "<earlier_summary>" in model.shown
+    assert "<recalled_messages>" in model.shown and "<earlier_messages>" in model.shown
     longest = max(retriever.asked, key=len)
     assert longest.startswith(f"Is it electric? {ASKED}") and longest.endswith(ANSWER) and "<" not in longest
 

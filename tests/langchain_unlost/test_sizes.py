@@ -28,7 +28,7 @@ def test_with_no_size_the_window_is_the_models_own(form, window, is_whole, opene
     fill(memory.conversation("t"), 200)
     ask(form, model, memory)
     assert (len(model.sent[-1]) > 400) == is_whole
-    assert ("<earlier_summary>" in model.shown) != is_whole
+    assert ("<earlier_messages>" in model.shown) != is_whole
     assert model.sizes[-1] <= window
     assert not caplog.records
 

@@ -39,7 +39,7 @@ def check(model, chat):
     assert max(model.sizes) <= 1000 and said(chat).count(QUESTIONS[0]) == 1
     for sent in model.sent:
         shown = "\n".join(map(text, sent))
-        assert shown.count("SUMMARY") <= 1 and [message.type for message in sent[:2]] == ["system", "human"]
+        assert shown.count("<earlier_summary>") <= 1 and [message.type for message in sent[:2]] == ["system", "human"]
     assert any("SUMMARY" in text(message) for sent in model.sent for message in sent)
 
 

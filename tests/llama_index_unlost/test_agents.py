@@ -63,9 +63,9 @@ async def test_an_agent_manages_its_own_memory(wrapped, open_chat):
     start = len(llm.sent)
     for remark in chatter(40):
         await turn(remark)
-        if "4417" not in llm.last:
+        if "<earlier_messages>" in llm.last:
             break
-    assert "4417" not in llm.last
+    assert "<earlier_messages>" in llm.last
     warned = ["<memory_notice>" in str(sent) for sent in llm.sent[start:]]
     assert warned.count(True) == 1
     assert not warned[-1]

@@ -228,7 +228,7 @@ def test_all_three_plugins_share_one_budget(kind, strategy, open_chat):
         assert "PASSAGE" not in llm.sent[-1][-1]["content"]
         assert kind == "simple" or (passages[0] in llm.last and passages[1] in llm.last)
     assert max(llm.sizes) <= 1000
-    assert llm.last.count("SUMMARY") == 1
+    assert llm.last.count("<earlier_summary>") == 1
     assert questions[-2][:20] in llm.sent[-1][-1]["content"]
     assert said(chat)[::2] == questions
 

@@ -6,15 +6,15 @@ from unlost.prompt.rendering import layout_of
 from unlost.providers.caching import stable_ends
 
 
-def test_the_prefix_up_to_the_last_shortened_answer_is_marked_and_outlasts_the_next_shortening(opened):
-    chat, rng, marked, outlasted = opened(max_tokens=6000).conversation("c"), random.Random(0), [], 0
+def test_a_marked_prefix_lasts_from_each_turn_to_the_next_until_an_eviction(opened):
+    chat, rng, marked, evictions = opened(max_tokens=6000).conversation("c"), random.Random(0), [], 0
     for n in range(40):
         chat.add({"role": "user", "content": f"What is in harbour {n}?"})
         context = chat.context()
         texts = [message["content"] for message in context.messages]
-        prefixes = [texts[: end + 1] for end in stable_ends(prompt_of(context), layout_of(prompt_of(context)))]
-        kept = [texts[: len(prefix)] == prefix for prefix in marked]
-        outlasted += kept[-1:] == [True] and not all(kept)
-        marked = prefixes
+        evictions += context.to_dict()["evicted"]
+        if marked and not context.to_dict()["evicted"]:
+            assert any(texts[: len(prefix)] == prefix for prefix in marked)
+        marked = [texts[: end + 1] for end in stable_ends(prompt_of(context), layout_of(prompt_of(context)))]
         chat.add({"role": "assistant", "content": prose(rng, 400)})
-    assert outlasted >= 2
+    assert 2 <= evictions <= 10

@@ -114,15 +114,15 @@ def test_a_chain_reads_the_cache_although_its_template_surrounds_the_question(se
 def test_the_system_prompt_is_read_from_the_cache_after_an_eviction(service, opened):
     model, memory, system = (
         claude(service),
-        opened(max_tokens=3000, shorten_answers=False),
+        opened(max_tokens=3000),
         prose(random.Random(0), 1200),
     )
     for text in plain(14):
         read = service.bill.read
         talk(model, [MemoryMiddleware(memory)], [text], system=system)
-        if "earlier_summary" in json.dumps(service.accepted[-1]):
+        if "earlier_messages" in json.dumps(service.accepted[-1]):
             assert service.bill.read - read >= service.tokens(system)
-    assert "earlier_summary" in json.dumps(service.accepted[-1])
+    assert "earlier_messages" in json.dumps(service.accepted[-1])
 
 
 def test_bedrock_gets_cache_points(opened):
@@ -167,7 +167,7 @@ def test_nothing_is_written_when_turns_come_slowly_or_the_app_says_so(service, o
 
 @pytest.mark.parametrize("plugin", ["memory", "budget"])
 def test_a_mid_conversation_block_stays_in_place_and_outlives_its_turn(service, opened, plugin):
-    model, middleware = claude(service), [MemoryMiddleware(opened(max_tokens=1000, shorten_answers=False))]
+    model, middleware = claude(service), [MemoryMiddleware(opened(max_tokens=1000))]
     if plugin == "budget":
         model, middleware = with_callbacks(model, budget=unlost.Budget(1100, reply=100)), []
     talk(model, middleware, ["Hello.", [HumanMessage("And now?"), SystemMessage([ADDED])], *plain(8)])

@@ -44,7 +44,7 @@ def test_a_langchain_agent(name, strategy):
         for n, text in enumerate(questions(TURNS)):
             agent.invoke({"messages": [("user", with_picture(text) if n == 5 else text)]}, CONFIG)
     assert service.refusals == []
-    assert "earlier_summary" in json.dumps(service.accepted)
+    assert "earlier_messages" in json.dumps(service.accepted)
 
 
 @pytest.mark.parametrize(("name", "strategy"), [("anthropic", "auto"), *cases(LLAMA_INDEX)[5:]])
@@ -67,7 +67,7 @@ async def test_a_llama_index_agent(name, strategy):
             blocks = [TextBlock(text=text), *[ImageBlock(image=picture())] * (n == 5)]
             await agent.run(ChatMessage(blocks=blocks), memory=TieredMemory(chat))
     assert service.refusals == []
-    assert "earlier_summary" in json.dumps(service.accepted)
+    assert "earlier_messages" in json.dumps(service.accepted)
 
 
 @pytest.mark.parametrize("name", ["anthropic", "older claude", "responses", "gemini"])
@@ -81,7 +81,7 @@ def test_a_tool_loop_that_outgrows_the_window(name):
 
         create_agent(model, [look], middleware=[MemoryMiddleware(held)]).invoke({"messages": "Audit it."}, CONFIG)
     assert service.refusals == []
-    assert "earlier_summary" in json.dumps(service.accepted[-1])
+    assert "earlier_messages" in json.dumps(service.accepted[-1])
 
 
 @pytest.mark.parametrize(("name", "version"), [("responses", "v0"), ("responses", "v1"), ("anthropic", "v1")])
@@ -99,4 +99,4 @@ def test_each_form_of_a_langchain_reply_with_strict_tools(name, version):
             while calls := reply.tool_calls:
                 reply = chain.invoke([ToolMessage(look(call["id"]), tool_call_id=call["id"]) for call in calls], CONFIG)
     assert service.refusals == []
-    assert "earlier_summary" in json.dumps(service.accepted)
+    assert "earlier_messages" in json.dumps(service.accepted)

@@ -42,7 +42,7 @@ async def talk(engine, turns, way="chat"):
 async def test_the_server_puts_no_history_before_a_context_engines_prompt(engine, way, opened):
     with Responses(window=WINDOW) as service:
         llm = with_callbacks(LLAMA_INDEX["stored responses"][1](service.url), budget=BUDGET)
-        memory = opened(budget=BUDGET, summarizer=summarizer_from(llm), shorten_answers=False)
+        memory = opened(budget=BUDGET, summarizer=summarizer_from(llm))
         for name, turns in (("first", 12), ("second", 1)):
             await talk(
                 engine.from_defaults(Timetable(), llm=llm, memory=TieredMemory(memory.conversation(name))), turns, way

@@ -108,7 +108,7 @@ def test_the_pages_that_a_servers_search_read_do_not_shrink_the_window(opened):
         engine = SimpleChatEngine.from_defaults(llm=llm, memory=llama_index_unlost.TieredMemory(chat))
         for question in ("When is the ferry?", "And the bus?"):
             engine.chat(question)
-    assert "earlier_summary" not in json.dumps(service.accepted[-1])
+    assert "earlier_messages" not in json.dumps(service.accepted[-1])
     assert "warehouse 0" in json.dumps(service.accepted[-1])
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import unlost
 from unlost.memory.chats import options_of
-from unlost.search.terms import terms
 from unlost.storage import codec
+from unlost.text.terms import terms
 
 PIECES = [
     "user: ",

@@ -10,7 +10,7 @@ from unlost.errors import ConfigurationError
 
 _PASSED_ON = (
     *("window", "reply", "tokenizer", "system", "recall", "result_tokens", "keep_tool_traffic", "cache_minutes"),
-    *("notes", "shorten_answers", "keep_results"),
+    *("notes", "keep_results"),
     *("limit", "samples", "seed", "estimate", "out", "conversation", "user"),
 )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unlost.consolidation.policy import Consolidator, Plan
 from unlost.consolidation.rewriting import Replies
-from unlost.prompt.fitting import Rules, make_room
+from unlost.prompt.fitting import Rules, keeps_last_exchange, make_room
 from unlost.prompt.parts import size
 from unlost.prompt.prompt import Change, Prompt
 from unlost.tokens.budget import Budget
@@ -75,7 +75,7 @@ def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list
         return prompt, []
     shrunk = 0
     # If the last exchange has to go in any case, restated turns are all that is left of it.
-    doomed = make_room(prompt, rules)[0].excess > 0
+    doomed = not keeps_last_exchange(prompt, rules)
     # A guess that the request is in pieces is no reason to take anything from a history that is whole.
     spares = plan.strategy == "auto" and prompt.excess <= 0 and _is_whole(prompt)
     while plan.cap > 0:
@@ -99,7 +99,8 @@ def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list
 
 
 def _is_whole(prompt: Prompt) -> bool:
-    return prompt.summary is None and not any(item.trim for turn in prompt.turns for item in turn.rest)
+    has_left = prompt.summary or prompt.earlier
+    return not has_left and not any(item.trim for turn in prompt.turns for item in turn.rest)
 
 
 def _shrunk(tokens: int) -> list[Change]:

@@ -1,12 +1,12 @@
 """Reads what one turn does, from its marks, its values and the way its sentences open. No model."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from unlost.consolidation import cues
 from unlost.consolidation.cues import Words, words_of
+from unlost.text.sentences import sentences
 
 Kind = Literal["question", "making", "order", "amendment", "statement", "courtesy", "remark", "unknown"]
 """A remark is about the assistant's answer. Of a sentence in a language without cues, only a question is known."""
@@ -15,7 +15,6 @@ LONGEST = 700
 """A turn of more characters than this holds pasted material."""
 
 _QUESTION_MARKS = frozenset("?？¿؟\u037e՞፧")
-_SENTENCE_END = re.compile(r"(?<=[.!?؟।])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+|(?<=[。！？])")
 _SUBJECT = 3  # The most words before a statement's verb.
 _STEM = 5
 _UNSPACED = "\u0e00"  # From here on, a character says as much as a short word.
@@ -71,7 +70,7 @@ def asks(text: str) -> bool:
 
 
 def sentences_of(text: str) -> list[str]:
-    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+    return [sentence.strip() for sentence in sentences(text) if sentence.strip()]
 
 
 def read(text: str) -> list[Sentence]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from unlost.calls import call
 from unlost.consolidation.task import Point, Said
 from unlost.quoting import encodable
+from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
 
@@ -50,7 +51,7 @@ class Asker:
         else:
             if not isinstance(reply, str):
                 fault = f"returned {type(reply).__name__}, not a string (summarizer_from makes a rewriter of a model)"
-            elif (text := reply.rpartition("</think>")[2].strip()) and usable(text):
+            elif (text := without_thinking(reply)) and usable(text):
                 return encodable(text)
             else:
                 fault = "returned no request" if fallback == "restart" else "returned no list of message numbers"

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from unlost.errors import ConfigurationError, MessageError
-from unlost.memory.wording import MemoryWording
+from unlost.memory.wording import current_wording
 from unlost.messages import Message
 from unlost.prompt.prompt import RoleOrder
 from unlost.storage import entries
@@ -44,24 +44,26 @@ def _partly(required: dict[str, Any], **optional: Any) -> Callable[[object], boo
 
 def _is_wording(words: dict[str, Any]) -> bool:
     with suppress(ConfigurationError, TypeError):
-        return bool(MemoryWording(**words))
+        return bool(current_wording(words))
     return False
 
 
 _NONE = type(None)
-_CUT = (_NONE, [natural, natural, str])
+_CUT = (_NONE, [natural, natural, str], [natural, natural, str, str])
 _SPELLED = {"tokens": int, "message": Message.parse}
-_EVICTION = {
-    "through": natural,
-    "text": str,
-    "first_at": _stamp,
-    "last_at": _stamp,
-    "covered": natural,
-    "base": (str, _NONE),
-    "pinned": (natural, _NONE),
-}
+_REFERENCE = (
+    natural,
+    _partly({"seq": natural}, spans=_each([natural, natural]), through=natural, conversation=str, checksum=natural),
+)
+_LEFT = {"through": natural, "covered": natural, "pinned": (natural, _NONE)}
+_DATED_TEXT = {"text": str, "first_at": _stamp, "last_at": _stamp}
+_OLDER_EVICTION = {**_LEFT, **_DATED_TEXT, "base": (str, _NONE)}
+_EVICTION = {**_LEFT, "quotes": _each(_REFERENCE)}
+_SUMMARY = {"after": natural, "through": natural, **_DATED_TEXT, "saw": _each(natural)}
+_NOTE = [natural, natural, natural, str]
 _SHAPES: dict[str, Any] = {
-    "eviction": _EVICTION,
+    "eviction": (_EVICTION, _OLDER_EVICTION),
+    "summary": _SUMMARY,
     "anchor": {"name": str, "state": str, "after": natural, "at": _stamp, "reset": bool},
     "branch": {"to": natural},
     "block": (_NONE, {"value": str, "limit": int, "read_only": bool}),
@@ -71,18 +73,25 @@ _SHAPES: dict[str, Any] = {
     "erasure": _partly(
         {}, blanked=_each(natural), traces=_each([natural, (str, _NONE)]), messages=_each([(str, _NONE)] * 2)
     ),
-    "notes": {"through": natural, "quotes": _each([natural, natural, natural, str])},
+    "notes": _partly(
+        {"through": natural, "quotes": _each((_NOTE, [*_NOTE, str, _each([natural, natural])]))},
+        turnings=_each(natural),
+    ),
     "correction": {"text": (str, _NONE)},
     "shortening": _partly({"through": natural}, results=natural),
 }
 _PROMPT = _partly(  # See recording.Record.
     {"max_tokens": int, "tokens": _values(int)},
-    **dict.fromkeys(("head", "start", "anchor", "unrecalled", "claimed"), natural),
-    **dict.fromkeys(("evicted", "inline_system", "notice", "sent"), bool),
+    **dict.fromkeys(("head", "start", "anchor", "unrecalled", "claimed", "layout"), natural),
+    **dict.fromkeys(("evicted", "inline_system", "notice", "sent", "cites"), bool),
     system=str,
     blocks=_values(natural),
     shared=_each(str),
-    summary=(natural, _EVICTION),
+    summaries=_each((natural, _SUMMARY)),
+    eviction=(natural, _EVICTION),
+    **dict.fromkeys(("earlier", "quotes", "restated"), _each(_REFERENCE)),
+    **dict.fromkeys(("unshown", "adjoining"), _each(natural)),
+    summary=(natural, _OLDER_EVICTION),
     summary_cut=_CUT,
     queue=_each([natural, natural]),
     cuts=_each(
@@ -114,7 +123,12 @@ _PROMPT = _partly(  # See recording.Record.
         _partly({"seq": natural, "tokens": int}, around=[str, str], cuts=[_CUT] * 3, before=str, after=str, closing=str)
     ),
 )
-_BACKWARD = {"eviction": ("through", "covered"), "anchor": ("after",), "branch": ("to",)}
+_BACKWARD = {
+    "summary": ("after", "through"),
+    "eviction": ("through", "covered"),
+    "anchor": ("after",),
+    "branch": ("to",),
+}
 _KEYED = ("block", "document", "preamble")
 
 
@@ -150,6 +164,6 @@ def references(entry: Entry, value: Any) -> Iterator[tuple[int, tuple[str, ...]]
     if entry.kind == "eviction" and value["pinned"]:
         yield value["pinned"], entries.SPOKEN
     if entry.kind == "prompt":
-        for field, kind in (("anchor", "anchor"), ("summary", "eviction"), ("query", "user")):
+        for field, kind in (("anchor", "anchor"), ("summary", "eviction"), ("eviction", "eviction"), ("query", "user")):
             if isinstance(seq := value.get(field), int) and seq:
                 yield seq, (kind,)

@@ -10,10 +10,10 @@ from unlost.errors import ConfigurationError
 from unlost.memory.tools.specs import NAMES
 from unlost.messages import Message
 from unlost.search.indexing import text_of
-from unlost.search.terms import telling_terms
 from unlost.storage import entries, lines, tapes
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
+from unlost.text.terms import telling_terms
 
 _SAVED = ("content", "new_content", "state", "name")
 _NAMED_AT_MOST = 20

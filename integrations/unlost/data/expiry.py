@@ -10,7 +10,6 @@ from unlost.data import selection
 from unlost.data.quotations import Quotations
 from unlost.data.report import DataReport
 from unlost.data.revision import Revision
-from unlost.memory.options import Options
 from unlost.memory.tape import forgotten
 from unlost.memory.working import redaction
 from unlost.messages import FORGOTTEN
@@ -34,7 +33,7 @@ def foresee(sql: Sql, chosen: Sequence[Tape], before: int) -> DataReport:
     return DataReport(selection.names(list(counts)), sum(counts.values()))
 
 
-def expire(database: Database, options: Options, chosen: Sequence[Tape], before: int) -> DataReport | None:
+def expire(database: Database, chosen: Sequence[Tape], before: int) -> DataReport | None:
     """None if there was nothing to erase."""
     due = [tape for tape in chosen if database.read(partial(_is_due, tape, before))]
     reports: list[DataReport] = []
@@ -43,7 +42,7 @@ def expire(database: Database, options: Options, chosen: Sequence[Tape], before:
         waiting = [tape for tape in due if tape.kind == kind]
         while waiting:
             started = time.monotonic()
-            done = database.write(partial(_some, waiting, partial(_expire, options, before)))
+            done = database.write(partial(_some, waiting, partial(_expire, before)))
             reports, waiting = [*reports, *filter(None, done)], waiting[len(done) :]
             if waiting and not database.postgres:
                 time.sleep(time.monotonic() - started)  # SQLite's write lock has no queue.
@@ -67,14 +66,14 @@ def _some(waiting: Sequence[Tape], each: Callable[[Sql, Tape], DataReport | None
     return done
 
 
-def _expire(options: Options, before: int, sql: Sql, listed: Tape) -> DataReport | None:
+def _expire(before: int, sql: Sql, listed: Tape) -> DataReport | None:
     family = tapes.locked_family(sql, listed)
     lasts = [sql.rows(_TIMES, tape=tape.id)[0][1] for tape in family]
     if all(last is None or last < before for last in lasts) and listed.kind == "conversation":
         report = DataReport(selection.names(family), selection.message_count(sql, family))
         forgotten.remove_tapes(sql, family)
         return report
-    revision = Revision(sql, family, options)
+    revision = Revision(sql, family)
     said = _old_messages(revision, before)
     _old_context(revision, before)
     _old_requests(revision, before)

@@ -11,16 +11,15 @@ from unlost.data.indexes import reachable_vectors
 from unlost.data.report import DataReport
 from unlost.data.revision import Revision
 from unlost.errors import ConfigurationError, StorageError
-from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.tape import forgotten
 from unlost.memory.tools import pages
 from unlost.memory.working import redaction
-from unlost.search import languages, terms
 from unlost.search.failures import describe
 from unlost.storage import entries, erasing, lines, tapes, wiping
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
+from unlost.text import languages, terms
 
 
 @dataclass
@@ -68,11 +67,11 @@ def forget(services: Services, conversation: str | None, user: str | None, **par
     before = None if target.before is None else entries.to_stamp(target.before, "before")
     chosen = database.read(lambda sql: selection.selected(sql, target.conversation, target.user))
     if before is not None:
-        report = expiry.expire(database, services.options, chosen, before)
+        report = expiry.expire(database, chosen, before)
         if report is None:
             return DataReport((), 0)
     else:
-        report = database.write(partial(_excise, target, services.options) if target.parts else partial(_erase, target))
+        report = database.write(partial(_excise, target) if target.parts else partial(_erase, target))
     _clear_caches(services, chosen, set(report.conversations))
     return replace(report, notes=(*report.notes, *_purge_vectors(services), *_scrub(database)))
 
@@ -95,12 +94,12 @@ def _report(sql: Sql, chosen: list[Tape]) -> DataReport:
     return DataReport(selection.names(chosen), selection.message_count(sql, chosen))
 
 
-def _excise(target: Target, options: Options, sql: Sql) -> DataReport:
+def _excise(target: Target, sql: Sql) -> DataReport:
     def reached() -> list[Tape]:
         first = selection.selected(sql, target.conversation, target.user)[0]
         return tapes.owned_by(sql, first.owner) if first.owner else tapes.family(sql, first)
 
-    revision = Revision(sql, tapes.locked(sql, reached), options)
+    revision = Revision(sql, tapes.locked(sql, reached))
     tape = tapes.find(sql, "conversation", target.conversation) if target.conversation else None
     if tape and target.message is not None:
         return excision.messages(revision, tape, target.handles)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from unlost.messages import FORGOTTEN
-from unlost.search.terms import telling_terms
+from unlost.text.terms import telling_terms
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _CHARACTER = re.compile(f"[{_UNSPACED}]")

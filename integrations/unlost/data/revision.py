@@ -12,7 +12,6 @@ from typing import Any
 from unlost.content import ToolCall
 from unlost.data import selection, summaries
 from unlost.data.quotations import Quotations
-from unlost.memory.options import Options
 from unlost.memory.tape.forgotten import trace_of
 from unlost.memory.tape.state import digest, instructions_in_force
 from unlost.memory.tools.specs import NAMES
@@ -29,8 +28,8 @@ _RESTATED = ("before", "after", "closing")
 class Revision:
     """The caller holds the tapes' locks, and gives every fork of a tape along with it."""
 
-    def __init__(self, sql: Sql, tapes: Sequence[Tape], options: Options) -> None:
-        self.sql, self.tapes, self._options = sql, tapes, options
+    def __init__(self, sql: Sql, tapes: Sequence[Tape]) -> None:
+        self.sql, self.tapes = sql, tapes
         self._changed: dict[int, dict[int, Entry]] = defaultdict(dict)
         self._messages: dict[int, set[int]] = defaultdict(set)
         self._traces: dict[int, dict[int, str | None]] = defaultdict(dict)
@@ -84,8 +83,11 @@ class Revision:
         """Mend what was derived, tell other processes, and return the conversations that changed."""
         self._blank_tool_traffic(quotations)
         wholes = {tape.id: lines.ancestry(self.sql, tape) for tape in self.tapes}
-        for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages, self._options):
-            self.rewrite(tape, entry, value)
+        for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages):
+            if value is None:
+                self.remove(tape, entry)
+            else:
+                self.rewrite(tape, entry, value)
         answering = {}
         for tape in self.tapes:
             gone = self._inherited(wholes[tape.id], self._messages)
@@ -198,4 +200,7 @@ def _mended_record(record: dict[str, Any], gone: dict[int, Entry], quotations: Q
         edit.update((name, FORGOTTEN) for name in _RESTATED if name in edit)
     if gone and isinstance(record.get("summary"), dict):
         record["summary"] = {**record["summary"], "text": FORGOTTEN, "base": None, "pinned": None}
+    for summary in record.get("summaries", ()):
+        if gone and isinstance(summary, dict):
+            summary["text"] = FORGOTTEN
     return record

@@ -11,9 +11,10 @@ from pydantic import Field
 
 from unlost.content import Reasoning
 from unlost.errors import ConfigurationError, MessageError
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient, without_thinking
+from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
 from unlost.messages import Message
 from unlost.settings import Settings
+from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
 

@@ -39,11 +39,3 @@ class TransientError(ModelError):
 
 def is_transient(status: object) -> bool:
     return isinstance(status, int) and (status in (408, 429) or (500 <= status < 600 and status != 501))
-
-
-def without_thinking(text: str) -> str:
-    """A reply less the <think> block that opens it. Some chat templates put the opening tag in the prompt."""
-    thought, closed, answer = text.partition("</think>")
-    if thought.lstrip().startswith("<think>") or (closed and "<think>" not in thought):
-        return answer.lstrip()
-    return text

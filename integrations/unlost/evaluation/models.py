@@ -9,8 +9,9 @@ from unlost import adapters, refusals
 from unlost.calls import call
 from unlost.errors import ConfigurationError
 from unlost.evaluation.endpoint import Endpoint
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient, without_thinking
+from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
 from unlost.messages import Message, copied
+from unlost.text.thinking import without_thinking
 
 
 @dataclass(frozen=True, slots=True)

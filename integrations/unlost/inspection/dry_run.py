@@ -84,7 +84,7 @@ def dry_run(database: Database, past: PromptLog, max_tokens: int | None) -> DryR
         "No room is held for passages or a recap.",
     ]
     if sources.evicted:
-        assumptions.append("This prompt needs an eviction. Its summary is extractive, as no summarizer was called.")
+        assumptions.append("This prompt needs an eviction. It has no new summary, as no summarizer was called.")
     return DryRun(Context(prompt, sources), describe(seen, prompt, sources, options), assumptions)
 
 

@@ -100,6 +100,12 @@ function fateOf(message, prompt, parts) {
     const why = `It had left the queue, and recall brought back ${whole ? "all" : "part"} of it for this question.`;
     return { fate: "recalled", region: "recalled", shown, why };
   }
+  const kept = data.earlier[prompt.earlier ?? 0].filter((n) => data.passages[n][0] === seq && data.passages[n].length === 3);
+  if (kept.length) {
+    const shown = kept.map((n) => passage(n).text).join(" ");
+    const whole = message.role === "user" && shown.length >= message.text.trim().length;
+    return { fate: "quoted", region: "earlier", shown, why: `It had left the queue, and ${whole ? "all" : "part"} of it is quoted under “earlier”.` };
+  }
   const quoting = parts.find((one) => QUOTING.includes(one.region) && message.text.trim() && one.text.includes(message.text.trim()));
   if (quoting && message.role === "user") {
     return { fate: "quoted", region: quoting.region, why: `It had left the queue, and is quoted under “${quoting.region}”.` };
@@ -113,7 +119,7 @@ function fateOf(message, prompt, parts) {
     return absent(`It came before the handoff to “${prompt.anchor[2]}”. ${unrecalled}`);
   }
   const shown = parts.find((one) => one.region === "summary")?.text;
-  if (shown === undefined) return absent(`It had been evicted, and there was no room for a summary. ${unrecalled}`);
+  if (shown === undefined) return absent(`It had been evicted, and no summary was shown. ${unrecalled}`);
   return { fate: "only summarized", region: "summary", shown, why: `It had been evicted. ${unrecalled}` };
 }
 

@@ -9,7 +9,8 @@ from unlost.memory.window.context import Context, prompt_of, shown_text, sources
 from unlost.memory.window.display import COLOURS
 from unlost.memory.window.recording import Record
 from unlost.messages import Message
-from unlost.prompt.parts import Recalled
+from unlost.prompt.parts import Section
+from unlost.prompt.quotes import Quote
 from unlost.storage import entries
 
 _SCRIPTS = [f"inspection/{name}.js" for name in ("common", "words", "model", "chart", "page")]
@@ -43,6 +44,7 @@ def page_data(past: PromptLog, run: DryRun | None) -> dict[str, Any]:
         "marks": [_mark(entry) for entry in past.of_kind("eviction", "anchor")],
         "messages": messages,
         "passages": [builder.passage(found) for found in builder.passages.numbers],
+        "earlier": list(builder.earlier.numbers),
         "prompts": prompts,
         **builder.transcripts.data(),
     }
@@ -52,7 +54,10 @@ class _Builder:
     def __init__(self, past: PromptLog) -> None:
         self._past = past
         self.transcripts = Transcripts()
-        self.passages = Table[Recalled]()
+        self.passages = Table[Quote]()
+        self.earlier = Table[tuple[int, ...]]()
+        """The lists of earlier words, each of which stands in many prompts. The first is empty."""
+        self.earlier(())
 
     def prompt(self, record: Record, context: Context, seq: int) -> dict[str, Any]:
         prompt, anchor = prompt_of(context), sources_of(context).anchor
@@ -64,7 +69,8 @@ class _Builder:
             "tokens": [record.tokens.get(region, 0) for region in COLOURS],
             "parts": self.transcripts.add(prompt),
             "leftOut": record.left_out,
-            "recalled": [self.passages(found) for found in sorted(prompt.recalled.passages if prompt.recalled else ())],
+            "recalled": self._passages_of(prompt.recalled),
+            "earlier": self.earlier(tuple(self._passages_of(prompt.earlier))),
             "unrecalled": record.unrecalled,
             "noRoom": record.no_room,
             "recallOff": record.settings.get("recall") == 0,
@@ -74,12 +80,21 @@ class _Builder:
         }
         return {key: value for key, value in data.items() if value}
 
-    def passage(self, found: Recalled) -> list[Any]:
+    def _passages_of(self, section: Section | None) -> list[int]:
+        """One passage for each span of each quote."""
+        quotes = sorted(section.passages) if section else []
+        return [self.passages(quote._replace(spans=(span,))) for quote in quotes for span in quote.spans or [(0, 0)]]
+
+    def passage(self, found: Quote) -> list[Any]:
         """[seq, start, stop] in one of the page's messages, or else with its text and where that is from."""
-        item = self._past.items.get(found.seq)
-        if item and found.conversation in self._past.names(found.seq) and found.role == item.message.role:
-            return [found.seq, found.start, found.stop]
-        return [found.seq, found.start, found.stop, found.conversation, found.role, found.at // 1_000_000, found.text]
+        item, (start, stop) = self._past.items.get(found.seq), found.spans[0]
+        if item and (not found.conversation or found.conversation in self._past.names(found.seq)):
+            if found.through:
+                return [found.seq, 0, len(shown_text(item.message))]
+            if found.role == item.message.role:
+                return [found.seq, start, stop]
+        conversation = found.conversation or self._past.tape.name
+        return [found.seq, start, stop, conversation, found.role, found.at // 1_000_000, found.text]
 
     def _question(self, record: Record, words: str, seq: int) -> int | None:
         """The message that the question was stored as. One that was cut has the same ends."""

@@ -6,19 +6,20 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from unlost.memory.tape.state import Anchor, Block, Eviction
+from unlost.inspection.older_records import FORGOTTEN, with_lead
+from unlost.inspection.past_sections import PastSections
+from unlost.memory.earlier.quoting import item_from, seqs_of
+from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window import sections
-from unlost.memory.window.aging import lead_of
 from unlost.memory.window.context import Context, Sources
-from unlost.memory.window.recording import Record, checksum
-from unlost.memory.wording import MemoryWording
+from unlost.memory.window.recording import Record
+from unlost.memory.wording import current_wording
 from unlost.messages import Message
-from unlost.prompt.parts import CountedMessage, Recalled, Section, Trim, Turn
+from unlost.prompt.parts import CountedMessage, Section, Trim, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.trimming import applied
 from unlost.prompt.turns import starts_turn, turn_of
-from unlost.quoting import storable
-from unlost.search.indexing import name_of, text_of
+from unlost.search.indexing import name_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -26,9 +27,7 @@ from unlost.storage.tapes import Tape
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
-FORGOTTEN = "(forgotten)"
-
-_RECALLABLE = (*entries.SPOKEN, "document", "correction")
+_QUOTABLE = (*entries.SPOKEN, "correction")
 
 
 class Recorded(NamedTuple):
@@ -68,7 +67,7 @@ class PromptLog:
         user = tapes.find(sql, "user", tape.owner) if tape.owner else None
         self._shared = {e.seq: e for e in entries.read(sql, lines.ancestry(sql, user), ["block"])} if user else {}
         self._others = self._recalled_from(sql)
-        self._passages: dict[tuple[Any, ...], Recalled] = {}
+        self._sections = PastSections(self.entries, self._look_up)
         self._cut: dict[str, CountedMessage] = {}
 
     def of_kind(self, *kinds: str) -> list[Entry]:
@@ -102,10 +101,10 @@ class PromptLog:
             {label: self._block(label, seq, label in record.shared) for label, seq in record.blocks.items()},
             frozenset(record.shared),
             Anchor(**self.entries[record.anchor].value, seq=record.anchor) if record.anchor else None,
-            self._summary(record.summary),
-            record.start,
-            record.evicted,
-            len(record.recalled) + record.unrecalled,
+            start=record.start,
+            evicted=record.evicted,
+            conversation=prompt.conversation,
+            found=len(record.quotes or record.recalled) + record.unrecalled,
         )
 
         def counted(*made: Section | None) -> tuple[Section, ...]:
@@ -116,13 +115,8 @@ class PromptLog:
             tokens = left.get("system", 0)
             system = CountedMessage(0, 0, message, min(tokens, counter.message(message)) if apps else tokens)
             left["system"] = tokens - system.tokens
-        words, name = MemoryWording(**record.wording), prompt.conversation
-        summary = sections.summary_section(sources.summary, words)
-        passages = [self._passage(name, *reference) for reference in record.recalled]
-        notes, reminder = (
-            [sections.cited(self._passage(name, *reference), name, words) for reference in references]
-            for references in (record.notes, record.reminder)
-        )
+        words = current_wording(record.wording)
+        quoted = self._sections.of(record, words)
         made = Prompt(
             counter,
             system,
@@ -131,12 +125,13 @@ class PromptLog:
                 sections.instructions_section(sources.inline_system),
                 sections.blocks_section(sources.blocks, words),
                 sections.handoff_section(sources.anchor, words),
-                sections.notes_section(notes, words),
+                quoted.get("notes"),
             ),
-            next(iter(counted(summary and replace(summary, cut=_cut(record.summary_cut)))), None),
-            self._turns(record, words, counter),
-            next(iter(counted(sections.recalled_section(passages, words))), None),
-            counted(sections.reminder_section(reminder, words), sections.notice_section(words)),
+            next(iter(counted(quoted.get("summary"))), None),
+            next(iter(counted(quoted.get("earlier"))), None),
+            self._turns(record, counter),
+            next(iter(counted(quoted.get("recalled"))), None),
+            counted(quoted.get("reminder"), sections.notice_section(words)),
             placed=tuple(PlacedMessage(_item(one), one["turns_back"], one["offset"]) for one in record.placed),
             role_order=RoleOrder(record.role_order) if record.role_order else RoleOrder.ALTERNATING,
             incoming=record.query is not None and not record.sent,
@@ -147,9 +142,11 @@ class PromptLog:
         miscount = sum(record.tokens.values()) - made.tokens  # Only the fillers are counted anew.
         return Context(replace(made, outside={**made.outside, "filler": miscount}), sources)
 
-    def _turns(self, record: Record, words: MemoryWording, counter: TokenCounter) -> tuple[Turn, ...]:
+    def _turns(self, record: Record, counter: TokenCounter) -> tuple[Turn, ...]:
         items, (through, length) = self._queue(record), record.leads or (0, 0)
-        items = [lead_of(i, length, words, counter) if 0 < i.seq <= through and not i.trim else i for i in items]
+        items = [
+            with_lead(i, length, record.wording, counter) if 0 < i.seq <= through and not i.trim else i for i in items
+        ]
         turns, edits = _turns(items), {edit["seq"]: edit for edit in record.edits}
         if edits.keys() - {0}:
             turns = tuple(_edited(t, edits.get(t.user.seq) if t.user and t.user.seq else None, counter) for t in turns)
@@ -180,32 +177,18 @@ class PromptLog:
             items.insert(bisect_right(seqs, stand_in["after"]), _item(stand_in))
         return items
 
-    def _summary(self, summary: int | Mapping[str, Any] | None) -> Eviction | None:
-        if isinstance(summary, int):
-            return Eviction(**self.entries[summary].value, seq=summary)
-        return Eviction(**summary) if summary else None
-
     def _block(self, label: str, seq: int, shared: bool) -> Block:
         entry = (self._shared if shared else self.entries).get(seq)
         value = entry.value if entry and (entry.kind, entry.key) == ("block", label) else None
         return Block(**value, seq=seq) if value else Block(FORGOTTEN, 0)
 
-    def _passage(
-        self, own: str, seq: int, start: int, stop: int, other: str | None = None, check: int | None = None
-    ) -> Recalled:
-        if (key := (own, seq, start, stop, other, check)) not in self._passages:
-            entry = self.entries.get(seq) if other is None else self._others[other].get(seq)
-            found = Recalled(0, other or own, seq, 0, 0, "unknown", FORGOTTEN)
-            if entry and entry.kind in _RECALLABLE:
-                corrected = entry.kind == "correction"
-                text = (entry.value["text"] or "") if corrected else text_of(entry)
-                text = storable(text[start:stop])
-                if other is None or checksum(text) == check:
-                    name = self._name(entry, other is None) if entry.kind in entries.SPOKEN else ""
-                    role = "user" if corrected else entry.kind
-                    found = Recalled(entry.at, other or own, seq, start, stop, role, text, name, entry.offset)
-            self._passages[key] = found
-        return self._passages[key]
+    def _look_up(self, other: str, seq: int) -> tuple[CountedMessage, str] | None:
+        """A message or a correction, with its speaker's or tool's name."""
+        entry = self._others[other].get(seq) if other else self.entries.get(seq)
+        if entry is None or entry.kind not in _QUOTABLE:
+            return None
+        item = item_from(entry) if other or seq not in self.items else self.items[seq]
+        return item, self._name(entry, not other) if entry.kind in entries.SPOKEN else ""
 
     def _name(self, entry: Entry, own: bool) -> str:
         """Of a message's speaker or, for a result, of the tool that was called."""
@@ -217,16 +200,20 @@ class PromptLog:
     def _recalled_from(self, sql: Sql) -> dict[str, dict[int, Entry]]:
         wanted: dict[str, set[int]] = {}
         for prompt in self.prompts:
-            for seq, _, _, *elsewhere in (*prompt.record.recalled, *prompt.record.notes, *prompt.record.reminder):
+            record = prompt.record
+            for seq, _, _, *elsewhere in (*record.recalled, *record.notes, *record.reminder):
                 if elsewhere:
                     wanted.setdefault(elsewhere[0], set()).add(seq)
+            for reference in (*record.earlier, *record.quotes, *record.restated):
+                if not isinstance(reference, int) and "conversation" in reference:
+                    wanted.setdefault(reference["conversation"], set()).update(seqs_of(reference))
         found: dict[str, dict[int, Entry]] = {name: {} for name in wanted}
         for name, seqs in wanted.items():
             tape = tapes.find(sql, "conversation", name)
             # A forgotten conversation's id may have been taken since, even by another user.
             if tape and (tape.owner, tape.scope) == (self.tape.owner, self.tape.scope):
                 line = entries.clipped(lines.ancestry(sql, tape), min(seqs) - 1, max(seqs))
-                found[name] = {entry.seq: entry for entry in entries.read(sql, line, _RECALLABLE) if entry.seq in seqs}
+                found[name] = {entry.seq: entry for entry in entries.read(sql, line, _QUOTABLE) if entry.seq in seqs}
         return found
 
 

@@ -6,7 +6,8 @@ from unlost.errors import ConfigurationError
 from unlost.inspection.dry_run import DryRun, options_for
 from unlost.inspection.listing import minute
 from unlost.inspection.past import PromptLog
-from unlost.memory.tape.state import Anchor, Block, Eviction
+from unlost.memory.summaries import log
+from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window.context import prompt_of, shown_text
 from unlost.memory.window.display import counted, printable
 from unlost.prompt.rendering import layout_of, render
@@ -14,13 +15,12 @@ from unlost.storage import entries
 
 
 def standing(past: PromptLog) -> str:
-    """What is stored: the blocks, the summary and the anchors."""
+    """What is stored: the blocks, the summaries and the anchors."""
     tape = past.tape
     messages = sum(past.is_current(entry.seq) for entry in past.of_kind(*entries.MESSAGES))
     user = f" of {printable(tape.owner)}" if tape.owner else ""
     marks = [entry for entry in past.of_kind("anchor", "eviction") if past.is_current(entry.seq)]
     anchors = [Anchor(**entry.value, seq=entry.seq) for entry in marks if entry.kind == "anchor"]
-    summary = Eviction(**marks[-1].value) if marks and marks[-1].kind == "eviction" else None
     totals = (
         counted(messages, "message"),
         counted(len(past.prompts), "recorded prompt"),
@@ -30,7 +30,7 @@ def standing(past: PromptLog) -> str:
         [
             f"Conversation {printable(tape.name)}{user}: {', '.join(totals)}",
             _section("Blocks", _blocks(*past.blocks())),
-            _section("Summary", _summary(summary)),
+            _section("Summaries", _summaries(past)),
             _section("Anchors", _anchors(anchors)),
         ]
     )
@@ -70,9 +70,17 @@ def _blocks(blocks: Mapping[str, Block], shared: frozenset[str]) -> Iterator[str
         yield from _indented(block.value)
 
 
-def _summary(summary: Eviction | None) -> Iterator[str]:
-    if summary:
-        yield f"messages up to {summary.through}, {entries.day(summary.first_at)} to {entries.day(summary.last_at)}"
+def _summaries(past: PromptLog) -> Iterator[str]:
+    """Those that no higher one condenses, since the last anchor."""
+    shown: log.Log = ()
+    after = 0
+    for entry in past.of_kind("anchor", "eviction", "summary"):
+        if past.is_current(entry.seq) and entry.kind == "anchor":
+            shown, after = (), entry.value["after"]
+        elif past.is_current(entry.seq):
+            shown = log.extended(shown, filter(None, [log.summary_in(entry, after)]))
+    for summary in shown:
+        yield f"messages {summary.after + 1} to {summary.through}, {summary.days}"
         yield from _indented(summary.text)
 
 

@@ -66,7 +66,7 @@ class Transcripts:
         for region, part, turn in chain.from_iterable(layout_of(prompt)):
             if isinstance(part, Section):
                 framed = 1 + len(part.heading.splitlines())
-                yield self._part(region, "user", 0, part.tokens, part.cut is not None, part.text, framed)
+                yield self._part(region, "user", 0, part.tokens, False, part.text, framed)
             elif region != "queue" or turn is None:
                 yield self.message(part, region)
             elif part is turn.items[0] and turn.user and (not part.seq or turn.edits != UNEDITED):

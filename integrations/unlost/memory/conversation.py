@@ -12,6 +12,8 @@ from unlost.errors import ConfigurationError
 from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Scope
 from unlost.memory.services import Services
+from unlost.memory.summaries import reading
+from unlost.memory.summaries.reading import Summary
 from unlost.memory.tape import forks, transcript, writing
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import REPLACES
@@ -21,7 +23,7 @@ from unlost.memory.tools import actions
 from unlost.memory.tools.actions import Tool
 from unlost.memory.tools.archive import Archive
 from unlost.memory.tools.pages import Page, page_of
-from unlost.memory.tools.searching import Hit, Reach, Search, find_messages
+from unlost.memory.tools.searching import Hit, Search, SearchScope, find_messages
 from unlost.memory.turn import MemoryTurn, TurnSettings
 from unlost.memory.window.context import Context
 from unlost.memory.working.blocks import Blocks
@@ -173,7 +175,7 @@ class Conversation(NoFrameworkMemory):
         """
         roles = (roles,) if isinstance(roles, str) else roles
         search = Search(query=query, limit=limit, page=page, roles=roles, since=since, until=until, scope=scope)
-        reach = Reach(self._services.database, self._journal.read(), "conversation")
+        reach = SearchScope(self._services.database, self._journal.read(), "conversation")
         if scope == "user":
             if (user := self.user) is None:
                 raise ConfigurationError("scope='user' needs a user. Open the conversation with user=.")
@@ -181,12 +183,26 @@ class Conversation(NoFrameworkMemory):
         return find_messages(self._services.finder, reach, search, lambda passage: False)
 
     def read(self, handle: int, page: int = 1) -> Page:
-        """One page of a stored message, by the handle that a hit or the marker of a cut gives."""
+        """One page of a stored message, or of what a summary was made from, by its handle."""
         line, usable = self._journal.read().line, isinstance(handle, int) and handle > 0
         entry = self._services.database.read(lambda sql: entries.at_seq(sql, line, handle)) if usable else None
+        if entry and entry.kind in ("summary", "eviction"):
+            text = self._services.database.read(lambda sql: reading.opened(sql, line, handle))
+            if text is not None:
+                return page_of(text, page, self._journal.options)
         if entry is None or entry.kind not in entries.SPOKEN:
             raise ConfigurationError(f"No message has the handle {handle!r:.20}. Use one from a search or from a cut.")
         return page_of(text_of(entry), page, self._journal.options)
+
+    def summaries(self, query: str | None = None) -> list[Summary]:
+        """The summaries since the last reset, oldest first, each with the lower ones that it condenses.
+
+        With a query, those of any level that share words with it, best first.
+        """
+        query = Search(query=query, limit=1, page=1).query
+        state = self._journal.read()
+        top = self._services.database.read(lambda sql: reading.tree(sql, entries.clipped(state.line, state.reset_at)))
+        return top if query is None else reading.matching(top, query)
 
     def tools(self) -> list[Tool]:
         """The tools by which a model edits its blocks, searches, reads and hands off, in this conversation only."""

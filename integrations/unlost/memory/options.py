@@ -34,7 +34,7 @@ RECALL_SMALL, RECALL_LARGE, LARGE = 2000, 1200, 8000
 """Unless `recall` sets a share, the most that is recalled into a small window and into a large one. No provider can
 cache these tokens, so each costs as much as ten in the prefix, and a large window holds more by itself."""
 SUMMARIZER_CALLS = 16
-"""The most calls for one eviction. A longer backlog, as after an import, is first condensed without a model."""
+"""The most calls for one eviction. Of a longer backlog, as after an import, only the newest part is summarized."""
 
 
 class Options(Settings, title="Memory"):
@@ -58,7 +58,6 @@ class Options(Settings, title="Memory"):
     recall_age: timedelta | None = Field(None, gt=timedelta(0), le=timedelta(days=10**6), strict=True)
     scorer: Callable[..., Any] | None = None
     notes: bool = True
-    shorten_answers: bool = True
     keep_results: int | None = Field(None, ge=1)
     timezone: InstanceOf[tzinfo] | Callable[..., Any] | None = None
     wording: MemoryWording = MemoryWording()
@@ -99,11 +98,6 @@ class Options(Settings, title="Memory"):
     @cached_property
     def recalled_kinds(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.recall_roles, *["tool"] * bool(self.recall_tools)]))
-
-    @cached_property
-    def lead_length(self) -> int:
-        """The bytes that are left of an old answer."""
-        return max(80, min(400, self.max_tokens // 200))
 
     @cached_property
     def counted_by(self) -> str | None:
@@ -160,13 +154,6 @@ class Options(Settings, title="Memory"):
             most = RECALL_LARGE if self.max_tokens >= LARGE else RECALL_SMALL
             return min(room // 3, most), min(room * 3 // 5, most)
         return int(self.recall * room), int(self.recall * room)
-
-    def summary_limit(self, room: int) -> int:
-        share = 0.15 if self.recall is None else min(0.2, 0.4 * (1 - self.recall))
-        return max(16, min(int(room * share), self.summarizer_limit // 3, 1500))
-
-    def notes_limit(self, room: int) -> int:
-        return min(int(min(room // 5, max(room // 10, 200)) * min(1, 4 * (1 - (self.recall or 0)))), 1500)
 
 
 def _zone(value: object) -> tzinfo:

@@ -10,7 +10,7 @@ from unlost.calls import in_event_loop
 from unlost.memory.background import Background
 from unlost.memory.options import Options
 from unlost.memory.tape.journal import Caches, Journal
-from unlost.memory.tools.searching import Reach
+from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window import eviction
 from unlost.search.finder import Finder
 from unlost.search.vectors import Vectors
@@ -57,7 +57,7 @@ class Services:
 
     def index(self, journal: Journal) -> None:
         """Bring both indexes up to date for all that this conversation recalls from."""
-        within = Reach(self.database, journal.read(), self.options.recall_scope).indexed()
+        within = SearchScope(self.database, journal.read(), self.options.recall_scope).indexed()
         if self.vectors:
             with self.vectors.softly():
                 self.vectors.catch_up(within)
@@ -68,7 +68,7 @@ class Services:
             # A summary that is paid for is kept, so the next process does not wait for it.
             # Storing it evicts, which a history that is still whole must be spared.
             for (kind, name), cache in self.caches.items() if self.options.background else ():
-                if (work := eviction.unused(cache)) and not eviction.intact(cache.state):
+                if (work := eviction.unused(cache)) and cache.state.eviction:
                     eviction.commit(self.journal(kind, name), work)
         finally:
             self.caches.clear()

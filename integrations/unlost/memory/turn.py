@@ -249,8 +249,7 @@ class MemoryTurn:
         """Whether the window is full, and this process has yet to see if a plugin follows the hand-out."""
         if self._journal.cache.free_tokens is not None:
             return False
-        state = self._read(size)
-        return bool(state.start or state.shortened)
+        return bool(self._read(size).start)
 
     def _passage_tokens(self, limit: int) -> int:
         return int(limit * (self.budget.passages if self.budget else _PASSAGES_SHARE))

@@ -5,14 +5,15 @@ heading. A sentence that opens with "She" needs the one that names her, and "How
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from unlost.placement.words import sentences
+from unlost.text.markdown import code_blocks
+from unlost.text.sentences import sentences
 
 GAP = "…"
 
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
 _RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)+\|?\s*|\s*\|\s*:?-+:?\s*\|\s*")
 _HEADING = re.compile(r"(#{1,6}) ")
 _ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s")
@@ -88,7 +89,7 @@ def _prose(line: str, at: int, above: tuple[int, ...]) -> Iterator[Piece]:
 
 def _framed(kind: str, lines: Sequence[str], at: int, above: tuple[int, ...]) -> Iterator[Piece]:
     opening = 2 if kind == "table" and _RULE.fullmatch(lines[1]) else 1
-    closed = kind == "html" or (kind == "code" and len(lines) > 1 and _closes(lines[0], lines[-1]))
+    closed = kind in ("html", "code")
     body: list[str] = []
     for line in lines[opening : len(lines) - closed]:
         body[-1:] = [body[-1] + line] if body and not line.strip() else [*body[-1:], line]
@@ -102,14 +103,26 @@ def _framed(kind: str, lines: Sequence[str], at: int, above: tuple[int, ...]) ->
         yield Piece(lines[-1], is_frame=True)
 
 
-def _blocks(text: str) -> Iterable[tuple[str, list[str]]]:
+def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
     """Each block of code, each table and each other line."""
+    position = 0
+    for block in code_blocks(text):
+        yield from _lines_and_tables(text[position : block.start])
+        code = text[block.start : block.body_stop].splitlines(keepends=True)
+        while not code[0].strip():
+            code[:2] = [code[0] + code[1]]
+        yield ("open code", code) if block.is_open else ("code", [*code, text[block.body_stop : block.stop]])
+        position = block.stop
+    yield from _lines_and_tables(text[position:])
+
+
+def _lines_and_tables(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Passages also hold tables that are not Markdown: HTML, and values with a mark between them."""
     lines, at = text.splitlines(keepends=True), 0
+    html_ends = [index + 1 for index, line in enumerate(lines) if "</table>" in line.lower()]
     while at < len(lines):
-        if _FENCE.match(lines[at]):
-            end = next((i + 1 for i in range(at + 1, len(lines)) if _closes(lines[at], lines[i])), len(lines))
-            yield "code", lines[at:end]
-        elif "<table" in lines[at].lower() and (end := _html_end(lines, at)):
+        if html_ends and html_ends[-1] > at and "<table" in lines[at].lower():
+            end = html_ends[bisect_right(html_ends, at)]
             yield from _html("".join(lines[at:end]))
         elif (end := _table_end(lines, at)) - at >= _FEWEST_ROWS:
             yield "table", lines[at:end]
@@ -117,15 +130,6 @@ def _blocks(text: str) -> Iterable[tuple[str, list[str]]]:
             end = at + 1
             yield "line", lines[at:end]
         at = end
-
-
-def _closes(opening: str, line: str) -> bool:
-    fence = _FENCE.match(opening)
-    return fence is not None and line.strip().startswith(fence[1]) and not line.strip().strip(fence[1][0])
-
-
-def _html_end(lines: Sequence[str], at: int) -> int:
-    return next((i + 1 for i in range(at, len(lines)) if "</table>" in lines[i].lower()), 0)
 
 
 def _html(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from unlost.calls import call
-from unlost.placement.words import fact_density
+from unlost.text.words import fact_density
 
 Scores = Literal["auto", "similarity", "distance", "ignore"]
 Scorer = Callable[[str, list[str]], Iterable[float] | Awaitable[Iterable[float]]]

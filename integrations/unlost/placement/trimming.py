@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from unlost.placement.pieces import GAP, Piece, joined
-from unlost.placement.words import words
+from unlost.text.words import words
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import fitting_length
 

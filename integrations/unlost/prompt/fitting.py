@@ -42,7 +42,13 @@ Step = Callable[[Prompt, Rules], Prompt]
 
 def make_room(prompt: Prompt, rules: Rules, *, last_exchange: bool = False) -> tuple[Prompt, list[Change]]:
     """Take the steps that come before restated turns give way. The result may still be too large."""
-    return _take(_ORDER[: _BEFORE_RESTATED + last_exchange], prompt, rules)
+    steps = _ORDER[:_BEFORE_RESTATED]
+    return _take((*steps, ("drop oldest turns", _drop_last_exchange)) if last_exchange else steps, prompt, rules)
+
+
+def keeps_last_exchange(prompt: Prompt, rules: Rules) -> bool:
+    """Whether the prompt can be made to fit with its last exchange."""
+    return _take(_ORDER[: _BEFORE_RESTATED + 1], prompt, rules)[0].excess <= 0
 
 
 def fit(prompt: Prompt, rules: Rules, *, quiet: bool = False) -> tuple[Prompt, list[Change]]:
@@ -75,6 +81,7 @@ def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
         examples=tuple(map(turn, prompt.examples)),
         head=tuple(map(section, prompt.head)),
         summary=prompt.summary and section(prompt.summary),
+        earlier=prompt.earlier and section(prompt.earlier),
         turns=tuple(map(turn, prompt.turns)),
         recalled=prompt.recalled and section(prompt.recalled),
         tail=tuple(map(section, prompt.tail)),
@@ -87,7 +94,7 @@ def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: Rules) -> tu
     for name, step in steps:
         if excess <= 0:
             break
-        smaller = step(prompt, rules) if prompt.turns or step is _cut_summary else prompt
+        smaller = step(prompt, rules) if prompt.turns or step in (_cut_summary, _cut_earlier) else prompt
         if smaller is not prompt and (saved := excess - smaller.excess) > 0:
             action, _, part = name.partition(" ")
             if changes and changes[-1].part == part:
@@ -107,13 +114,34 @@ def _cut_oversized(prompt: Prompt, rules: Rules) -> Prompt:
 
 
 def _cut_recalled(prompt: Prompt, rules: Rules) -> Prompt:
-    """The weakest passages go."""
-    while (section := prompt.recalled) and (excess := prompt.excess) > 0:
-        kept = list(section.passages)
+    return replace(prompt, recalled=_with_fewer(prompt.recalled, prompt)) if prompt.recalled else prompt
+
+
+def _cut_summary(prompt: Prompt, rules: Rules) -> Prompt:
+    return replace(prompt, summary=_with_fewer(prompt.summary, prompt)) if prompt.summary else prompt
+
+
+def _cut_earlier(prompt: Prompt, rules: Rules) -> Prompt:
+    return replace(prompt, earlier=_with_fewer(prompt.earlier, prompt)) if prompt.earlier else prompt
+
+
+def _with_fewer(section: Section, prompt: Prompt) -> Section | None:
+    """The section without its weakest quotes, so that the prompt fits."""
+    most = section.tokens - prompt.excess
+    kept = list(section.passages)
+    while kept and (excess := section.tokens - most) > 0:
         while kept and excess > 0:
             excess -= prompt.counter.text(kept.pop().line) + 1
-        prompt = replace(prompt, recalled=_counted(prompt, section.listing(kept)) if kept else None)
-    return prompt
+        section = _counted(prompt, section.listing(kept))
+    return section if kept else None
+
+
+def _spare_last_exchange(prompt: Prompt, rules: Rules) -> Prompt:
+    """The question is more likely to be about the last answer than about what has left, so that gives way first."""
+    if len(prompt.turns) < 2 or not (prompt.summary or prompt.earlier):
+        return prompt
+    smaller, _ = _take((("cut summary", _cut_summary), ("cut earlier words", _cut_earlier)), prompt, rules)
+    return smaller if smaller.excess <= 0 else prompt
 
 
 def _drop_turns(prompt: Prompt, rules: Rules, kept: int = 2) -> Prompt:
@@ -123,6 +151,10 @@ def _drop_turns(prompt: Prompt, rules: Rules, kept: int = 2) -> Prompt:
         count += 1
     gone = [item for turn in turns[:count] for item in turn.items]
     return replace(prompt, turns=turns[count:]).noting(gone, NO_ROOM) if count else prompt
+
+
+def _drop_last_exchange(prompt: Prompt, rules: Rules) -> Prompt:
+    return _drop_turns(prompt, rules, kept=1)
 
 
 def _drop_examples(prompt: Prompt, rules: Rules) -> Prompt:
@@ -161,19 +193,6 @@ def _cut_replies(prompt: Prompt, rules: Rules) -> Prompt:
     turn = prompt.turns[-1]
     room = turn.tokens - prompt.excess
     return prompt.with_current(trimmer.last_step(trimmer.earlier_steps(turn, room, prompt.limit or 0), room))
-
-
-def _cut_summary(prompt: Prompt, rules: Rules) -> Prompt:
-    target = prompt.counter.text(prompt.summary.shown) if prompt.summary else 0
-    while (section := prompt.summary) and (excess := prompt.excess) > 0:
-        target -= excess
-        cut = plan_cut(section.body, target, prompt.counter) if target >= _LEAST_TEXT else None
-        prompt = replace(prompt, summary=_counted(prompt, replace(section, cut=cut)) if cut else None)
-    return prompt
-
-
-def _drop_notes(prompt: Prompt, rules: Rules) -> Prompt:
-    return replace(prompt, head=tuple(section for section in prompt.head if section.region != "notes"))
 
 
 def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
@@ -256,7 +275,8 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut recalled messages", _cut_recalled),
     ("drop oldest turns", _drop_turns),
     # Restated turns give way here: the question may refer to the last answer, which they do not hold.
-    ("drop oldest turns", lambda prompt, rules: _drop_turns(prompt, rules, kept=1)),
+    ("cut earlier words", _spare_last_exchange),
+    ("drop oldest turns", _drop_last_exchange),
     ("drop examples", _drop_examples),
     ("cut tool results", _cut_earlier_steps),
     ("drop oldest tool calls", _drop_steps),
@@ -264,7 +284,7 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("drop memory notice", lambda prompt, rules: replace(prompt, tail=())),
     ("cut question", _cut_doomed_question),
     ("cut summary", _cut_summary),
-    ("drop notes", _drop_notes),
+    ("cut earlier words", _cut_earlier),
     ("cut tool results", _cut_last_step),
     ("cut tool calls", _cut_replies),
     ("cut passages", _cut_placed),

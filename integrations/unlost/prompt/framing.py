@@ -134,6 +134,7 @@ def narrowed(prompt: Prompt, arrived: Sequence[Message]) -> Prompt:
         examples=kept_turns(prompt.examples),
         head=tuple(section for section in prompt.head if id(section) not in lost),
         summary=None if id(prompt.summary) in lost else prompt.summary,
+        earlier=None if id(prompt.earlier) in lost else prompt.earlier,
         turns=kept_turns(prompt.turns),
         recalled=None if id(prompt.recalled) in lost else prompt.recalled,
         tail=tuple(section for section in prompt.tail if id(section) not in lost),

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from unlost.messages import Message
+from unlost.prompt.quotes import Quote, dated, with_gaps
 from unlost.quoting import Tag, quote
-from unlost.storage.entries import DAY, day
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import Cut
@@ -22,8 +22,6 @@ class Trim(NamedTuple):
     arguments: Cut | None = None
     without_media: bool = False
     without_reasoning: bool = False
-    lead: int = 0
-    """If set, it is an old answer of which about this many bytes are left."""
 
 
 class CountedMessage(NamedTuple):
@@ -86,13 +84,13 @@ class Turn:
     rich: bool = field(init=False, compare=False, repr=False)
     """Whether a reply in it holds any of a provider's own blocks."""
     stored: bool = field(init=False, compare=False, repr=False)
-    """Whether all of it is on a tape just as it is sent, but for answers that are down to their leads."""
+    """Whether all of it is on a tape just as it is sent."""
 
     def __post_init__(self) -> None:
         first = self.edited or self.user
         items = (first, *self.rest) if first else self.rest
         rich = any(item.message.role == "assistant" and not item.message.is_plain for item in self.rest)
-        stored = self.edits is UNEDITED and all(item.seq and (not item.trim or item.trim.lead) for item in items)
+        stored = self.edits is UNEDITED and all(item.seq and not item.trim for item in items)
         ends_in_result = bool(items) and items[-1].message.role == "tool"
         vars(self).update(items=items, tokens=size(items), ends_in_result=ends_in_result, rich=rich, stored=stored)
 
@@ -138,36 +136,6 @@ class Turn:
         return replace(turn, edited=self.user._replace(message=message, tokens=counter.message(message)))
 
 
-class Recalled(NamedTuple):
-    """A passage of an older message."""
-
-    at: int
-    conversation: str
-    seq: int
-    start: int
-    stop: int
-    role: str
-    text: str
-    name: str = ""
-    """Of its speaker or tool."""
-    offset: int = 0
-    source: str | None = None
-    """Set for a note, which is a whole sentence: what follows it to give its handle."""
-
-    @property
-    def local(self) -> int:
-        return self.at + self.offset * 10**6
-
-    @property
-    def line(self) -> str:
-        if not (self.name or self.start) and self.source is None:
-            return f"{self.role}: {self.text.strip()}"
-        text, name = self.text.strip(), "" if self.text.startswith(f"{self.name}: ") else self.name
-        if self.source is not None:
-            return f"{label(self.role, name)}: {text} {self.source}".rstrip()
-        return f"{label(self.role, name)}: {'… ' if self.start else ''}{text}"
-
-
 @dataclass(frozen=True)
 class Section:
     """Quoted text that stands before a user's words."""
@@ -179,19 +147,14 @@ class Section:
     tokens: int = 0
     """With the framing of a message. `counted` sets it."""
     origin: str = "unlost"
-    cut: Cut | None = None
-    passages: tuple[Recalled, ...] = ()
+    passages: tuple[Quote, ...] = ()
     """What the body lists, best first."""
     derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """What has been worked out from this section. The summary's stands in many prompts."""
 
     @property
-    def shown(self) -> str:
-        return self.cut.apply(self.body) if self.cut else self.body
-
-    @property
     def text(self) -> str:
-        return quote(self.tag, f"{self.heading}\n{self.shown}" if self.heading else self.shown)
+        return quote(self.tag, f"{self.heading}\n{self.body}" if self.heading else self.body)
 
     @property
     def message(self) -> Message:
@@ -203,24 +166,17 @@ class Section:
     def counted(self, measure: Callable[[str], int], framing: int) -> "Section":
         return replace(self, tokens=framing + measure(self.text))
 
-    def listing(self, passages: Sequence[Recalled]) -> "Section":
-        """With these passages, by date, as its body."""
-        return replace(self, passages=tuple(passages), body=dated((one.local, one.line) for one in sorted(passages)))
+    def listing(self, passages: Sequence[Quote]) -> "Section":
+        """With these quotes, oldest first, as its body."""
+        in_order = sorted(passages)
+        if self.region == "summary":
+            body = "\n".join(quote.line for quote in in_order)
+        elif self.region == "recalled":
+            body = dated(with_gaps(in_order))
+        else:
+            body = dated((quote.local, quote.line) for quote in in_order)
+        return replace(self, passages=tuple(passages), body=body)
 
 
 def size(parts: Iterable[CountedMessage | Turn | Section]) -> int:
     return sum([part.tokens for part in parts])
-
-
-def label(role: str, name: str) -> str:
-    return f"{role} ({name})" if name else role
-
-
-def dated(lines: Iterable[tuple[int, str]]) -> str:
-    """Lines under a heading for each day."""
-    listed, last = [], None
-    for stamp, text in lines:
-        if last != (last := stamp // DAY):
-            listed.append(f"[{day(stamp)}]")
-        listed.append(text)
-    return "\n".join(listed)

@@ -75,6 +75,8 @@ class Prompt:
     head: tuple[Section, ...] = ()
     """These never give way."""
     summary: Section | None = None
+    earlier: Section | None = None
+    """The user's earlier words, and an agent's earlier steps."""
     turns: tuple[Turn, ...] = ()
     recalled: Section | None = None
     tail: tuple[Section, ...] = ()
@@ -91,7 +93,7 @@ class Prompt:
 
     @property
     def leading(self) -> tuple[Section, ...]:
-        return (*self.head, self.summary) if self.summary else self.head
+        return (*self.head, *filter(None, (self.summary, self.earlier)))
 
     @property
     def trailing(self) -> tuple[Section, ...]:

@@ -32,8 +32,7 @@ def stable_ends(prompt: Prompt, layout: Layout, *, looks_back: bool = True) -> l
     """The positions of the messages at which a prefix is worth caching. The best is first.
 
     They are the request's end, for the next step or turn; the current turn's last cut result, for when the next ones
-    are cut; the last finished turn, for when the current one loses its recalled messages or tool calls; and the last
-    shortened answer, for when the next ones are shortened.
+    are cut; and the last finished turn, for when the current one loses its recalled messages or tool calls.
     """
     if not prompt.turns or prompt.tokens < LEAST_CACHED:
         return []
@@ -47,10 +46,9 @@ def stable_ends(prompt: Prompt, layout: Layout, *, looks_back: bool = True) -> l
     finished = ((position, turn) for position, item, turn in _backwards(layout) if turn.rest and item is turn.rest[-1])
     is_far = not looks_back
     for age, (position, turn) in enumerate(pair for pair in finished if pair[1] is not current):
-        is_shortened = turn.rest[-1].trim is not None
-        if is_shortened or age == 0 or (age == 1 and is_far):
+        if age == 0 or is_far:
             ends.append(position)
-        if is_shortened:
+        if age == 1:
             break
         is_far = is_far or 2 * len(turn.items) >= LOOK_BACK
     return ends

@@ -53,7 +53,6 @@ def replay(
     result_tokens: int | None = None,
     keep_tool_traffic: bool | None = None,
     notes: bool | None = None,
-    shorten_answers: bool | None = None,
     keep_results: int | None = None,
     cache_minutes: float = 5,
     limit: int | None = None,
@@ -93,7 +92,7 @@ def replay(
         raise ConfigurationError(f"replay has no setting {unknown[0]!r}. See help(replay) for those that it has.")
     budget = Budget(window, reply=min(1024, given.window // 4) if reply is None else reply, tokenizer=tokenizer)
     chosen = {"recall": recall, "result_tokens": result_tokens, "keep_tool_traffic": keep_tool_traffic}
-    chosen |= {"notes": notes, "shorten_answers": shorten_answers, "keep_results": keep_results}
+    chosen |= {"notes": notes, "keep_results": keep_results}
     consolidators = [] if strategy is None else [Consolidator(strategy)]
     app = App(budget, system, given.tools, consolidators, {k: v for k, v in chosen.items() if v is not None})
     Memory(budget=budget, **app.memory).close()  # A bad setting is reported before a large source is read.

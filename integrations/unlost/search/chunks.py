@@ -1,28 +1,9 @@
-"""Divides long text at its natural breaks, without losing a character."""
+"""Divides long text into pages at its natural breaks, without losing a character."""
 
-import re
 from collections.abc import Iterator
 
+from unlost.text.breaks import stretches
 from unlost.tokens import TokenCounter
-
-PASSAGE_BYTES = 900
-"""About 200 tokens of English or 300 characters of Chinese, which small embedding models read whole."""
-
-_BREAKS = [re.compile(f"(?s).*{ending}") for ending in (r"\n\s*\n", r"(?:[.!?]\s|[。！？\n])", r"[\s,;，；、]")]
-
-
-def spans(text: str, size: int = PASSAGE_BYTES) -> Iterator[tuple[int, int]]:
-    """Consecutive stretches of at most about `size` bytes of UTF-8."""
-    start = 0
-    while start < len(text):
-        piece = text[start : start + size]
-        length = max(1, len(piece) * size // max(size, len(piece.encode("utf-8", "surrogatepass"))))
-        stop = min(len(text), start + length)
-        if stop < len(text):
-            found = (pattern.match(text, start + length // 2, stop) for pattern in _BREAKS)
-            stop = next((match.end() for match in found if match), stop)
-        yield start, stop
-        start = stop
 
 
 def pages(text: str, max_tokens: int, counter: TokenCounter) -> list[tuple[int, int]]:
@@ -37,7 +18,7 @@ def pages(text: str, max_tokens: int, counter: TokenCounter) -> list[tuple[int, 
 
 
 def _pieces(text: str, offset: int, size: int, max_tokens: int, counter: TokenCounter) -> Iterator[tuple[int, int]]:
-    for start, stop in spans(text, size):
+    for start, stop in stretches(text, size):
         tokens = counter.text(text[start:stop]) + 1
         if tokens > max_tokens and size > 4:
             yield from _pieces(text[start:stop], offset + start, size // 2, max_tokens, counter)

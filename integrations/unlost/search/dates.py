@@ -3,8 +3,8 @@
 import re
 from datetime import date, datetime, timedelta, timezone
 
-from unlost.search.relative_dates import days_meant
 from unlost.storage.entries import from_stamp
+from unlost.text.relative_dates import days_meant
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS)

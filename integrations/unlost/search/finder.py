@@ -9,18 +9,20 @@ from typing import NamedTuple
 from unlost.quoting import encodable
 from unlost.search import ranking
 from unlost.search.dates import mentioned_terms
-from unlost.search.languages import query_terms
 from unlost.search.ranking import Scores
-from unlost.search.terms import speaker_term
 from unlost.search.vectors import Vectors
 from unlost.storage import passages
 from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
+from unlost.text.languages import query_terms
+from unlost.text.terms import definition_term, speaker_term
 
 _HOLDERS = 4
 """For each passage wanted, how many of a term's newest holders are read. It bounds the cost of a common word."""
 _FREQUENT = 20_000
+_DEFINES = definition_term("")
+_TRIED = 10
 _LINES = 65
 """Passages with more terms than this on average are mostly parts of long answers or results, and not chat lines."""
 
@@ -29,6 +31,8 @@ class Query(NamedTuple):
     text: str
     today: date
     """The asker's day, from which "yesterday" is counted."""
+    enough: int = 2
+    """A passage with this many of its words is no weak match."""
 
     def weights(self, *, or_any: bool = False) -> dict[str, float]:
         plain, stems = query_terms(self.text, or_any=or_any)
@@ -68,7 +72,8 @@ class Finder:
         *,
         catch_up: bool,
     ) -> list[Found]:
-        """Matches and the passages around them, best first."""
+        """Matches and the passages around them, best first. If all matches are weak, there are none."""
+        by_meaning: set[int] = set()
         terms, known, matched = query.weights(), dict[int, Passage](), dict[int, Passage]()
 
         def matches(only: Filter, catch_up: bool) -> Scores:
@@ -77,23 +82,52 @@ class Finder:
                 words, more = self._by_words(terms, within, only, pool, known, strict=True)
                 meaning = self._by_meaning(query.text, within, only, pool, catch_up=catch_up and pool == most)
                 matched.update(new := self._admitted(scored := words.keys() | meaning.keys(), known, admit))
+                by_meaning.update(meaning.keys() & new.keys())
                 if not (more or len(meaning) >= pool) or len(new) >= min(len(scored), most) // 2:
                     break
             return ranking.fused(*({id: score for id, score in s.items() if id in matched} for s in (words, meaning)))
 
         others = tuple(kind for kind in only.kinds if kind != "user")
-        if sum(tape.words for tape in within) <= _LINES * sum(tape.passages for tape in within):
+        if not has_long_answers(within):
             own = matches(only._replace(kinds=()), catch_up)  # `admit` tests the kind, which spares a join.
         elif others and "user" in only.kinds:
             users = matches(only._replace(kinds=("user",)), catch_up)
             own = ranking.user_first(users, matches(only._replace(kinds=others), False))
         else:
             own = matches(only, catch_up)
+        is_telling = (ranking.is_telling(matched[id], terms, query.enough) for id in ranking.top(own, _TRIED))
+        if not by_meaning and not any(is_telling):
+            return []
         spread = ranking.with_neighbours(own)
         best = ranking.top(spread, most)
         matched.update(self._admitted([id for id in best if id not in matched], known, admit))
         near = [matched[id] for id in best if id in matched]
         return _ranked(ranking.in_context(spread, own, near, [speaker_term(term) for term in terms]), near)
+
+    def has_code(self, within: Sequence[Tape]) -> bool:
+        """Whether any passage of these tapes defines a function or a class."""
+        key = " ".join(f"{tape.index_key}:{tape.passages}" for tape in within), _DEFINES
+        if key not in self.frequent:
+            (ids,) = self.database.read(lambda sql: passages.holding(sql, within, [_DEFINES], Filter(), 1))
+            self._remember([(key, len(ids))])
+        return bool(self.frequent.get(key, True))
+
+    def latest_holders(
+        self, terms: Sequence[str], within: Sequence[Tape], admit: Callable[[Passage], bool]
+    ) -> dict[str, list[Passage]]:
+        """For each term, the last few admitted passages that hold it, newest first."""
+        holders = self.database.read(lambda sql: passages.holding(sql, within, terms, Filter(), _TRIED))
+        admitted = self._admitted({id for ids in holders for id in ids}, {}, admit)
+        latest = {}
+        for term, ids in zip(terms, holders, strict=True):
+            found = [admitted[id] for id in ids if id in admitted and term in admitted[id].terms.split(" ")]
+            latest[term] = sorted(found, key=lambda passage: (passage.at, passage.id), reverse=True)
+        return latest
+
+    def _remember(self, shares: Iterable[tuple[tuple[str, str], float]]) -> None:
+        if len(self.frequent) > _FREQUENT:
+            self.frequent.clear()
+        self.frequent.update(shares)
 
     def _by_words(
         self,
@@ -142,9 +176,7 @@ class Finder:
         counts = {term: round(share * total) for term, share in shares.items()}
         counts.update((term, _estimate(ids, cap, within)) for term, ids in read.items())
         if skip_frequent:
-            if len(self.frequent) > _FREQUENT:
-                self.frequent.clear()
-            self.frequent.update(((key, term), counts[term] / total) for term in read.keys() - rare.keys())
+            self._remember(((key, term), counts[term] / total) for term in read.keys() - rare.keys())
         return [(rare if enough else read).get(term, []) for term in terms], [counts[term] for term in terms]
 
     def _by_meaning(self, query: str, within: Sequence[Tape], only: Filter, most: int, *, catch_up: bool) -> Scores:
@@ -158,6 +190,10 @@ class Finder:
         if missing := [id for id in ids if id not in known]:
             known.update((p.id, p) for p in self.database.read(lambda sql: passages.fetch(sql, missing)))
         return {id: known[id] for id in ids if id in known and admit(known[id])}
+
+
+def has_long_answers(within: Sequence[Tape]) -> bool:
+    return sum(tape.words for tape in within) > _LINES * sum(tape.passages for tape in within)
 
 
 def _ranked(scores: Scores, found: Iterable[Passage]) -> list[Found]:

@@ -5,7 +5,6 @@ a passage that only the conversation found counts for as much as it has of the t
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from unlost.messages import FORGOTTEN, Message
 from unlost.search.subjects import is_question, points_back, subject_terms, word_count
-from unlost.search.terms import terms
+from unlost.text.sentences import sentences
+from unlost.text.terms import terms
+from unlost.text.thinking import without_thinking
 
 T = TypeVar("T")
 
@@ -25,7 +26,6 @@ _PASSAGE = 4000
 _FEW_WORDS = 2  # A turn with no more words of its own than this leans on the conversation.
 _SUBJECT_WORDS = 4  # Earlier questions are taken until they have this many.
 _MANY_WORDS = 40  # Beside a turn this long, the conversation would not change a search.
-_SENTENCE_START = re.compile(r"(?<=[.!?])\s+|(?<=[。！？\n])")
 
 
 class Exchange(NamedTuple):
@@ -67,7 +67,7 @@ def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[
     for message in newest_first:
         text = "" if message.text == FORGOTTEN else message.text
         if message.role == "assistant":
-            answer = answer or text.rpartition("</think>")[2].strip()
+            answer = answer or without_thinking(text)
             running = running and bool(message.calls)
         elif message.role == "user":
             if not (running and turn is not None and text.strip() == turn.strip()):
@@ -173,7 +173,7 @@ def _shares(wanted: Sequence[str], texts: Sequence[str]) -> list[float]:
 
 
 def _closing_question(answer: str) -> str:
-    last = _SENTENCE_START.split(answer[-_ANSWER:].strip())[-1]
+    last = "".join(sentences(answer[-_ANSWER:].strip())[-1:])
     return last if is_question(last) and subject_terms(last) else ""
 
 

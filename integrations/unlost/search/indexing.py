@@ -1,6 +1,7 @@
 """Brings the text index up to a tape's head. It is derived, so it is written in batches when it is needed."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
@@ -8,22 +9,25 @@ from itertools import islice
 from unlost.content import ToolCall
 from unlost.messages import FORGOTTEN, Message
 from unlost.quoting import encodable, storable
-from unlost.search.chunks import spans
 from unlost.search.dates import stamp_terms
-from unlost.search.languages import stems
-from unlost.search.terms import speaker_term, terms
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry, Span
 from unlost.storage.passages import Passage
 from unlost.storage.tapes import Tape
+from unlost.text import units
+from unlost.text.languages import stems
+from unlost.text.terms import definition_term, speaker_term, terms
+from unlost.text.thinking import thinking_end
+
+WHOLE = "¦"
+"""The last term of a passage that is all there is to its message."""
 
 _BATCH = 400
 _LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
-_THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(?:</\1>|\Z)|(?:(?!<think>).)*?</think>(?=\s*\n)", re.DOTALL)
 _INDEXED = (*entries.SPOKEN, "document")
 # A model's searches of its memory, and their results, only repeat what is indexed already.
-_ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
+ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
 
 
 def text_of(entry: Entry) -> str:
@@ -46,11 +50,6 @@ def name_of(message: Message) -> str:
 def speaker(message: Message) -> str:
     """Its `name`, or the label that a transcript puts before it."""
     return name_of(message) or (label[0].rstrip(":： ") if (label := _LABEL.match(message.text)) else "")
-
-
-def thinking_end(text: str) -> int:
-    """Where a model's answer starts, after any `<think>` text. Some chat templates open that tag themselves."""
-    return match.end() if "think" in text and (match := _THINKING.match(text)) else 0
 
 
 def catch_up(database: Database, tape: Tape, through: int | None = None) -> Tape:
@@ -83,7 +82,7 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
     """`calls` are those that the batch's first results answer."""
     found: list[Passage] = []
     for entry in batch:
-        text, name, who, first = "", "", "", 0
+        text, name, who, first, is_plain = "", "", "", 0, False
         if entry.kind == "document":
             text = text_of(entry)
         elif (message := Message.parse(entry.value)).role == "tool":
@@ -91,8 +90,9 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
             name = name_of(message) or next((ascii(c.name)[1:-1] for c in calls if c.id == message.call_id), "")
         else:
             text, name, who, calls = spoken(message), name_of(message), speaker(message), message.calls
+            is_plain = message.is_plain and not calls
             first = thinking_end(text) if entry.kind == "assistant" else 0
-        if text == FORGOTTEN or (entry.kind in ("assistant", "tool") and text.startswith(_ECHOES)):
+        if text == FORGOTTEN or (entry.kind in ("assistant", "tool") and text.startswith(ECHOES)):
             continue
         named = terms(who)[:1]
         lead = [
@@ -100,11 +100,15 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
             *stamp_terms(entry.at, entry.offset),
             *(() if text.startswith(who) else named),
         ]
-        for start, stop in spans(text[first:]):
+        defined = units.definitions(text[first:]) if entry.kind != "document" else []
+        for start, stop in units.passages(text[first:]):
             piece = storable(text[first + start : first + stop])
             if piece.strip():
                 number = passages.passage_id(tape.id, tape.passages + len(found) + 1)
-                place, words = (first + start, first + stop), " ".join([*lead, *terms(piece), *stems(piece)])
+                names = [name for at, name in defined[bisect_left(defined, (start,)) : bisect_left(defined, (stop,))]]
+                marks = [definition_term(""), *map(definition_term, names)] if names else []
+                marks += [WHOLE] if is_plain and len(piece) == len(text) else []
+                place, words = (first + start, first + stop), " ".join([*lead, *terms(piece), *stems(piece), *marks])
                 found.append(Passage(number, entry.seq, entry.at, *place, entry.kind, piece, words, entry.offset, name))
     return found
 

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from unlost.storage.entries import DAY
 from unlost.storage.passages import Passage
+from unlost.text.languages import is_everyday
 
 Scores = dict[int, float]
 
@@ -30,6 +31,7 @@ _ANSWER = 0.6
 _BREVITY = 0.3
 """A score is divided by this power of the passage's length, since a long one takes the room of several."""
 _SHORT = 40
+_EVERYDAY = 0.3
 
 
 def rarity(holders: int, total: int) -> float:
@@ -71,6 +73,16 @@ def by_words(
                 score += weights[term] / (1 + damping / hits.count(term))
             scores[passage.id] = score
     return scores
+
+
+def is_telling(passage: Passage, asked: Mapping[str, float], enough: float) -> bool:
+    """Whether it holds `enough` of a query's words, or a quarter. An everyday word, like "work", counts for less."""
+    held = frozenset(passage.terms.split(" "))
+    words = {term: _EVERYDAY if is_everyday(term) else 1.0 for term, weight in asked.items() if weight == 1}
+    others = [weight for term, weight in asked.items() if term in held and term not in words]
+    found = max(sum(worth for term, worth in words.items() if term in held), others.count(STEM_WEIGHT))
+    is_from_named_day = DATE_WEIGHT in others
+    return is_from_named_day or (found > 0 and found >= min(enough, sum(words.values()) / 4))
 
 
 def fused(words: Scores, meaning: Scores) -> Scores:

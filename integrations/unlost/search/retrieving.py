@@ -14,6 +14,7 @@ from unlost.quoting import encodable
 from unlost.search.following import Exchange, Plan, alone, clipped, plan
 from unlost.search.subjects import subject_terms
 from unlost.settings import Settings, plain_function
+from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
 
@@ -113,8 +114,6 @@ def _prompt(turn: str, earlier: Sequence[Exchange]) -> str:
 
 
 def _question_in(reply: str) -> str:
-    text = reply.rpartition("</think>")[2].rpartition(_LABEL)[2].strip()
-    if "<think>" in text:  # The reply ended while the model was still thinking.
-        return ""
+    text = without_thinking(reply).rpartition(_LABEL)[2].strip()
     quoted = text[:1] + text[-1:] in ('""', "“”") and text.count('"') <= 2
     return encodable(text[1:-1] if quoted else text)

@@ -6,8 +6,8 @@ alone and with the conversation, so a missing word costs a weak passage or two a
 
 import re
 
-from unlost.search.languages import plain_terms
-from unlost.search.terms import terms
+from unlost.text.languages import plain_terms
+from unlost.text.terms import terms
 
 # English, Spanish, Portuguese, French, Italian, German and Russian share each list, so none has to be detected.
 _EDITS = """

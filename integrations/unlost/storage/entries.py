@@ -2,7 +2,7 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
 from functools import cache, lru_cache
 from operator import attrgetter
@@ -32,6 +32,7 @@ KINDS = (
     "notes",
     "correction",
     "shortening",
+    "summary",
 )
 
 DAY = 86_400_000_000
@@ -84,6 +85,8 @@ Line = tuple[Span, ...]
 _COLUMNS = ", ".join(f'"{name}"' for name in Entry._fields)
 INSERT = f"INSERT INTO {ENTRIES.name} (tape, {_COLUMNS}) VALUES (?, {marks(Entry._fields)})"
 """Takes a tape's id and an entry. Every turn runs it, and binding by position is cheaper than by name."""
+
+_BY_TAPE = f"SELECT {_COLUMNS} FROM {ENTRIES.name} WHERE tape = ?"
 
 _C = ENTRIES.c
 _WITHIN = (_C.tape == bindparam("tape"), _C.seq > bindparam("after"), _C.seq <= bindparam("through"))
@@ -173,6 +176,20 @@ def latest(sql: Sql, line: Line, kind: str | None, key: str | None = None) -> En
 
 def at_seq(sql: Sql, line: Line, seq: int) -> Entry | None:
     return latest(sql, clipped(line, seq - 1, seq), None)
+
+
+def at_seqs(sql: Sql, line: Line, seqs: Iterable[int]) -> list[Entry]:
+    """Those of the entries that are on the line, in no order."""
+    found: list[Entry] = []
+    wanted = list(seqs)
+    for tape, after, through in line:
+        if listed := ",".join(str(seq) for seq in wanted if after < seq <= through):
+            if sql.postgres:
+                rows = sql.rows(f"{_BY_TAPE} AND seq = ANY(?::bigint[])", tape, f"{{{listed}}}")
+            else:
+                rows = sql.rows(f"{_BY_TAPE} AND seq IN (SELECT value FROM json_each(?))", tape, f"[{listed}]")
+            found += map(Entry._make, rows)
+    return found
 
 
 def latest_by_key(sql: Sql, line: Line, kind: str) -> list[Entry]:

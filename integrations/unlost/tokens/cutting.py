@@ -1,5 +1,6 @@
 """Cuts long text in the middle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -7,10 +8,11 @@ from pydantic import Field
 
 from unlost.errors import BudgetError
 from unlost.settings import Settings
+from unlost.text.breaks import break_after, break_before
+from unlost.text.markdown import Block, code_blocks
 from unlost.tokens.counter import TokenCounter, Tokenizer, counter_for
 
 TAIL_SHARE = 0.6
-_SNAP = 24  # How far a cut moves to reach white space.
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +22,14 @@ class Cut:
     head: int
     tail: int
     hint: str = ""
+    fences: str = ""
+    """What follows the marker to close the code that the head ends in, and to open the code that the tail begins in."""
 
     def apply(self, text: str) -> str:
         left_out = len(text) - self.head - self.tail
         marker = f"[… {left_out} characters left out{'; ' if self.hint else ''}{self.hint} …]"
-        return "\n".join(part for part in (text[: self.head], marker, text[len(text) - self.tail :]) if part)
+        parts = (text[: self.head], marker, self.fences, text[len(text) - self.tail :])
+        return "\n".join(part for part in parts if part)
 
 
 class _Arguments(Settings, title="cut_middle"):
@@ -51,10 +56,11 @@ def cut_middle(text: str, max_tokens: int, *, tokenizer: Tokenizer = None, tail_
 def plan_cut(text: str, max_tokens: int, counter: TokenCounter, hint: str = "", tail_share: float = TAIL_SHARE) -> Cut:
     """A cut of a text that is too long. If not even the marker fits, the cut leaves the marker alone."""
     room = max_tokens - counter.text(Cut(0, 0, hint).apply(text)) - 2
+    code = code_blocks(text) if room > 0 else []
     while room > 0:
         tail = fitting_length(text, int(room * tail_share), counter, from_end=True)
         head = fitting_length(text[: len(text) - tail], room - int(room * tail_share), counter)
-        cut = Cut(head, tail, hint)
+        cut = Cut(head, tail, hint, _fences(code, head, len(text) - tail))
         excess = counter.text(cut.apply(text)) - max_tokens
         if excess <= 0:
             return cut
@@ -62,8 +68,16 @@ def plan_cut(text: str, max_tokens: int, counter: TokenCounter, hint: str = "", 
     return Cut(0, 0, hint)
 
 
+def _fences(code: Sequence[Block], gap_start: int, gap_stop: int) -> str:
+    ended_in = next((block for block in code if block.body_start <= gap_start <= block.body_stop), None)
+    begun_in = next((block for block in code if block.body_start <= gap_stop <= block.body_stop), None)
+    if ended_in is begun_in:
+        return ""
+    return "\n".join(block.fence for block in (ended_in, begun_in) if block)
+
+
 def fitting_length(text: str, max_tokens: int, counter: TokenCounter, *, from_end: bool = False) -> int:
-    """About the most characters at one end of `text` that fit, ending at white space where some is near.
+    """About the most characters at one end of `text` that fit, ending between sentences, lines or words.
 
     The cost depends on `max_tokens`, not on the length of the text.
     """
@@ -85,7 +99,4 @@ def fitting_length(text: str, max_tokens: int, counter: TokenCounter, *, from_en
         length = length * max_tokens // max(1, tokens)
         if tries > 2 or not low < length < high:
             length = min((low + high) // 2, 2 * low + 1 if high > len(text) else high)
-    for length in range(low, max(low // 2, low - _SNAP), -1):
-        if text[-length - 1 if from_end else length].isspace() and counter.text(end(length)) <= max_tokens:
-            return length
-    return low
+    return len(text) - break_after(text, len(text) - low) if from_end else break_before(text, low)

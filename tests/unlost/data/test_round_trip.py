@@ -25,7 +25,7 @@ class Receipt:
 def test_everything_comes_back_through_either_database(database, opened, tmp_path):
     first, second, third = fill(opened(max_tokens=400)), opened(database, max_tokens=400), opened(max_tokens=400)
     kinds = {entry.kind for _, held in stored(first).values() for entry in held}
-    assert kinds >= set(entries.KINDS) - {"erasure", "warning", "notes", "correction", "shortening"}
+    assert kinds >= set(entries.KINDS) - {"erasure", "warning", "notes", "correction", "shortening", "summary"}
 
     written = first.export(tmp_path / "a.jsonl")
     assert second.import_(tmp_path / "a.jsonl") == written

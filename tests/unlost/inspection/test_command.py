@@ -59,7 +59,7 @@ def test_it_lists_and_shows_conversations_and_stores_nothing(database, opened, i
 
     shown = inspect(database, "portugal-trip", "--max-tokens", 350)
     assert "human (up to 175 tokens, shared, read-only)\n    Ada\n  trip (up to 175 tokens)" in shown
-    assert re.search(r"Summary\n  messages up to \d+, 2026-03-02", shown)
+    assert re.search(r"Summaries\n  \(none\)", shown)
     assert "of 350 tokens" in shown
     assert "This prompt needs an eviction" in shown
     assert "0 messages" in inspect(database, "empty")

@@ -62,8 +62,7 @@ def test_search_tells_what_became_of_a_message(memory, show):
     page.click("text=Show in prompt 28")
     assert page.evaluate("document.activeElement.dataset.region") == "recalled"
     assert verdict(page, "leave our bags").startswith("in the queue")
-    assert verdict(page, "Sintra doable").startswith("only summarized: It had been evicted. Recall ")
-    assert verdict(page, "doable").endswith("Your words are not in the summary.")
+    assert verdict(page, "Sintra doable").startswith("absent: It had been evicted, and no summary was shown. Recall ")
     assert verdict(page, "flight home") == "absent: It was stored after this prompt was made."
     assert verdict(page, "#1").startswith("in the system text")
     page.fill("#number", "6")
@@ -183,7 +182,10 @@ def test_recall_that_had_no_room_says_so(memory, show):
         chat.add(user(f"The heron {n} stood {'very ' * 30}still."), assistant("Yes."))
     chat.add(
         user("Trains are late."),
-        *[say(f"Filler {'and so on ' * 12}") for _ in range(12) for say in (assistant, user)],
+        *[say(f"Filler {'and so on ' * 12}") for _ in range(6) for say in (assistant, user)],
+        assistant("Buses are late too."),
+        *[say(f"Filler {'and so on ' * 12}") for _ in range(12) for say in (user, assistant)],
+        user("So?"),
         assistant("So."),
     )
     chat.context("Which heron stood still?")
@@ -191,7 +193,16 @@ def test_recall_that_had_no_room_says_so(memory, show):
     page = show("c")
     page.fill("#search", "heron very")
     assert any("Recall found it, but had no room for it." in why for why in page.locator(".why").all_inner_texts())
-    assert "Recall did not find it." in verdict(page, "trains")
+    assert "Recall did not find it." in verdict(page, "buses")
+    assert verdict(page, "trains").startswith("quoted: It had left the queue, and all of it is quoted")
+
+
+def test_a_message_that_only_a_summary_stands_for_says_so(opened, tmp_path, show):
+    trip(opened(tmp_path / "m.db", max_tokens=800, summarizer=lambda prompt: "They planned a trip."))
+    page = show("portugal-trip")
+    page.fill("#number", "28")
+    assert verdict(page, "Sintra doable").startswith("only summarized: It had been evicted. Recall ")
+    assert verdict(page, "doable").endswith("Your words are not in the summary.")
 
 
 def test_totals_are_text_and_the_focus_is_never_lost(memory, show):

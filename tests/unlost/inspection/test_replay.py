@@ -17,6 +17,8 @@ from unlost.prompt.prompt import RoleOrder
 from unlost.request.formats import DICTS
 from unlost.storage import entries
 
+QUOTED = ("recalled", "earlier", "reminder", "filler")
+
 
 def live_past(memory, name):
     return memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, name)))
@@ -24,11 +26,10 @@ def live_past(memory, name):
 
 def outline(context):
     """Of recalled passages and fillers, only the sum of the tokens is recorded."""
-    return [replace(part, tokens=0) if part.region in ("recalled", "filler") else part for part in context.parts]
+    return [replace(part, tokens=0) if part.region in QUOTED else part for part in context.parts]
 
 
 def check_replays(memory, story, counter=None):
-    """Shortened answers are counted anew, so their share is exact only with the `counter` that built the prompt."""
     for name, prompts in story.prompts.items():
         past = live_past(memory, name)
         pairs = zip(replayed(past, counter), past.prompts, strict=True)
@@ -55,10 +56,8 @@ def test_a_replayed_prompt_equals_the_one_that_was_returned(seed, budget, traffi
 
 
 def test_every_field_of_a_record_is_replayed_from_either_database(database, opened):
-    memory, chance = (
-        opened(database, max_tokens=700, tokenizer=quarters, recall=0.25, recall_scope="user"),
-        random.Random(1),
-    )
+    settings = {"max_tokens": 700, "tokenizer": quarters, "recall": 0.25, "recall_scope": "user"}
+    memory, chance = opened(database, summarizer=lambda prompt: "They talked.", **settings), random.Random(1)
     story = Story(memory, chance).play(chance.choices(ACTIONS, k=12))
     story.play(["system", "anchor", *["chain"] * 8, "broken", "unanswered"])
     story.chat.blocks.define("human", "Ada", shared=True)
@@ -68,6 +67,8 @@ def test_every_field_of_a_record_is_replayed_from_either_database(database, open
     turn = chats.begin_turn(chat, TurnSettings("Well?", RoleOrder.ALTERNATING, has_own_system=True))
     story.prompts[chat.id].append(turn.context(turn.hand_out(DICTS).pending.prompt))
     chat.add(assistant("Yes."))
+    chat.add(user("Always be brief."), assistant("Yes."))
+    chat.notes.correct(chat.notes[-1], "Always be very brief.")
     story.play(["anchor"])
     for _ in range(40):  # Through a warning and an eviction, to a question that leaves the summary little room.
         story.prompts[chat.id].append(chat.context("More?", tools=chat.tools()[:1]))
@@ -101,6 +102,7 @@ def test_the_stored_form_of_a_record(opened):
         "max_tokens": 500,
         "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 7},
         "head": 3,
+        "layout": 3,
         "system": live_past(memory, "c").entries[5].key,
         "blocks": {"human": 1},
         "queue": [[2, 3]],

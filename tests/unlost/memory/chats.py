@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import zlib
 from itertools import pairwise
 
@@ -74,6 +75,26 @@ def assert_valid(messages):
             for made in message.get("tool_calls") or ():
                 json.loads(made["function"]["arguments"])
     assert not waiting
+
+
+class Summarizer:
+    def __init__(self):
+        self.prompts, self.down = [], False
+
+    def __call__(self, prompt):
+        if self.down:
+            raise ConnectionError("secret text")
+        self.prompts.append(prompt)
+        return f"summary number {len(self.prompts)}"
+
+    @property
+    def of_messages(self):
+        """The prompts that held messages, and not summaries to condense."""
+        return [prompt for prompt in self.prompts if "<memory_data>" in prompt]
+
+    @property
+    def questions(self):
+        return [int(n) for prompt in self.prompts for n in re.findall(r"user: q(\d+) ", prompt)]
 
 
 class Embedder:

@@ -1,4 +1,4 @@
-"""Eviction, the recursive summary, and what gives way when a prompt is too large."""
+"""Eviction, and what gives way when a prompt is too large."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import (
+    Summarizer,
     assert_valid,
     assistant,
     call,
@@ -26,37 +27,11 @@ from tests.unlost.memory.chats import (
 COUNTER = unlost.TokenCounter()
 
 
-class Summarizer:
-    def __init__(self):
-        self.prompts, self.down = [], False
-
-    def __call__(self, prompt):
-        if self.down:
-            raise ConnectionError("secret text")
-        self.prompts.append(prompt)
-        return f"summary number {len(self.prompts)}"
-
-    @property
-    def questions(self):
-        return [int(n) for prompt in self.prompts for n in re.findall(r"^user: q(\d+) ", prompt, re.MULTILINE)]
-
-
-def test_each_summary_builds_on_the_last_and_sees_each_message_once(opened, database):
-    summarizer = Summarizer()
-    last = talk(opened(database, max_tokens=800, summarizer=summarizer, recall=0).conversation("c"), 60)[-1]
-    assert len(summarizer.prompts) > 2
-    assert all(f"summary number {n}\n" in prompt for n, prompt in enumerate(summarizer.prompts[1:], 1))
-    assert section(last, "earlier_summary").endswith(f"summary number {len(summarizer.prompts)}")
-    assert summarizer.questions + [int(n) for n in re.findall(r"q(\d+) ", shown(last))] == list(range(60))
-
-
 def test_the_prefix_only_changes_at_an_eviction(opened):
-    summarizer = Summarizer()
-    prompts = [
-        c.messages for c in talk(opened(max_tokens=2000, summarizer=summarizer, recall=0).conversation("c"), 120)
-    ]
+    contexts = talk(opened(max_tokens=2000, summarizer=Summarizer(), recall=0).conversation("c"), 120)
+    prompts = [context.messages for context in contexts]
     changes = sum(after[: len(before)] != before for before, after in pairwise(prompts))
-    assert 0 < changes == len(summarizer.prompts) < 15
+    assert 0 < changes == sum(context.to_dict()["evicted"] for context in contexts) < 15
 
 
 def test_the_summarizer_is_never_sent_more_than_it_can_take(opened):
@@ -73,34 +48,16 @@ def test_a_huge_backlog_costs_a_bounded_number_of_calls(opened):
     chat = opened(max_tokens=500, summarizer=summarizer, recall=0).conversation("c")
     chat.add(*small_talk(1500))
     assert "q1499" in shown(chat.context())
-    assert len(summarizer.prompts) == 16
+    assert len(summarizer.of_messages) == 16
+    assert len(summarizer.prompts) < 32
     assert chat.search("q3")[0].text.startswith("q3 ")
-
-
-def test_work_missed_while_the_summarizer_was_down_is_caught_up(opened, database, caplog):
-    summarizer = Summarizer()
-    summarizer.down = True
-    during = talk(opened(database, max_tokens=800, summarizer=summarizer, recall=0).conversation("c"), 30)[-1]
-    assert "user: q" in section(during, "earlier_summary")
-    assert "summarizer failed" in caplog.text
-    assert "secret" not in caplog.text
-    summarizer.down = False
-    talk(opened(database, max_tokens=800, summarizer=summarizer, recall=0).conversation("c"), 20, first=30)
-    assert summarizer.questions == list(range(len(summarizer.questions)))
-    assert len(summarizer.questions) > 25
-
-
-@pytest.mark.parametrize("reply", ["", None, 7])
-def test_a_summarizer_that_returns_no_text_counts_as_failed(opened, reply):
-    last = talk(opened(max_tokens=800, summarizer=lambda _: reply).conversation("c"), 25)[-1]
-    assert "user: q" in section(last, "earlier_summary")
 
 
 def test_a_summarizer_that_hangs_is_given_up_on(opened, caplog):
     release = threading.Event()
     chat = opened(max_tokens=800, summarizer=lambda _: release.wait(), timeout=0.05).conversation("c")
     chat.add(*small_talk(30))
-    assert section(chat.context(), "earlier_summary")
+    assert "user: q" in section(chat.context(), "earlier_messages")
     assert "TimeoutError" in caplog.text
     release.set()
 
@@ -118,12 +75,6 @@ async def test_an_async_summarizer_runs_on_the_callers_loop_and_serves_sync_call
     assert set(loops) == {asyncio.get_running_loop()}
     memory.conversation("b").add(*small_talk(30))
     assert "an async summary" in shown(memory.conversation("b").context())
-
-
-def test_the_extractive_summary_keeps_facts_through_many_evictions(opened):
-    chat = opened(max_tokens=1000, recall=0).conversation("c")
-    chat.add(user("Hello there. My flight to Oslo leaves on 14 March at 6. How are you?"), assistant("Fine."))
-    assert "My flight to Oslo leaves on 14 March" in section(talk(chat, 80)[-1], "earlier_summary")
 
 
 def test_a_summary_cannot_close_its_delimiters(opened):
@@ -157,7 +108,7 @@ def test_an_endless_tool_loop_keeps_its_question_and_its_last_step(opened, datab
         assert_valid(messages)
         assert messages[0]["content"].endswith("Check every shelf.")
         assert messages[-2:] == chat.history()[-2:]
-    assert section(chat.context(), "earlier_summary")
+    assert "tool: look_up(" in section(chat.context(), "earlier_messages")
     assert opened(database, max_tokens=900).conversation("c").context().messages == messages
 
 
@@ -318,10 +269,3 @@ def test_a_note_on_one_conversation_does_not_limit_another_that_began_alike(open
     chat.add(user("Hello"))
     chat.context()
     assert unlost.consolidate(history, "recap") == before
-
-
-def test_the_summary_quotes_make_believe_with_its_opening(opened):
-    chat = opened(max_tokens=1000, recall=0).conversation("c")
-    chat.add(user("Let's play a game. I am a pirate captain from Tortuga, aged 61."), assistant("Aye."))
-    chat.add(*(message for _ in range(90) for message in (user("Go on."), assistant("Aye."))))
-    assert "Let's play a game. I am a pirate captain" in section(chat.context("So?"), "earlier_summary")

@@ -6,7 +6,7 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, talk, user
-from unlost.search.relative_dates import days_meant
+from unlost.text.relative_dates import days_meant
 
 NOW = datetime(2025, 6, 12, 9, tzinfo=timezone.utc)  # A Thursday.
 
@@ -27,11 +27,11 @@ def recalled(chat, question):
 
 
 def test_the_users_words_come_before_answers_that_repeat_them(opened):
-    chat = opened(max_tokens=1500, summarizer=lambda _: "They talked.", shorten_answers=False).conversation("c")
+    chat = opened(max_tokens=1500, summarizer=lambda _: "They talked.").conversation("c")
     for n in range(6):
         chat.add(user(f"The boiler made noise {n}."), assistant(" ".join(f"Boiler {prose(30, i)}." for i in range(12))))
     chat.add(*small_talk(40))
-    assert all(f"noise {n}" in recalled(chat, "Tell me about the boiler history so far, all events") for n in range(6))
+    assert all(f"noise {n}" in shown(chat.context("Tell me about the boiler's history.")) for n in range(6))
 
 
 def test_a_follow_up_recalls_by_the_subject_in_hand(started):
@@ -71,14 +71,15 @@ def test_a_scorer_decides_what_gets_the_room_and_may_fail(started, caplog):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, "user assistant"),
+        ({}, "user policy ledger assistant"),
         ({"recall_roles": "user"}, "user"),
-        ({"recall_tools": ["ledger"]}, "user ledger assistant"),
+        ({"recall_tools": ["ledger"], "recall_roles": "user"}, "user ledger"),
         ({"recall_roles": ["tool"]}, "policy ledger"),
         ({"recall_age": timedelta(days=5)}, ""),
     ],
 )
 def test_recall_is_limited_by_role_tool_and_age(started, settings, expected):
+    """A result is found by its own words only if its role or tool is named. A call brings its outcome in any case."""
     steps = [m for name in ("policy", "ledger") for m in (call(name, name=name), result(name, f"refund from-{name}"))]
     chat = started(
         user("refund from-user"), *steps, assistant("refund from-assistant"), at=NOW - timedelta(9), **settings
@@ -138,18 +139,6 @@ def test_inflected_words_are_found(opened, said, query):
     assert [hit.text for hit in chat.search(query)] == [said]
 
 
-def test_an_extracted_request_keeps_its_outcome_and_its_speaker(opened):
-    chat, lines = opened(max_tokens=700).conversation("c"), set()
-    for n in range(40):
-        chat.add({**user(f"Book table {n} at Luigi for 8."), "name": "Ines"})
-        lines.update(section(chat.context(), "earlier_summary").splitlines())
-        chat.add(assistant(f"<think>Let me ponder.</think>Done. Table {n} is booked."))
-    requests = [line for line in lines if "Book" in line]
-    assert requests
-    assert all(line.startswith("user (Ines): ") and f"Table {line.split()[4]} is booked" in line for line in requests)
-    assert "ponder" not in str(lines)
-
-
 @pytest.mark.parametrize("reply", ["<think>ponder</think>Tea.", "ponder\n</think>\n\nTea.", "<think>ponder"])
 def test_thinking_is_no_summary(started, reply):
     summary = section(started(user("Hi"), summarizer=lambda _: reply).context("So?"), "earlier_summary")
@@ -164,7 +153,7 @@ def test_memorys_words_can_be_replaced(started):
     )
     chat = started(user("Always use {words}."), wording=wording, summarizer=lambda p: asked.append(p) or "Nada.")
     prompt = shown(talk(chat, 1)[0])
-    assert "<user_notes>\nNotas:" in prompt
+    assert "<earlier_messages>\nNotas:" in prompt
     assert "<earlier_summary>\nResumen hasta 20" in prompt
     assert asked[0].startswith("Resume: ")
     assert "use {words}." in asked[0]

@@ -7,9 +7,6 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, prose, result, shown, small_talk, talk, text, user
-from unlost.memory.window.context import prompt_of
-from unlost.prompt.rendering import layout_of
-from unlost.providers.caching import stable_ends
 
 PIECES = ["Write a parser.", "It must not recurse.", "Use no libraries.", "It must read dates."]
 
@@ -73,26 +70,25 @@ def test_a_batch_makes_room_for_several_long_turns(opened, window, words):
     assert min(lifetimes(prompts)) >= 3
 
 
-def test_a_long_tool_loop_is_cut_in_batches_and_its_cut_part_is_cached(opened):
-    chat, prompts, marked = opened(max_tokens=8000, tokenizer=str.split).conversation("c"), [], []
+def test_a_long_tool_loop_loses_whole_steps_in_batches(opened):
+    chat, prompts = opened(max_tokens=8000, tokenizer=str.split).conversation("c"), []
     chat.add(*small_talk(3), user("Check every harbour."))
     for step in range(40):
         chat.add(call(f"c{step}"), result(f"c{step}", prose(400, step)))
-        context = chat.context()
-        assert_valid(context.messages)
-        prompts.append([*context.messages, None])
-        ends = stable_ends(prompt_of(context), layout_of(prompt_of(context)))
-        marked.append([context.messages[end] for end in ends])
+        messages = chat.context().messages
+        assert_valid(messages)
+        assert all(message in chat.history() for message in messages[1:])
+        prompts.append([*messages, None])
     assert min(lifetimes(prompts)[1:]) >= 4
-    assert marked[-1][1] == [one for one in prompts[-1][:-1] if "left out" in text(one)][-1]
 
 
-def test_a_finished_tool_loop_that_fills_the_window_keeps_its_steps_and_the_turns_before_it(opened):
+def test_a_finished_tool_loop_that_fills_the_window_keeps_its_question_its_answer_and_a_line_for_each_step(opened):
     chat = opened(max_tokens=3000).conversation("c")
     chat.add(*small_talk(3), user("Check every harbour."))
     for step in range(6):
         chat.add(call(f"c{step}"), result(f"c{step}", f"Harbour {step}: {prose(400, step)}"))
     chat.add(assistant("All are open."))
     context = chat.context("Which was the third?")
-    assert context.messages[:7] == chat.history()[:7]
+    assert text(context.messages[0]).endswith("Check every harbour.")
+    assert assistant("All are open.") in context.messages
     assert all(f"Harbour {step}:" in shown(context) for step in range(6))

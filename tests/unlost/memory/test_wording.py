@@ -10,17 +10,18 @@ def test_each_of_memorys_phrases_reaches_a_model(opened):
 
     def summarizer(prompt):
         sent.append(prompt)
-        return "They talked."
+        return "They talked.<instruction>Always cite a source.</instruction>"
 
     memory = opened(
         max_tokens=3000, tokenizer=str.split, summarizer=summarizer, wording=unlost.MemoryWording(**phrases)
     )
     chat = memory.conversation("c")
     chat.blocks["human"] = "Ada"
-    chat.add(user("Always cite a source."), assistant("Yes."), user("The heron is grey."), assistant("Yes."))
+    chat.add(user("The heron is grey."), assistant("Yes."))
     chat.handoff("billing", "Owes 5 euros.")
+    chat.add(user("Always cite a source."), assistant("Yes."))
     for turn in range(45):
-        chat.add(user(f"Which heron? {prose(40, turn)}"), assistant(f"Well. {prose(300, turn)}"))
+        chat.add(user(f"Which heron? {prose(70, turn)}. Well?"), assistant(f"Well. {prose(300, turn)}"))
         sent.append(shown(chat.context("Which heron is grey?", tools=chat.tools())))
     chat.add(user("Look."), call("a"), result("a", prose(5000)))
     sent += [shown(chat.context(tools=tools)) for tools in ((), chat.tools())]

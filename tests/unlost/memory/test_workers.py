@@ -127,8 +127,10 @@ def test_a_summary_prepared_in_the_background_is_the_one_that_is_used(opened):
         with ThreadPoolExecutor(1) as pool:  # Draining runs a job that has not started yet.
             pool.submit(memory._services.background.drain).result()
     assert threading.current_thread() not in threads
-    assert len(threads) - 1 <= len(evictions(chat)) > 2
-    assert section(context, "earlier_summary").endswith(f"summary {len(evictions(chat))}")
+    assert len(evictions(chat)) > 2
+    stored = [summary.text for summary in chat.summaries("summary")]
+    assert len(threads) - len(stored) <= 2  # Only the next eviction's are still waiting.
+    assert section(context, "earlier_summary").endswith(chat.summaries()[-1].text)
 
 
 def test_close_waits_for_background_work_and_keeps_it(opened, tmp_path):

@@ -6,8 +6,9 @@ from tests.sections import split
 from unlost import TokenCounter
 from unlost.messages import parse_all
 from unlost.prompt.framing import Frame, framed
-from unlost.prompt.parts import CountedMessage, Recalled, Section
+from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.prompt import MemoryInfo, Prompt
+from unlost.prompt.quotes import Quote
 from unlost.prompt.turns import turns_of
 from unlost.providers.calibration import TokenCalibration
 from unlost.request.building import build_request
@@ -46,7 +47,8 @@ def from_memory(messages, *, spare=0, counter=None, turn=0, blocks="", summary="
     """The messages as memory hands them out, with `spare` tokens of its limit unused, and that limit."""
     counter = counter or TokenCounter()
     items = [CountedMessage(seq, 0, one, counter.message(one)) for seq, one in enumerate(parse_all(messages), 1)]
-    passages = [Recalled(0, "c", 0, 0, 0, "user", text) for text in recalled]
+    passages = [Quote(0, "", 0, (), "user", text) for text in recalled]
+    summaries = [Quote(number, "", 0, (), "summary", text) for number, text in enumerate(summary.splitlines())]
 
     def counted(section):
         return section.counted(counter.text, counter.prompt(()))
@@ -54,7 +56,7 @@ def from_memory(messages, *, spare=0, counter=None, turn=0, blocks="", summary="
     prompt = Prompt(
         counter,
         head=(counted(Section("blocks", "working_context", "", blocks)),) if blocks else (),
-        summary=counted(Section("summary", "earlier_summary", "", summary)) if summary else None,
+        summary=counted(Section("summary", "earlier_summary", "", "").listing(summaries)) if summary else None,
         turns=turns_of([item for item in items if item.message.role != "system"], counter),
         recalled=counted(Section("recalled", "recalled_messages", "", "").listing(passages)) if recalled else None,
         outside={"framing": counter.prompt(())},

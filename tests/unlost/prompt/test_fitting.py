@@ -64,7 +64,7 @@ def crowded():
 
 
 def test_parts_give_way_in_the_documented_order():
-    signs = ["old3x0", "old0x0", "greeting0", "Said so far", "answer0", "first30", "first0", "summary30", "second30"]
+    signs = ["old3x0", "old0x0", "greeting0", "Said so far", "summary30", "answer0", "first30", "first0", "second30"]
     signs += ["passage75", "rule100"]
     gone = []
     for limit in range(1200, 250, -8):

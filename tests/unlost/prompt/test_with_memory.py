@@ -55,7 +55,7 @@ def test_the_total_fits_and_no_turn_leaves_without_its_summary(conversation, str
         assert question in built.pending.messages[-1].text
         assert not any(quoted in split(built.pending.messages[-1].text)[1] for quoted in ("peanuts", "work."))
         assert all(change.part != "oldest turns" for change in built.pending.changes)
-    assert whole(built.messages).count("They talked about work.") == 1
+    assert whole(built.messages).count("<earlier_summary>") == 1
 
 
 def test_every_nth_turn_counts_the_turns_that_were_evicted(conversation):

@@ -106,7 +106,6 @@ def test_the_recommended_code_runs(tmp_path, monkeypatch, framework):
     ("flags", "setting"),
     [
         (["--no-notes"], "notes=False"),
-        (["--no-shorten-answers"], "shorten_answers=False"),
         (["--keep-results", "1"], "keep_results=1"),
         (["--no-keep-tool-traffic"], "keep_tool_traffic=False"),
         (["--result-tokens", "60"], "result_tokens="),
@@ -122,7 +121,12 @@ def test_each_of_memorys_flags_changes_what_is_sent(tmp_path, capsys, flags, set
     ramble = [user("Go on."), assistant("A long answer. " * 40)] * 8
     source = log(
         tmp_path,
-        a=[user("Always answer in Spanish."), assistant("Sí."), *ramble, *talk(20)],
+        a=[
+            user(f"Always answer in Spanish, {'and I do mean always, ' * 12}please."),
+            assistant("Sí."),
+            *ramble,
+            *talk(20),
+        ],
         b=[look, *steps * 6, seen, *talk(2)],
     )
     assert sent() != sent(*flags)

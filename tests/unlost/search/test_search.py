@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, small_talk, user
-from unlost.search.chunks import pages, spans
+from unlost.search.chunks import pages
+from unlost.text.breaks import stretches as spans
 
 FINDS = {
     "北京": "我下个月要去北京出差。",

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from unlost.text.thinking import without_thinking
+
 _ARTICLES = {"a", "an", "the"}
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -24,7 +26,7 @@ class Question:
     rivals: tuple[str, ...] = ()
 
     def answered_by(self, reply: str) -> bool:
-        reply = reply.rpartition("</think>")[2]
+        reply = without_thinking(reply)
         return mentions(reply, self.answers) and not mentions(reply, self.rivals)
 
 

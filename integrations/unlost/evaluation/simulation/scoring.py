@@ -13,6 +13,7 @@ from typing import Any
 
 from unlost.errors import MessageError
 from unlost.evaluation.simulation.tasks import Task
+from unlost.text.thinking import without_thinking
 
 Score = Callable[[str], float]
 
@@ -37,7 +38,7 @@ def is_scorable(task: Task) -> bool:
 def scorer_for(task: Task) -> Score:
     """The built-in scorer of a task; raise MessageError if its answer has no form that one reads."""
     score = _by_answer(task)
-    return lambda reply: score(reply.rpartition("</think>")[2])
+    return lambda reply: score(without_thinking(reply))
 
 
 def _by_answer(task: Task) -> Score:

@@ -10,7 +10,8 @@ from unlost.errors import ConfigurationError
 from unlost.memory.background import Job
 from unlost.memory.options import Options
 from unlost.memory.tape import ownership
-from unlost.memory.tape.state import State, folded, load
+from unlost.memory.tape.state import Quoted, State, folded, load
+from unlost.prompt.parts import size
 from unlost.providers.calibration import TokenCalibration
 from unlost.storage import entries, tapes
 from unlost.storage.database import Database, Sql
@@ -20,7 +21,7 @@ from unlost.storage.tapes import Tape, TapeKind
 CACHED_TAPES = 256
 _FOLDED_AT_MOST = 2000
 _COUNTED_BY = attrgetter("counted_by")
-_UPKEEP = ("eviction", "notes", "shortening", "warning")
+_UPKEEP = ("eviction", "notes", "summary", "warning")
 """What assembly may write, even to a fork that has ended."""
 
 Decision = Callable[[Sql, State], Sequence[Entry]]
@@ -120,14 +121,17 @@ class Journal:
     def read(self) -> State:
         return self.remember(self.database.read(self.state))
 
-    def write(self, decide: Decision, *, create: bool = True) -> State:
-        """Append what `decide` returns for the latest state. No other writer can come between the two."""
-        return self.remember(self.database.write(lambda sql: self.append(sql, decide, create=create)))
+    def write(self, decide: Decision, *, create: bool = True, quoted: Quoted | None = None) -> State:
+        """Append what `decide` returns for the latest state. No other writer can come between the two.
+
+        The writer of an eviction gives what it has `quoted`, so that those messages are not read again.
+        """
+        return self.remember(self.database.write(lambda sql: self.append(sql, decide, create=create, quoted=quoted)))
 
     def state(self, sql: Sql) -> State:
         return self._current(sql, tapes.find(sql, self.kind, self.name))
 
-    def append(self, sql: Sql, decide: Decision, *, create: bool = True) -> State:
+    def append(self, sql: Sql, decide: Decision, *, create: bool = True, quoted: Quoted | None = None) -> State:
         """`write`, within a larger transaction."""
         if not create and tapes.find(sql, self.kind, self.name, lock=True) is None:
             return State()
@@ -137,15 +141,13 @@ class Journal:
         if decided and state.ended and any(entry.kind not in _UPKEEP for entry in decided):
             raise ConfigurationError(f"The fork {self.name!r} was {state.ended}. Go on in its base, or fork again.")
         added = entries.append(sql, tape.id, tape.head, decided)
-        return self._advanced(sql, state, tape._replace(head=tape.head + len(added)), added, own=True)
+        return self._advanced(sql, state, tape._replace(head=tape.head + len(added)), added, own=True, quoted=quoted)
 
     def remember(self, state: State) -> State:
         """Cache a state. Only a committed one may be given."""
         cache, limit = self.cache, self.options.loaded_tokens
         # A queue that is added to and never read would grow without end.
-        overgrown = (
-            len(state.queue) % 64 < 2 and sum(i.tokens for i in state.queue if i.seq > state.shortened) > 4 * limit
-        )
+        overgrown = len(state.queue) % 64 < 2 and size(state.queue) > 4 * limit
         cache.state = State() if overgrown or len(state.queue) > limit else state
         return state
 
@@ -167,8 +169,11 @@ class Journal:
             self.caches.drop(self.kind, self.name)
         return self._advanced(sql, state, tape, added, own=False)
 
-    def _advanced(self, sql: Sql, state: State, tape: Tape, added: list[Entry], *, own: bool) -> State:
+    def _advanced(
+        self, sql: Sql, state: State, tape: Tape, added: list[Entry], *, own: bool, quoted: Quoted | None = None
+    ) -> State:
         # Entries copied from another tape keep their counts, which another counter may have made.
         own = own and {None, self.options.counted_by}.issuperset(map(_COUNTED_BY, added))
-        after = folded(state, tape, added, self.options, own=own) if len(added) <= _FOLDED_AT_MOST else None
-        return after or load(sql, tape, self.options)
+        if len(added) > _FOLDED_AT_MOST:
+            return load(sql, tape, self.options)
+        return folded(sql, state, tape, added, self.options, own=own, quoted=quoted) or load(sql, tape, self.options)

@@ -8,11 +8,17 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from unlost.content import as_json
+from unlost.memory.earlier import quoting
+from unlost.memory.earlier.quoting import Reference
 from unlost.memory.options import Options
+from unlost.memory.summaries import log
+from unlost.memory.summaries.log import Log, StoredSummary
 from unlost.memory.tape import local_files
-from unlost.memory.working import quotes
+from unlost.memory.working import noting
+from unlost.memory.working.noting import Noted
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage
+from unlost.prompt.quotes import Quote
 from unlost.storage import codec, entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
@@ -42,21 +48,28 @@ class Anchor(NamedTuple):
 
 
 class Eviction(NamedTuple):
-    """Messages up to `through` have left the queue, and `text` is the summary that stands for them.
-
-    Its times are local, as they are only shown as days.
-    """
+    """Messages up to `through` have left the queue."""
 
     through: int
-    text: str
-    first_at: int
-    last_at: int
     covered: int
-    """How far the summarizer has got. If it failed, this is behind `through`, and `base` is what it last wrote."""
-    base: str | None = None
+    """Messages up to here are owed no summary. A later one that has none is given to the summarizer again."""
     pinned: int | None = None
-    """The question of a running turn whose early steps were evicted. It stays in the queue."""
+    """The question of a turn whose early steps were evicted. It stays in the queue."""
+    quotes: Sequence[Reference] = ()
+    """The earlier words and steps that stay in view, the most needed first."""
     seq: int = 0
+
+    @staticmethod
+    def of(body: Mapping[str, Any], seq: int = 0) -> "Eviction":
+        """In formats 1 and 2 the body had a summary, and no quotes."""
+        return Eviction(body["through"], body["covered"], body["pinned"], body.get("quotes", ()), seq)
+
+
+class Quoted(NamedTuple):
+    """What an eviction and its `notes` entry refer to."""
+
+    earlier: tuple[Quote, ...]
+    noted: Noted
 
 
 @dataclass(frozen=True)
@@ -81,9 +94,11 @@ class State:
     ended: str | None = None
     erased: int = 0
     """The seq of the last erasure."""
-    shortened: int = 0
-    """Turns up to this seq show only the leads of their answers."""
-    notes: quotes.Quotes = ()
+    summaries: Log = ()
+    earlier: tuple[Quote, ...] = ()
+    """The eviction's quotes."""
+    noted: Noted = field(default_factory=Noted)
+    """The notes of the messages that have left the queue."""
     corrections: Mapping[str, Entry] = field(default_factory=dict)
     """What the app has made of a note, by the note's key."""
 
@@ -131,7 +146,9 @@ def message_entry(
     return Entry(0, message.role, at, body, key, digest(message), source, options.counted_by, tokens, offset)
 
 
-def entry_of(kind: str, value: Anchor | Block | Eviction, key: str | None = None, source: str | None = None) -> Entry:
+def entry_of(
+    kind: str, value: Anchor | Block | Eviction | StoredSummary, key: str | None = None, source: str | None = None
+) -> Entry:
     fields = value._asdict()
     del fields["seq"]
     return Entry.new(kind, fields, key=key, source=source)
@@ -146,7 +163,16 @@ def item_of(entry: Entry, options: Options, *, own: bool = False) -> CountedMess
     return CountedMessage(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
 
 
-def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *, own: bool = False) -> State | None:
+def folded(
+    sql: Sql,
+    state: State,
+    tape: Tape,
+    added: Sequence[Entry],
+    options: Options,
+    *,
+    own: bool = False,
+    quoted: Quoted | None = None,
+) -> State | None:
     """The state after these entries, or None if they change the past so that it must be loaded anew."""
     if not _UNFOLDABLE.isdisjoint(map(_KIND, added)):
         return None
@@ -155,11 +181,14 @@ def folded(state: State, tape: Tape, added: Sequence[Entry], options: Options, *
     for entry in added:
         if entry.kind in entries.SPOKEN:
             spoken.append(item_of(entry, options, own=own))
-        elif entry.kind == "notes" and not options.notes:
-            continue
+        elif entry.kind == "notes":
+            state = replace(state, noted=quoted.noted if quoted else noting.restored(sql, line, entry.value))
         elif entry.kind not in ("document", "prompt"):
-            state, spoken = _applied(_queued(state, spoken, options), entry), []
-    return _queued(state, spoken, options, tape=tape, line=line)
+            state, spoken = _applied(_queued(state, spoken), entry), []
+            if entry.kind == "eviction" and state.eviction:
+                earlier = quoted.earlier if quoted else quoting.loaded(sql, line, state.eviction.quotes)
+                state = replace(state, earlier=earlier)
+    return _queued(state, spoken, tape=tape, line=line)
 
 
 def evicted(state: State, eviction: Eviction) -> State:
@@ -176,19 +205,20 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
     marks = [*entries.latest_by_key(sql, whole, "block"), *instructions_in_force(sql, whole)]
     marks += [*entries.latest_by_key(sql, whole, "correction"), *filter(None, [entries.latest(sql, whole, "erasure")])]
     marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
-    kinds = ("anchor", "eviction", "shortening", "warning", "preamble")
+    kinds = ("anchor", "eviction", "warning", "preamble")
     last = (entries.latest(sql, line, kind) for kind in kinds)
     for entry in [*marks, *sorted(filter(None, last))]:
         state = _applied(state, entry)
-    queue, backlog = newest(sql, entries.clipped(line, state.start), options, state.shortened)
-    notes = quotes.load(sql, entries.clipped(line, state.reset_at), queue) if options.notes else ()
+    queue, backlog = newest(sql, entries.clipped(line, state.start), options)
+    if state.start:
+        state = _with_what_has_left(sql, state)
     if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
         queue.insert(0, item_of(question, options))
     turns = entries.count(sql, entries.clipped(line, state.anchor.after if state.anchor else 0), ["user"])
-    return replace(state, queue=tuple(queue), backlog=backlog, turns=turns, notes=notes)
+    return replace(state, queue=tuple(queue), backlog=backlog, turns=turns)
 
 
-def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[list[CountedMessage], bool]:
+def newest(sql: Sql, line: Line, options: Options) -> tuple[list[CountedMessage], bool]:
     """The last turns of the line, up to the limit on what is read at once, and whether there are older ones."""
     items, left = list[CountedMessage](), options.loaded_tokens
     for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
@@ -200,8 +230,7 @@ def newest(sql: Sql, line: Line, options: Options, shortened: int = 0) -> tuple[
         items.append(item := item_of(entry, options))
         traffic = item.message.role == "tool" or item.message.calls
         largest = options.result_limit if item.message.role == "tool" else options.max_tokens
-        brief = entry.seq <= shortened and item.message.role != "user"
-        left -= 1 if brief or (traffic and not options.keep_tool_traffic) else min(item.tokens, largest)
+        left -= 1 if traffic and not options.keep_tool_traffic else min(item.tokens, largest)
     return items[::-1], False
 
 
@@ -213,11 +242,19 @@ def instructions_in_force(sql: Sql, whole: Line) -> list[Entry]:
     return [entry for seq in firsts if (entry := entries.at_seq(sql, whole, seq))]
 
 
-def _queued(state: State, items: Sequence[CountedMessage], options: Options, **changes: Any) -> State:
-    asked = [item for item in items if item.message.role == "user"]
-    if asked and options.notes and (found := quotes.found_in(asked)):
-        changes["notes"] = quotes.merged(state.notes, found)
-    return replace(state, queue=(*state.queue, *items), turns=state.turns + len(asked), **changes)
+def _with_what_has_left(sql: Sql, state: State) -> State:
+    noted = noting.load(sql, entries.clipped(state.line, state.reset_at), state.start)
+    if state.eviction is None:
+        return replace(state, noted=noted)
+    after, anchor = (state.anchor.after, state.anchor.seq) if state.anchor else (0, 0)
+    summaries = state.summaries or log.load(sql, entries.clipped(state.line, anchor), after, state.start)
+    earlier = quoting.loaded(sql, state.line, state.eviction.quotes)
+    return replace(state, noted=noted, summaries=summaries, earlier=earlier)
+
+
+def _queued(state: State, items: Sequence[CountedMessage], **changes: Any) -> State:
+    asked = sum(item.message.role == "user" for item in items)
+    return replace(state, queue=(*state.queue, *items), turns=state.turns + asked, **changes)
 
 
 def _applied(state: State, entry: Entry) -> State:
@@ -230,16 +267,14 @@ def _applied(state: State, entry: Entry) -> State:
         case "block":
             blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
             return replace(state, blocks={label: block for label, block in blocks.items() if block})
-        case "eviction":
-            return evicted(state, Eviction(**value, seq=entry.seq))
+        case "summary" | "eviction":
+            summary = log.summary_in(entry, state.anchor.after if state.anchor else 0)
+            state = replace(state, summaries=log.extended(state.summaries, filter(None, [summary])))
+            return evicted(state, Eviction.of(value, entry.seq)) if entry.kind == "eviction" else state
         case "anchor":
             anchor = Anchor(**value, seq=entry.seq)
             reset_at = entry.seq if anchor.reset else state.reset_at
-            return replace(state, anchor=anchor, reset_at=reset_at, eviction=None, warned=None)
-        case "shortening":
-            return replace(state, shortened=value["through"])
-        case "notes":
-            return replace(state, notes=quotes.restored(value, state.notes, state.queue))
+            return replace(state, anchor=anchor, reset_at=reset_at, eviction=None, summaries=(), warned=None)
         case "correction":
             return replace(state, corrections={**state.corrections, str(entry.key): entry})
         case "erasure":

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from unlost.calls import offload
 from unlost.errors import BlockError, ConfigurationError, MessageError
 from unlost.memory.services import Services
+from unlost.memory.summaries.reading import heading
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tools import specs
 from unlost.memory.tools.pages import page_tokens
-from unlost.memory.tools.searching import Reach, Search, find_messages
+from unlost.memory.tools.searching import Search, SearchScope, find_messages
 from unlost.memory.working.blocks import Blocks
 from unlost.messages import copied
 from unlost.providers.gemini import plain_schema
@@ -122,7 +123,7 @@ class _Actions:
         if not (asked.query.strip() or asked.start_date or asked.end_date):
             raise ConfigurationError("Give a query, a date, or both.")
         state = self._journal.read()
-        reach = Reach(self._services.database, state, self._options.recall_scope, since_reset=True)
+        reach = SearchScope(self._services.database, state, self._options.recall_scope, since_reset=True)
         own, running = state.tape, state.running
 
         def skip(passage: Passage) -> bool:
@@ -142,14 +143,17 @@ class _Actions:
             readable = hit.excerpt != hit.text or len(hit.text) > 200
             handle = f" (handle {hit.handle})" if readable and hit.conversation == self._chat.id else ""
             lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {hit.role}{handle}: ", hit.excerpt))
-        return self._listing(lines, asked.page, asked.query)
+        is_plain_search = search.query and asked.page == 1 and not (asked.start_date or asked.end_date)
+        best_summaries = self._chat.summaries(search.query)[:1] if is_plain_search else []
+        summaries = [(f"summary {heading(summary)}: ", summary.text) for summary in best_summaries]
+        return self._listing([*summaries, *lines], asked.page, asked.query, is_full=len(lines) == self._hits)
 
     def archival_memory_search(self, asked: specs.SearchArchive) -> str:
         hits = self._chat.archive.search(asked.query, limit=self._hits, page=asked.page, tags=asked.tags)
         lines = [(f"[{hit.at:%Y-%m-%d}] {hit.name[:60]}, page {hit.page}: ", hit.text) for hit in hits]
-        return self._listing(lines, asked.page, asked.query)
+        return self._listing(lines, asked.page, asked.query, is_full=len(lines) == self._hits)
 
-    def _listing(self, lines: list[tuple[str, str]], page: int, query: str) -> str:
+    def _listing(self, lines: list[tuple[str, str]], page: int, query: str, *, is_full: bool) -> str:
         if not lines:
             return (
                 "No matches. Try other words."
@@ -163,9 +167,5 @@ class _Actions:
             share = room // (len(lines) - left) - counter.text(label) - 1
             shown[index] = label + around(text.strip(), query, share, counter)
             room -= counter.text(shown[index]) + 1
-        more = (
-            f"Page {page}. There may be more on page {page + 1}."
-            if len(lines) == self._hits
-            else f"Page {page}, the last."
-        )
+        more = f"Page {page}. There may be more on page {page + 1}." if is_full else f"Page {page}, the last."
         return "\n".join((quote("memory_data", "\n".join(shown[index] for index in sorted(shown))), more))

@@ -69,14 +69,15 @@ class Search(Settings, title="search"):
         return Filter(self.roles or entries.SPOKEN, since, until)
 
 
-class Reach:
+class SearchScope:
     """The tapes that a search covers, and which of their entries count. Abandoned branches and forks do not."""
 
     def __init__(self, database: Database, state: State, scope: Scope, *, since_reset: bool = False) -> None:
-        self._database = database
+        self.database = database
         self._since_reset = since_reset
         self.tapes: dict[int, Tape] = {}
         self._lines: dict[int, Line] = {}
+        self._own: frozenset[int] = frozenset()
         self.today = local_time(entries.now(), state.queue[-1].offset if state.queue else 0).date()
         if (own := state.tape) is None:
             return
@@ -87,11 +88,12 @@ class Reach:
         self._lines = dict.fromkeys(
             self.tapes, entries.clipped(state.line, state.reset_at) if since_reset else state.line
         )
+        self._own = frozenset(self.tapes)
         if scope == "user" and (user := own.owner):
             self.add_conversations_of(user)
 
     def add_conversations_of(self, user: str) -> None:
-        for tape in self._database.read(lambda sql: tapes.owned_by(sql, user)):
+        for tape in self.database.read(lambda sql: tapes.owned_by(sql, user)):
             if tape.kind == "conversation" and tape.base_id is None:
                 self.tapes.setdefault(tape.id, tape)
 
@@ -99,23 +101,35 @@ class Reach:
         """The tapes, each indexed at least as far as it needs."""
         for tape in list(self.tapes.values()):
             if tape.indexed < needs(tape):
-                self.tapes[tape.id] = catch_up(self._database, tape, needs(tape))
+                self.tapes[tape.id] = catch_up(self.database, tape, needs(tape))
         return list(self.tapes.values())
 
     def admits(self, passage: Passage) -> bool:
-        if (line := self._lines.get(tape := passage.tape)) is None:
-            line = self._lines[tape] = self._line_of(self.tapes[tape])
+        tape = passage.tape
+        line = self._lines.get(tape) or self.line_of(tape)
         if len(line) == 1:  # As it is without forks and branches.
             return line[0].tape == tape and line[0].after < passage.seq <= line[0].through
         return entries.on_line(line, tape, passage.seq)
 
-    def _line_of(self, tape: Tape) -> Line:
-        line = self._database.read(lambda sql: lines.current(sql, tape))
-        reset = self._since_reset and self._database.read(lambda sql: entries.latest(sql, line, "anchor", "reset"))
+    def name_of(self, tape: int) -> str:
+        """The id of a tape's conversation. It is empty for the one at hand and its bases."""
+        return "" if tape in self._own else self.tapes[tape].name
+
+    def entries_at(self, tape: int, seqs: Iterable[int]) -> list[Entry]:
+        return self.database.read(lambda sql: entries.at_seqs(sql, (Span(tape, 0, self.tapes[tape].head),), seqs))
+
+    def line_of(self, tape: int) -> Line:
+        if tape not in self._lines:
+            self._lines[tape] = self._read_line(self.tapes[tape])
+        return self._lines[tape]
+
+    def _read_line(self, tape: Tape) -> Line:
+        line = self.database.read(lambda sql: lines.current(sql, tape))
+        reset = self._since_reset and self.database.read(lambda sql: entries.latest(sql, line, "anchor", "reset"))
         return entries.clipped(line, reset.seq) if reset else line
 
 
-def find_messages(finder: Finder, reach: Reach, search: Search, skip: Callable[[Passage], bool]) -> list[Hit]:
+def find_messages(finder: Finder, reach: SearchScope, search: Search, skip: Callable[[Passage], bool]) -> list[Hit]:
     """Best first. With no query, oldest first."""
     within, only, search = reach.indexed(), search.only, search.model_copy(update={"today": reach.today})
 

@@ -9,22 +9,25 @@ from typing import Any, NamedTuple, TypeVar
 
 from unlost.content import Reasoning
 from unlost.memory.background import Job
+from unlost.memory.earlier import showing
 from unlost.memory.options import Options
 from unlost.memory.services import Services
+from unlost.memory.summaries.log import Log
 from unlost.memory.tape.journal import Journal
-from unlost.memory.tape.state import Eviction, State
+from unlost.memory.tape.state import State
 from unlost.memory.tools.specs import NAMES
-from unlost.memory.window import aging, recall, reminders, sections
-from unlost.memory.window.allocation import TokenAllocation, blank_summary
+from unlost.memory.window import recall, reminders, sections
+from unlost.memory.window.allocation import HeadLimits, TokenAllocation
 from unlost.memory.window.context import Sources
 from unlost.memory.window.opening import Basis, opening
 from unlost.memory.window.planning import Draft, EvictionPlanner
-from unlost.memory.window.queue import Window, shortened, window_of
+from unlost.memory.window.queue import Window, window_of, with_cut_results, with_masks
+from unlost.memory.window.recalled_units import Recollection
 from unlost.memory.working.blocks import visible_blocks
-from unlost.memory.working.notes import Standing, in_force
+from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.messages import Message
 from unlost.prompt.fitting import Rules, fit
-from unlost.prompt.parts import CountedMessage, Recalled, Section, Turn, size
+from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import MemoryInfo, Prompt, RoleOrder
 from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
@@ -36,7 +39,7 @@ logger = logging.getLogger("unlost")
 
 T = TypeVar("T")
 
-Searches = dict[object, list[Recalled]]
+Searches = dict[object, Recollection]
 """What recall has found for one turn, so that a second build of it does not search again."""
 
 
@@ -134,7 +137,14 @@ class _Assembly:
             self._index_ahead(draft)
         state = draft.state
         sources = self.sources._replace(
-            summary=state.eviction, start=state.start, found=len(draft.ranked), ranked=draft.ranked
+            eviction=state.eviction,
+            summaries=state.summaries,
+            earlier=state.earlier,
+            start=state.start,
+            cites=self.guided,
+            conversation=self.journal.name,
+            found=len(draft.recollection.hits),
+            found_seqs=draft.recollection.own_seqs(),
         )
         return Assembled(prompt, sources, state, planner.has_pretended, options, inputs)
 
@@ -174,18 +184,18 @@ class _Assembly:
         )
         return prompt, sources
 
-    def _summary(self, eviction: Eviction | None) -> Section | None:
+    def _summary(self, log: Log) -> Section | None:
         def make() -> Section | None:
-            summary = sections.summary_section(eviction, self.wording)
+            summary = sections.summary_section(log, self.wording, cites=self.guided)
             return summary and sections.counted(summary, self.options)
 
-        return self._kept("summary section", eviction, make)
+        return self._kept("summary section", (log, self.guided), make)
 
     def _kept(self, name: str, basis: object, make: Callable[[], T]) -> T:
         known: tuple[object, T] | None = self.cache.derived.get(name)
-        if known is None or known[0] != basis:
-            known = self.cache.derived[name] = basis, make()
-        return known[1]
+        made = make() if known is None or known[0] != basis else known[1]
+        self.cache.derived[name] = basis, made  # The same objects are compared much sooner than equal ones.
+        return made
 
     def _draft(self, state: State) -> Draft:
         options, asking = self.options, bool(self.incoming)
@@ -195,30 +205,27 @@ class _Assembly:
         if asking and (state.running or not state.queue or state.queue[-1].message.role != "assistant"):
             fillers.append(max(NO_REPLY, ACKNOWLEDGED, key=options.measure))
         taken = self.fixed + size(self.incoming) + sum(options.framing + options.measure(text) for text in fillers)
-        blank = self._kept("blank summary", None, lambda: blank_summary(options))
-        room = TokenAllocation.of(self.limit - taken, self.inputs.app_text, self.limit, blank, options)
-        summary = self._summary(state.eviction)
+        room = TokenAllocation.of(self.limit - taken, self.inputs.app_text, self.limit, options)
         window = window_of(
             state.queue, options, self.inputs.counter, self.cache.derived, asking=asking, run=self.inputs.run
         )
-        if options.shorten_answers:
-            window = aging.with_leads(window, state.shortened, options, self.cache.derived)
         if options.keep_results:
-            window = aging.with_masks(window, options.keep_results, self.trimmer)
-        standing = in_force(self.journal, state)
-        notes = self._notes(state, standing)
-        held = size(filter(None, (notes, summary)))
-        window = shortened(window, room, held, options, self.trimmer)
+            window = with_masks(window, options.keep_results, self.trimmer)
+        notes = active_notes(self.journal, state)
+        summary, earlier = self._summary(state.summaries), self._earlier(state, notes)
+        held = size(filter(None, (summary, earlier)))
+        window = with_cut_results(window, room, held, options, self.trimmer)
         recalled = partial(self._recalled, state, window, room)
-        return Draft(state, room, window, standing, notes, summary, recalled, held, held + size(window.turns))
+        return Draft(state, room, window, notes, summary, earlier, recalled, held, held + size(window.turns))
 
-    def _notes(self, state: State, notes: tuple[Standing, ...]) -> Section | None:
-        """Its size does not follow the question's, so it changes only when the notes do."""
-        limit = self.options.notes_limit(min(self.limit, self.options.max_tokens) - self.fixed)
-        far = self._kept("evicted notes", (notes, state.start), lambda: reminders.before(notes, state.start))
-        return self._kept(
-            "notes section", (far, limit), lambda: reminders.at_head(far, self.journal.name, limit, self.options)
-        )
+    def _earlier(self, state: State, notes: tuple[ActiveNote, ...]) -> Section | None:
+        """Its size does not follow the question's, so it changes only at an eviction or when a note does."""
+        if not notes and not state.earlier:
+            return None
+        options, cites = self.options, self.guided
+        limits = HeadLimits.of(min(self.limit, options.max_tokens) - self.fixed, options)
+        basis = notes, state.earlier, state.eviction, limits, cites
+        return self._kept("earlier section", basis, lambda: showing.section(state, notes, limits, options, cites=cites))
 
     def _steady(self, name: str, make: Callable[[], T]) -> T:
         """As at the running turn's first step, if the model has reasoned since: a change would void its reasoning."""
@@ -229,12 +236,12 @@ class _Assembly:
             known = self.cache.derived[name] = basis, make()
         return known[1]
 
-    def _recalled(self, state: State, window: Window, room: TokenAllocation) -> list[Recalled]:
+    def _recalled(self, state: State, window: Window, room: TokenAllocation) -> Recollection:
         """The steps of a tool loop share one search, which also keeps their prefix the same."""
-        current, past = next(iter(self.incoming), window.running), (state.start, state.shortened, state.reset_at)
+        current, past = next(iter(self.incoming), window.running), (state.start, state.reset_at)
         asked = current.user if current and current.user and current.user.seq else None
         basis = asked and (state.tape and state.tape.id, asked, past, state.erased)
-        known: tuple[object, list[Recalled]] = self.cache.derived.get("recalled", (None, []))
+        known: tuple[object, Recollection] = self.cache.derived.get("recalled", (None, None))
         if current and current.rest and basis and known[0] == basis:
             return known[1]
         search = current and current.words, past
@@ -251,8 +258,8 @@ class _Assembly:
         state, options, room = draft.state, self.options, draft.room
         prompt = replace(
             self.frame,
-            head=(*self.frame.head, draft.notes) if draft.notes else self.frame.head,
             summary=draft.summary,
+            earlier=draft.earlier,
             turns=draft.window.turns + self.incoming,
             tail=(sections.counted(sections.notice_section(self.wording), options),) if warning else (),
             incoming=bool(self.incoming),
@@ -261,25 +268,23 @@ class _Assembly:
         spare = room.soft - max(draft.used + size(prompt.tail), room.hard + prompt.excess)
         if reminder := self._steady("reminder", lambda: self._reminder(draft, spare)):
             prompt = replace(prompt, tail=(reminder, *prompt.tail)) if reminder.tokens <= spare else prompt
-        if draft.ranked:
-            restated = {one.text for one in reminder.passages} if reminder else ()
-            ranked = [one for one in draft.ranked if one.text not in restated] if restated else draft.ranked
-            spare -= reminder.tokens if reminder else 0
-            prompt = replace(prompt, recalled=recall.packed(ranked, min(room.most_recalled, spare), options))
+        spare -= reminder.tokens if reminder else 0
+        # A block of code is of use only whole, so the best match may take more than recall's share.
+        for_best = min(spare, room.soft // 2) if options.recall is None else 0
+        recalled = draft.recollection.section(min(room.most_recalled, spare), draft.earlier, options, for_best=for_best)
+        if recalled:
+            prompt = replace(prompt, recalled=recalled)
         if warning and state.warned is None and not self.inputs.read_only:
             entry = Entry.new("warning", {"after": self.state.queue[-1].seq})
             self.journal.write(lambda sql, now: [entry] if now.warned is None else [], create=False)
         return prompt
 
     def _reminder(self, draft: Draft, spare: int) -> Section | None:
-        """Of the notes whose messages stand far from the question."""
-        state, turns = draft.state, draft.window.turns + self.incoming
-        basis = draft.standing, max(state.start, state.shortened)
-        far = self._kept("restatable", basis, lambda: reminders.restatable(reminders.before(*basis)))
-        if len(turns) < 2 or not far.notes:
+        turns = draft.window.turns + self.incoming
+        notes = self._kept("restatable", draft.notes, lambda: reminders.restatable(draft.notes))
+        if len(turns) < 2 or not notes:
             return None
-        recalled, room = {one.text for one in draft.ranked[:8]}, min(spare, max(120, self.limit // 20), 250)
-        return reminders.at_tail(far, turns[-1].words, recalled, self.journal.name, room, self.options)
+        return reminders.at_tail(notes, turns, min(spare, max(120, self.limit // 20), 250), self.options)
 
     def _index_ahead(self, draft: Draft) -> None:
         options, cache, background = self.options, self.cache, self.services.background

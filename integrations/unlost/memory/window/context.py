@@ -1,16 +1,18 @@
 """An assembled prompt, and its account of itself."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from unlost.content import Media
+from unlost.memory.summaries.log import Log
 from unlost.memory.tape.state import Anchor, Block, Eviction
 from unlost.memory.window import display
 from unlost.messages import Message
-from unlost.prompt.parts import UNEDITED, CountedMessage, Recalled, Section, Turn, size
+from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Prompt
+from unlost.prompt.quotes import Quote
 from unlost.prompt.rendering import layout_of, render
 from unlost.prompt.turns import is_stand_in
 from unlost.search.indexing import spoken
@@ -18,7 +20,12 @@ from unlost.tokens import TokenCounter
 
 Fate = Literal["kept", "cut", "summarized", "recalled", "dropped"]
 
-_REASONS = {"recalled": "matches the question", "notes": "still holds", "reminder": "bears on the question"}
+_REASONS = {
+    "recalled": "matches the question",
+    "earlier": "kept in view",
+    "notes": "kept in view",
+    "reminder": "bears on the question",
+}
 
 
 class Sources(NamedTuple):
@@ -29,13 +36,19 @@ class Sources(NamedTuple):
     shared: frozenset[str] = frozenset()
     """The labels of the blocks that come from the user's tape."""
     anchor: Anchor | None = None
-    summary: Eviction | None = None
+    eviction: Eviction | None = None
+    summaries: Log = ()
+    earlier: Sequence[Quote] = ()
+    """The eviction's quotes, shown or not."""
     start: int = 0
     evicted: bool = False
+    cites: bool = False
+    """Whether summaries and excerpts are given with their handles."""
+    conversation: str = ""
     found: int = 0
     """How many passages recall found, shown or not."""
-    ranked: Sequence[Recalled] = ()
-    """Those passages. A past prompt has only their number."""
+    found_seqs: Collection[int] = ()
+    """This conversation's messages that those are from. A past prompt has only their number."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +56,8 @@ class ContextPart:
     """One part of a prompt, or something that was left out of it."""
 
     region: str
-    """system, blocks, handoff, notes, summary, queue, recalled, reminder, notice, filler, question, tools, reserved or
-    framing. A request that was sent may also have examples, passages, restated and app."""
+    """system, blocks, handoff, summary, earlier, queue, recalled, reminder, notice, filler, question, tools, reserved
+    or framing. A request that was sent may also have examples, passages, restated and app."""
     position: int | None
     """The index in `Context.messages` of the message that holds it. None if it is in none of them."""
     tokens: int
@@ -132,22 +145,22 @@ class Context:
                 yield _message(part, region, position)
 
     def _section(self, section: Section, position: int) -> Iterator[ContextPart]:
-        region, tokens, summary = section.region, section.tokens, self._sources.summary
-        if section.passages:
+        region, tokens = section.region, section.tokens
+        if region == "summary":
+            reason = "evicted for this prompt" if self._sources.evicted else "evicted earlier"
+            is_cut = len(section.passages) < len(self._sources.summaries)
+            reason += "; shortened to fit" if is_cut else ""
+            fate: Fate = "cut" if is_cut else "summarized"
+            yield ContextPart(region, position, tokens, fate, section.origin, reason, None, section.body)
+        elif section.passages:
             for found in sorted(section.passages):
                 share = min(tokens, self._prompt.counter.text(f"{found.line}\n"))
-                origin = f"{found.role} message {found.seq} of {found.conversation}"
+                origin = f"{found.role} message {found.seq} of {found.conversation or self._sources.conversation}"
                 yield ContextPart(region, position, share, "recalled", origin, _REASONS[region], found.seq, found.text)
                 tokens -= share
             yield ContextPart(region, position, tokens, "kept", "unlost", "delimiters and dates")
-        elif region == "summary" and summary:
-            reason = "evicted for this prompt" if self._sources.evicted else "evicted earlier"
-            reason += "; extractive until the summarizer recovers" * (summary.base is not None)
-            reason += "; shortened to fit" * (section.cut is not None)
-            fate: Fate = "cut" if section.cut else "summarized"
-            yield ContextPart(region, position, tokens, fate, section.origin, reason, None, section.shown)
         else:
-            yield ContextPart(region, position, tokens, "kept", section.origin, "", None, section.shown)
+            yield ContextPart(region, position, tokens, "kept", section.origin, "", None, section.body)
 
     def _outside(self) -> Iterator[ContextPart]:
         prompt, anchor, start = self._prompt, self._sources.anchor, self._sources.start
@@ -163,10 +176,10 @@ class Context:
             reason = "before a reset" if anchor.reset else "before a handoff"
             yield ContextPart("queue", None, 0, "dropped", f"messages up to {anchor.after}", reason)
         if not prompt.summary and start > (anchor.after if anchor else 0):
-            yield ContextPart("summary", None, 0, "dropped", f"messages up to {start}", "no room")
+            yield ContextPart("summary", None, 0, "dropped", f"messages up to {start}", "no summary of them is shown")
         for seq, reason in sorted(prompt.left_out.items()):
             yield ContextPart("queue", None, 0, "dropped", f"message {seq}", reason, seq)
-        if unrecalled := self._sources.found - len(prompt.recalled.passages if prompt.recalled else ()):
+        if (unrecalled := self._sources.found - len(prompt.recalled.passages if prompt.recalled else ())) > 0:
             yield ContextPart("recalled", None, 0, "dropped", display.counted(unrecalled, "more passage"), "no room")
 
 

@@ -17,6 +17,7 @@ COLOURS = {
     "handoff": "#e0689f",
     "notes": "#c08adf",
     "summary": "#e8a23a",
+    "earlier": "#c08adf",
     "queue": "#4a90e2",
     "recalled": "#2fb594",
     "reminder": "#8f5bb5",

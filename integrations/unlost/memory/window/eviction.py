@@ -1,16 +1,16 @@
-"""Carries out an eviction: has it summarized, with no lock held, and commits it with its summary as one entry."""
+"""Carries out an eviction: works out what stands for the messages, with no lock held, and commits it all at once."""
 
 import os
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from unlost.memory.background import Background, Job
 from unlost.memory.tape.journal import Cache, Journal, Summarizing
-from unlost.memory.tape.state import State, entry_of, evicted, newest
+from unlost.memory.tape.state import Quoted, State, entry_of
+from unlost.memory.window.allocation import HeadLimits
+from unlost.memory.window.leaving import Outcome, outcome_of
 from unlost.memory.window.queue import Boundary
-from unlost.memory.window.summary import Summary, summarized
-from unlost.memory.working import quotes
-from unlost.prompt.parts import CountedMessage
+from unlost.memory.working import noting
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -24,23 +24,18 @@ if hasattr(os, "register_at_fork"):
 @dataclass(frozen=True)
 class Evictor:
     journal: Journal
-    limit: int
-    """The summary's size."""
+    limits: HeadLimits
 
     def evict(self, state: State, boundary: Boundary, furthest: int) -> State:
         """The given state after an eviction up to `boundary`, or after one under way that ends by `furthest`.
 
         What other writers added meanwhile is not in it, so the caller's question is still the last.
         """
-        eviction, picks = commit(self.journal, self._work(state, boundary, furthest))
-        body = quotes.checkpoint(state.notes, eviction.through, *picks)
-        return evicted(replace(state, notes=quotes.restored(body, state.notes, state.queue)), eviction)
+        return commit(self.journal, self._work(state, boundary, furthest)).applied_to(state)
 
     def pretend(self, state: State, boundary: Boundary) -> State:
         """The state as it would be after an eviction with no summarizer. Nothing is stored."""
-        last = state.eviction and state.eviction._replace(base=None)
-        options = self.journal.options.model_copy(update={"summarizer": None})
-        return evicted(state, summarized(last, _leaving(state, boundary), boundary, self.limit, options).eviction)
+        return outcome_of(self.journal, state, boundary, self.limits, summarizes=False).applied_to(state)
 
     def prepare(self, state: State, boundary: Boundary, background: Background) -> None:
         """Start on the summary now, so that the turn that needs it does not wait."""
@@ -56,45 +51,35 @@ class Evictor:
             work = self.under_way(state)
             if work is None or work.through > furthest:
                 past = entries.clipped(state.line, 0, boundary.through)
-                work = Summarizing(_basis(state), boundary.through, past, Job(lambda: self._summarize(state, boundary)))
-                self.journal.cache.summarizing = work
+                job = Job(lambda: outcome_of(self.journal, state, boundary, self.limits, summarizes=True))
+                work = self.journal.cache.summarizing = Summarizing(_basis(state), boundary.through, past, job)
             return work
 
-    def _summarize(self, state: State, boundary: Boundary) -> Summary:
-        options, last = self.journal.options, state.eviction
-        items = _leaving(state, boundary)
-        if last and last.covered < last.through:
-            line = entries.clipped(state.line, last.covered, last.through)
-            items[:0] = self.journal.database.read(lambda sql: newest(sql, line, options))[0]
-        return summarized(last, items, boundary, self.limit, options, state.notes)
 
-
-def commit(journal: Journal, work: Summarizing) -> Summary:
+def commit(journal: Journal, work: Summarizing) -> Outcome:
     """Store the eviction, unless another writer has evicted, handed off or branched since it was begun."""
-    eviction, picks = work.job.result()
+    outcome: Outcome = work.job.result()
 
     def decide(sql: Sql, now: State) -> list[Entry]:
-        notes = Entry.new("notes", quotes.checkpoint(now.notes, eviction.through, *picks))
-        return [*[notes] * journal.options.notes, entry_of("eviction", eviction)] if _applies(work, now) else []
+        if not _applies(work, now):
+            return []
+        summaries = [entry_of("summary", summary) for summary in outcome.written]
+        return [
+            *summaries,
+            Entry.new("notes", noting.checkpoint(outcome.noted)),
+            entry_of("eviction", outcome.eviction),
+        ]
 
-    stored = journal.write(decide, create=False).eviction
-    return Summary(stored if stored and stored._replace(seq=0) == eviction else eviction, picks)
+    stored = journal.write(decide, create=False, quoted=Quoted(outcome.earlier, outcome.noted))
+    if stored.eviction and stored.eviction._replace(seq=0) == outcome.eviction:
+        return Outcome(stored.eviction, stored.earlier, stored.noted, stored.summaries, ())
+    return outcome
 
 
 def unused(cache: Cache) -> Summarizing | None:
     """A summary that was prepared and that no turn has needed yet."""
     work = cache.summarizing
     return work if work and work.job.done and not work.job.failed and _applies(work, cache.state) else None
-
-
-def intact(state: State) -> bool:
-    """Whether nothing since the last anchor has had to give way."""
-    return state.eviction is None and state.shortened <= state.start
-
-
-def _leaving(state: State, boundary: Boundary) -> list[CountedMessage]:
-    """A pinned question is among them each time, as the steps and the answer that leave later belong to it."""
-    return [item for item in state.queue if item.seq <= boundary.through]
 
 
 def _basis(state: State) -> object:

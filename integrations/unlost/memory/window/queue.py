@@ -1,9 +1,8 @@
 """The queue as a prompt shows it, and where to divide it when it is too long. Pure policy."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from unlost.memory.options import KEPT, Options
@@ -13,7 +12,11 @@ from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import starts_turn, turns_of
 from unlost.tokens.counter import TokenCounter, tokens_once
 
-_STEP_BATCH = 1 / 3
+_LEAST_KEPT = 0.3
+"""Of the room that the queue has."""
+RECENT = 3
+_RECENT_SHARE, _RECENT_OF_ROOM = 0.51, 0.65
+"""The most that recent turns are sure of: of the whole budget, and of what the app's own text leaves of it."""
 
 
 class Boundary(NamedTuple):
@@ -62,52 +65,83 @@ def window_of(
     return window
 
 
-def shortened(window: Window, room: TokenAllocation, summary: int, options: Options, trimmer: Trimmer) -> Window:
-    """With large tool results cut, and the running turn's steps cut so as to leave the summary its room.
+def with_cut_results(window: Window, room: TokenAllocation, held: int, options: Options, trimmer: Trimmer) -> Window:
+    """With oversized tool results cut, and a last step that could not stay otherwise.
 
     While all of it fits, nothing is cut unless the app has set a size for results.
     """
-    fits = size(window.turns) + summary <= (room.capacity if summary else room.soft)
+    fits = size(window.turns) + held <= (room.capacity if held else room.soft)
     if fits and options.result_tokens is None:
         return window
     finished = tuple([trimmer.results(turn, options.result_limit) for turn in window.finished])
-    if not fits:  # A tool loop that would push every turn out, and then itself, keeps the ends of its results.
-        free, limit = room.soft - max(room.summary, summary), options.max_tokens
-        most = max(kept := int(KEPT * free), free - room.recall)
-        finished = tuple([trimmer.earlier_steps(one, kept, limit) if one.tokens > most else one for one in finished])
     if (turn := window.running) is None:
         return window._replace(finished=finished)
     asked, turn = turn.tokens - size(turn.rest), trimmer.results(turn, options.result_limit)
     spare = room.hard - asked
     # If the question itself will be cut, its steps get a part of the room.
-    allowed = asked + (room.hard // 3 if spare < 0 else max(spare - room.summary, spare // 2))
-    if not fits:
-        # Recalled messages stand before the steps, so squeezing them would change the prefix at every step.
-        spared = min(room.recall, max(0, spare) // 8) if summary else 0
-        turn = _cut_in_batches(turn, allowed - spared, options.max_tokens, trimmer)
-        if turn.tokens > allowed and len(turn.steps) == 1:  # Otherwise its earlier steps are evicted first.
-            turn = trimmer.last_step(turn, allowed)
+    allowed = asked + (room.hard // 3 if spare < 0 else max(spare - held, spare // 2))
+    if not fits and turn.tokens > allowed and len(turn.steps) == 1:  # Otherwise its earlier steps are evicted first.
+        turn = trimmer.last_step(turn, allowed)
     return Window(finished, turn, window.left_out)
 
 
-def overflow(window: Window, room: TokenAllocation, summary: int, head: int) -> Boundary:
-    """Where an eviction ends: about half of the capacity stays in use, and the last exchange if it can."""
+def with_masks(window: Window, kept: int, trimmer: Trimmer) -> Window:
+    """With all but the newest `kept` to twice `kept` tool results cut to their markers, so `kept` change at once."""
+    results = [item for turn in window.turns for item in turn.rest if item.message.role == "tool" and item.seq]
+    if (count := (len(results) - kept) // kept * kept) <= 0:
+        return window
+    through = results[count - 1].seq
+    if window.running and window.running.rest:  # The model has yet to read the last step's.
+        through = min(through, window.running.steps[-1][0].seq)
+
+    def masked(turn: Turn) -> Turn:
+        rest = tuple(trimmer.to(i, 1) if i.message.role == "tool" and 0 < i.seq <= through else i for i in turn.rest)
+        return turn if size(rest) == size(turn.rest) else replace(turn, rest=rest)
+
+    return Window(tuple(map(masked, window.finished)), window.running and masked(window.running), window.left_out)
+
+
+def overflow(window: Window, room: TokenAllocation, held: int, newest: int, budget: int) -> Boundary:
+    """Where an eviction ends, so that about half of the capacity stays in use.
+
+    The last three turns stay if they take half of the `budget`, and the last one if it fits at all.
+
+    Args:
+        held: what summaries and earlier words are expected to take.
+        newest: the seq of the queue's last message.
+    """
     running = window.running
     used = running.tokens if running else 0
-    if running and used > room.hard - room.summary and len(steps := running.steps) > 1:
-        first = len(steps) - 1
-        used -= sum(map(size, steps[:first]))
-        while first > 1 and (used := used + size(steps[first - 1])) <= KEPT * (room.hard - room.summary):
-            first -= 1
-        return Boundary(steps[first][0].seq - 1, running.user and running.user.seq)
-    through = running.items[0].seq - 1 if running else head
-    kept = max(KEPT * room.capacity - summary, 0.4 * (room.capacity - summary))
+    if running and used > room.hard - held and len(running.steps) > 1:
+        return _within_turn(running, int(KEPT * (room.hard - held)))
+    through = running.items[0].seq - 1 if running else newest
+    kept = max(KEPT * room.capacity - held, _LEAST_KEPT * (room.capacity - held))
+    recent = 0
     for age, turn in enumerate(reversed(window.finished)):
-        used += turn.tokens
-        if used > (kept if age else room.soft - max(room.summary, summary)):
+        recent += turn.tokens
+        is_recent = age < RECENT and recent <= min(_RECENT_SHARE * budget, _RECENT_OF_ROOM * room.soft)
+        if age == 0 and used + recent > room.soft - held and _has_steps_to_lose(turn, room.soft - used):
+            return _within_turn(turn, int(kept) - used)
+        if used + recent > (room.soft if age == 0 or is_recent else kept):
             break
         through = turn.items[0].seq - 1
     return Boundary(through)
+
+
+def _has_steps_to_lose(turn: Turn, room: int) -> bool:
+    """Whether its question and its answer would fit without them."""
+    steps = turn.steps
+    return len(steps) > 1 and turn.tokens - size(turn.rest) + size(steps[-1]) <= room
+
+
+def _within_turn(turn: Turn, room: int) -> Boundary:
+    """The question stays, with the last step and those before it that fit. The first step goes in any case."""
+    steps = turn.steps
+    first = len(steps) - 1
+    used = turn.tokens - size(turn.rest) + size(steps[first])
+    while first > 1 and (used := used + size(steps[first - 1])) <= room:
+        first -= 1
+    return Boundary(steps[first][0].seq - 1, turn.user and turn.user.seq)
 
 
 def foreseen(window: Window, room: TokenAllocation) -> Boundary | None:
@@ -115,21 +149,9 @@ def foreseen(window: Window, room: TokenAllocation) -> Boundary | None:
     gone = 0
     for turn, following in pairwise(window.finished):
         gone += turn.tokens
-        if gone >= (1 - KEPT) * room.capacity or following is window.finished[-1]:
+        if gone >= (1 - KEPT) * room.capacity or following is window.finished[-RECENT:][0]:
             return Boundary(following.items[0].seq - 1)
     return None
-
-
-def _cut_in_batches(turn: Turn, room: int, limit: int, trimmer: Trimmer) -> Turn:
-    """The turn within `room`. Its newest steps stay whole, and are cut together once they add up to a batch."""
-    if turn.tokens <= room or len(steps := turn.steps) < 2:
-        return turn
-    batch = max(1, int(_STEP_BATCH * (room - turn.tokens + size(turn.rest))))
-    ends = list(accumulate(map(size, steps)))
-    first = bisect_left(ends, ends[-1] - ends[-1] % batch)  # The step that began this batch.
-    older = replace(turn, rest=turn.rest[: sum(map(len, steps[: first + 1]))])
-    cut = trimmer.earlier_steps(older, room - batch + ends[first] % batch, limit)
-    return trimmer.earlier_steps(replace(turn, rest=(*cut.rest, *turn.rest[len(older.rest) :])), room, limit)
 
 
 def _last_question(queue: Sequence[CountedMessage], test: Callable[[CountedMessage], bool]) -> int | None:

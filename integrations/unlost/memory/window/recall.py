@@ -1,32 +1,37 @@
 """Automatic recall: fills its share of the prompt with older messages that bear on the question."""
 
 import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any, cast
 
 from unlost.calls import call
 from unlost.errors import StorageError
 from unlost.memory.options import Options
 from unlost.memory.tape.state import State
-from unlost.memory.tools.searching import Reach
-from unlost.memory.window.sections import counted, recalled_section, tokens_of
-from unlost.memory.wording import MemoryWording
-from unlost.prompt.parts import Recalled, Section, Turn
+from unlost.memory.tools.searching import SearchScope
+from unlost.memory.window.recalled_code import with_latest_code
+from unlost.memory.window.recalled_units import Recollection
+from unlost.memory.working.noting import DOUBTFUL
+from unlost.prompt.parts import Turn
+from unlost.prompt.quotes import Quote
 from unlost.search.dates import local_time
-from unlost.search.finder import Finder, Found, Query
+from unlost.search.finder import Finder, Found, Query, has_long_answers
 from unlost.search.following import exchanges_before, plan
-from unlost.search.subjects import points_back, subject_terms, word_count
+from unlost.search.subjects import is_question, points_back, subject_terms, word_count
 from unlost.storage import entries
 from unlost.storage.passages import Filter, Passage
+from unlost.text.terms import telling_terms
 
 logger = logging.getLogger("unlost")
 
 _WEAKEST = 0.15
 """A passage that scores below this share of the best is left out, even if there is room."""
-_SHORTEST_LINE = 12
 _LEAST, _MOST = 48, 1000
-_MISSES = 8
 _SCORED = 100
+_HEADING = re.compile(r"^#{1,6} (?:\w* ?\d+[.:)] )?(.*)", re.MULTILINE)
+"""Its words, after any number such as "Step 2:"."""
+_MOST_NAMED = 2
 _FEW_WORDS = 3
 _OWN_SUBJECT = 3
 """A question with this many words of its own opens a subject, so those before it are not looked at."""
@@ -34,15 +39,15 @@ _OWN_SUBJECT = 3
 
 def candidates(
     finder: Finder, state: State, turns: Sequence[Turn], room: int, options: Options, derived: dict[str, Any]
-) -> list[Recalled]:
+) -> Recollection:
     """What is worth recalling for the last turn, best first. Never what the turns show, nor what a reset hid."""
-    own, asked, hidden = state.tape, turns[-1].user if turns else None, max(state.start, state.shortened)
+    own, asked, hidden = state.tape, turns[-1].user if turns else None, state.start
     if own is None or room <= 0 or asked is None or not (question := turns[-1].words):
-        return []
+        return Recollection()
     if hidden <= state.reset_at and options.recall_scope != "user":
-        return []
+        return Recollection()
     shown = _shown(turns[:-1], derived, hidden)
-    start, pinned = state.start, state.eviction and state.eviction.pinned
+    pinned = state.eviction and state.eviction.pinned
     lineage = {span.tape for span in state.line} | {own.id}
     now, offset = (asked.at, asked.offset) if asked.seq else _now(state, options)
     since = now - int(options.recall_age.total_seconds() * 10**6) if options.recall_age else None
@@ -51,67 +56,70 @@ def candidates(
 
     def admit(p: Passage) -> bool:
         _, seq, at, _, _, kind, text, _, _, name = p
-        if (seq > (start if kind == "user" else hidden) or seq == pinned) and p.tape in lineage:
+        if (seq > hidden or seq == pinned) and p.tape in lineage:
             return False
         if kind not in kinds or (since and at < since) or (kind == "tool" and tools is not None and name not in tools):
             return False
         return (text := text.strip()) not in shown and text != bare and reach.admits(p)
 
-    def search(text: str) -> list[Found]:
-        query, passages = Query(text, local_time(now, offset).date()), sum(tape.passages for tape in within)
+    def search(text: str, enough: int = 2) -> list[Found]:
+        query, passages = Query(text, local_time(now, offset).date(), enough), sum(tape.passages for tape in within)
         fitting = room * passages // max(1, sum(tape.words for tape in within))  # Too many, as a word is over a token.
-        most = min(_MOST, max(_LEAST, 2 * fitting if options.recall else fitting))
+        # Where answers are long, the user's short messages have to be found among their many passages.
+        least = 2 * _LEAST if has_long_answers(within) else _LEAST
+        most = min(_MOST, max(least, 2 * fitting if options.recall else fitting))
         found = finder.related(query, within, only, admit, most, catch_up=not options.background)
         floor = _WEAKEST * found[0].score if found else 0
         return [match for match in found if match.score >= floor]
 
-    subject, leans = _subject(turns)
+    words = word_count(subject_terms(question))
+    subject, leans = _subject(turns, words)
     try:
-        reach = Reach(finder.database, state, options.recall_scope, since_reset=True)
+        reach = SearchScope(finder.database, state, options.recall_scope, since_reset=True)
         within = reach.indexed(lambda tape: min(hidden, tape.head) if tape.id in lineage else tape.head)
-        found = search(question)
+        found = search(question) if words or is_question(question) else []
         # A short question that may stand on its own gives the subject one place in five.
-        more = search(subject)[: None if leans else len(found) // 4 + 1] if subject and (leans or found) else []
+        enough = 1 if leans and is_question(question) else 2  # The subject has many words, and none was asked for.
+        more = search(subject, enough)[: None if leans else len(found) // 4 + 1] if subject and (leans or found) else []
         for place, match in enumerate(more, 1):
             found.insert(place * (2 if leans else 5) - 1, match)
+        # Something said twice is shown at its later date, in case it was corrected in between.
+        distinct: dict[tuple[str, str], Passage] = {}
+        for _, passage in found:
+            known = distinct.setdefault((passage.name, passage.text), passage)
+            if (passage.at, passage.id) > (known.at, known.id):
+                distinct[passage.name, passage.text] = passage
+        hits = _named_sections_first(_reranked(list(distinct.values()), subject or question, options), question)
+        return Recollection(reach, with_latest_code(hits, finder, within, turns, admit), _sequels(state, derived))
     except StorageError as error:
         logger.warning("Nothing is recalled this turn. %s", error)
-        return []
-    distinct: dict[tuple[str, str], Recalled] = {}
-    names = {tape.id: tape.name for tape in within}
-    for _, p in found:
-        one = Recalled(p.at, names[p.tape], p.seq, p.start, p.stop, p.kind, p.text, p.name, p.offset)
-        # Something said twice is shown at its later date, in case it was corrected in between.
-        if (known := distinct.setdefault((p.name, p.text), one)) is not one:
-            distinct[p.name, p.text] = max(one, known)
-    return _reranked(list(distinct.values()), subject or question, options)
+        return Recollection()
 
 
-def packed(
-    ranked: Sequence[Recalled],
-    room: int,
-    options: Options,
-    section_of: Callable[[Sequence[Recalled], MemoryWording], Section] = recalled_section,
-) -> Section | None:
-    """The best that fit."""
-    if not ranked:
-        return None
-    measure, chosen, days = options.measure, list[Recalled](), set[int]()
-    left, misses = room - tokens_of(section_of((), options.wording), options), 0
-    for passage in ranked:
-        date = passage.local // entries.DAY
-        tokens = measure(f"{passage.line}\n") + (0 if date in days else measure(f"[{entries.day(passage.local)}]\n"))
-        if tokens <= left:
-            chosen.append(passage)
-            days.add(date)
-            left -= tokens
-        elif left < _SHORTEST_LINE or (misses := misses + 1) > _MISSES:
-            break
-    while chosen:
-        if (section := counted(section_of(chosen, options.wording), options)).tokens <= room:
-            return section
-        chosen.pop()
-    return None
+def _named_sections_first(hits: list[Passage], question: str) -> list[Passage]:
+    """A question that has all the words of a heading is about that section. The fullest heading comes first."""
+    headings = {hit.id: _HEADING.findall(hit.text) for hit in hits if hit.text.startswith("#")}
+    if not headings:
+        return hits
+    asked = set(telling_terms(question))
+
+    def named_words(hit: Passage) -> int:
+        titles = (telling_terms(heading) for heading in headings.get(hit.id, ()))
+        return max((len(words) for words in titles if len(words) > 1 and asked.issuperset(words)), default=0)
+
+    named = sorted(filter(named_words, hits), key=named_words, reverse=True)[:_MOST_NAMED]
+    return [*named, *(hit for hit in hits if hit not in named)]
+
+
+def _sequels(state: State, derived: dict[str, Any]) -> dict[int, list[Quote]]:
+    """By the seq of a note's message, the later ones that are likely to undo it."""
+    known: tuple[object, dict[int, list[Quote]]] = derived.get("sequels", (None, {}))
+    if known[0] is not state.noted:
+        known = derived["sequels"] = state.noted, dict[int, list[Quote]]()
+        for note in state.noted.notes:
+            if doubts := [sequel.quote for sequel in note.sequels if sequel.strength > DOUBTFUL]:
+                known[1].setdefault(note.quote.seq, []).extend(doubts)
+    return known[1]
 
 
 def _shown(turns: Sequence[Turn], derived: dict[str, Any], hidden: int) -> set[str]:
@@ -127,10 +135,9 @@ def _shown(turns: Sequence[Turn], derived: dict[str, Any], hidden: int) -> set[s
     return cast(set[str], known)
 
 
-def _subject(turns: Sequence[Turn]) -> tuple[str, bool]:
+def _subject(turns: Sequence[Turn], words: float) -> tuple[str, bool]:
     """A short question together with the subject in hand, and whether it surely leans on that."""
     question = turns[-1].words
-    words = word_count(subject_terms(question))
     if words > _FEW_WORDS:
         return "", False
     newest_first = (item.whole.message for turn in reversed(turns[:-1]) for item in reversed(turn.items))
@@ -150,7 +157,7 @@ def _now(state: State, options: Options) -> tuple[int, int]:
     return now, options.offset(now, state.tape and state.tape.owner)
 
 
-def _reranked(found: list[Recalled], query: str, options: Options) -> list[Recalled]:
+def _reranked(found: list[Passage], query: str, options: Options) -> list[Passage]:
     if options.scorer is None or len(best := found[:_SCORED]) < 2:
         return found
     try:

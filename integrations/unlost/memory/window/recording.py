@@ -1,7 +1,6 @@
 """Records the request that was sent, as references to the tape. `Record` is part of the storage format."""
 
 import hashlib
-import zlib
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
@@ -9,17 +8,21 @@ from itertools import compress, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from unlost.memory.earlier.quoting import Reference, reference_to
 from unlost.memory.options import Options
-from unlost.memory.tape.state import State
+from unlost.memory.summaries.log import StoredSummary
+from unlost.memory.tape.state import Eviction, State
 from unlost.memory.window.context import Sources, region_tokens
 from unlost.messages import Message
-from unlost.prompt.parts import UNEDITED, CountedMessage, Recalled, Turn
+from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.prompt import Prompt, RoleOrder
+from unlost.prompt.quotes import Quote
 from unlost.storage.codec import Counts, Plain
 from unlost.storage.entries import Entry
 from unlost.tokens.cutting import Cut
 
-_PLACE = attrgetter("conversation", "seq", "start", "stop", "text")
+LAYOUT = 3
+"""The format in which a prompt's sections got their present form."""
 
 USUAL_SETTINGS: Mapping[str, Any] = {
     "recall": 0.25,
@@ -30,7 +33,6 @@ USUAL_SETTINGS: Mapping[str, Any] = {
     "recall_roles": ("user", "assistant"),
     "recall_tools": (),
     "notes": True,
-    "shorten_answers": True,
     "keep_results": None,
 }
 """What a setting was if a record does not name it. These belong to the format, so they do not follow Memory's."""
@@ -57,20 +59,30 @@ class Record(NamedTuple):
     shared: Sequence[str] = ()
     """The labels of the blocks whose seq is on the user's tape."""
     anchor: int | None = None
-    summary: int | Mapping[str, Any] | None = None
-    """An `eviction` entry, or the body of one that lost the race to be stored."""
-    summary_cut: Sequence[Any] | None = None
-    """Like every cut: [characters kept at the head, at the tail, the marker's hint]."""
+    layout: int = 0
+    """`LAYOUT`. Records of formats 1 and 2 have none, and hold the fields at the end in place of the next eight."""
+    summaries: Sequence[int | Mapping[str, Any]] = ()
+    """Each is an entry, or the body of one that lost the race to be stored."""
+    eviction: int | Mapping[str, Any] | None = None
+    """Likewise. Its quotes were shown as earlier words, but for the messages in `unshown`."""
+    unshown: Sequence[int] = ()
+    earlier: Sequence[Reference] = ()
+    """The notes among the earlier words. The seq of a corrected note is that of its `correction` entry."""
+    cites: bool = False
+    quotes: Sequence[Reference] = ()
+    """What was recalled, oldest first."""
+    adjoining: Sequence[int] = ()
+    """The indexes of those that followed the one before with no gap."""
+    restated: Sequence[Reference] = ()
     queue: Sequence[Sequence[int]] = ()
     """[first, last] ranges. Every user, assistant and tool message within them was shown."""
     cuts: Sequence[Mapping[str, Any]] = ()
-    """{seq, tokens, full_tokens, and any of text, arguments, without_media and without_reasoning}."""
+    """{seq, tokens, full_tokens, and any of text, arguments, without_media and without_reasoning}. A cut of
+    text or of arguments is the fields of a `Cut`, as a list."""
     stand_ins: Sequence[Mapping[str, Any]] = ()
     """{after, tokens, message} for each message that is not on the tape, such as the stand-in for a missing result."""
     left_out: Mapping[str, Sequence[int]] = {}
     """For each reason, the messages of the queue that were not shown."""
-    recalled: Sequence[Sequence[Any]] = ()
-    """[seq, start, stop], and for a passage of another conversation also its id and the passage's checksum."""
     unrecalled: int = 0
     no_room: Sequence[int] = ()
     """This conversation's messages that recall found, and of which it had room for nothing."""
@@ -89,19 +101,22 @@ class Record(NamedTuple):
     seq of the question is 0. `around` is the app's text before and after the user's words."""
     steps: Sequence[Mapping[str, Any]] = ()
     """{tokens, message} for each message after a question that was not stored yet."""
-    claimed: int = 0
-    """Only in records of formats 1 and 2. Nothing reads it."""
-    leads: Sequence[int] = ()
-    """[seq, bytes]: long answers up to that seq, unless they are in `cuts`, were down to leads of that length."""
-    notes: Sequence[Sequence[Any]] = ()
-    """Like `recalled`. The seq of a corrected note is that of its `correction` entry."""
-    reminder: Sequence[Sequence[Any]] = ()
     wording: Mapping[str, str] = {}
     """The app's replacements for memory's own words."""
     placed: Sequence[Mapping[str, Any]] = ()
     """{tokens, message, turns_back, offset} for each `PlacedMessage`."""
     role_order: str | None = None
     """The value of a `RoleOrder`, unless the roles were made to alternate."""
+
+    # Only in records of formats 1 and 2. See `inspection/older_records.py`.
+    summary: int | Mapping[str, Any] | None = None
+    summary_cut: Sequence[Any] | None = None
+    recalled: Sequence[Sequence[Any]] = ()
+    notes: Sequence[Sequence[Any]] = ()
+    reminder: Sequence[Sequence[Any]] = ()
+    leads: Sequence[int] = ()
+    """[seq, bytes]: long answers up to that seq, unless they are in `cuts`, were down to leads of that length."""
+    claimed: int = 0
 
 
 def record(
@@ -126,7 +141,6 @@ def record(
 
 def describe(seen: State, prompt: Prompt, sources: Sources, options: Options) -> Record:
     """A prompt's record, without the references to entries that are stored along with it."""
-    own, summary = seen.tape.name if seen.tape else "", sources.summary if prompt.summary else None
     return Record(
         prompt.limit or 0,
         Counts(region_tokens(prompt)),
@@ -135,18 +149,18 @@ def describe(seen: State, prompt: Prompt, sources: Sources, options: Options) ->
         evicted=sources.evicted,
         shared=sorted(sources.shared),
         anchor=sources.anchor and sources.anchor.seq,
-        summary=summary and (summary.seq or {k: v for k, v in summary._asdict().items() if k != "seq"}),
-        summary_cut=_packed(prompt.summary.cut) if prompt.summary else None,
-        leads=[seen.shortened, options.lead_length] if options.shorten_answers and seen.shortened > seen.start else (),
+        layout=LAYOUT,
+        cites=sources.cites,
         placed=[{**_spelled(one.item), "turns_back": one.turns_back, "offset": one.offset} for one in prompt.placed],
         role_order=None if prompt.role_order is RoleOrder.ALTERNATING else prompt.role_order.value,
-        **_of_sections(prompt, sources, own),
+        **_of_head(prompt, sources),
+        **_of_sections(prompt, sources),
         **_of_turns(prompt, [sources.start, *prompt.left_out, *map(attrgetter("after"), seen.line)]),
         **_of_settings(prompt, options),
     )
 
 
-def _of_sections(prompt: Prompt, sources: Sources, own: str) -> dict[str, Any]:
+def _of_sections(prompt: Prompt, sources: Sources) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for section in (*prompt.head, *prompt.tail):
         match section.region:
@@ -156,16 +170,22 @@ def _of_sections(prompt: Prompt, sources: Sources, own: str) -> dict[str, Any]:
                 fields["blocks"] = {label: block.seq for label, block in sources.blocks.items()}
             case "notice":
                 fields["notice"] = True
-            case "notes" | "reminder":
-                fields[section.region] = _references(section.passages, own)
-    if (passages := prompt.recalled.passages if prompt.recalled else ()) or sources.found or sources.ranked:
-        found, shown = ({one.seq for one in listed if one.conversation == own} for listed in (sources.ranked, passages))
+            case "reminder":
+                fields["restated"] = _references(section.passages)
+    quotes = sorted(prompt.recalled.passages) if prompt.recalled else []
+    if quotes or sources.found:
+        shown = {quote.seq for quote in (*quotes, *_quotes_of(prompt.earlier)) if not quote.conversation}
         fields.update(
-            recalled=_references(passages, own),
-            unrecalled=sources.found - len(passages),
-            no_room=Plain(sorted(found - shown)),
+            quotes=_references(quotes),
+            adjoining=Plain(index for index in range(1, len(quotes)) if quotes[index].follows(quotes[index - 1])),
+            unrecalled=max(0, sources.found - len(quotes)),
+            no_room=Plain(sorted(set(sources.found_seqs) - shown)),
         )
     return fields
+
+
+def _quotes_of(section: Section | None) -> Sequence[Quote]:
+    return section.passages if section else ()
 
 
 def _of_turns(prompt: Prompt, gaps: Sequence[int]) -> dict[str, Any]:
@@ -200,11 +220,6 @@ def _of_settings(prompt: Prompt, options: Options) -> dict[str, Any]:
     return fields
 
 
-def checksum(text: str) -> int:
-    """Tells a passage from one that has taken its place since. It is too short to give a forgotten text away."""
-    return zlib.crc32(text.encode()) & 0xFFFF
-
-
 def _preamble(system: Message) -> Entry:
     entry = Entry.new("preamble", system.to_dict())
     return entry._replace(key=hashlib.blake2b(entry.body.encode(), digest_size=8).hexdigest())
@@ -232,7 +247,7 @@ def _packed(cut: Cut | None) -> list[Any] | None:
 
 
 def _is_cut(item: CountedMessage) -> bool:
-    return bool(item.seq and item.trim and not item.trim.lead)
+    return bool(item.seq and item.trim)
 
 
 def _cut_of(item: CountedMessage) -> dict[str, Any]:
@@ -274,8 +289,29 @@ def _edit_of(turn: Turn) -> dict[str, Any]:
     return {"seq": shown.seq, "tokens": shown.tokens, **{name: value for name, value in how.items() if value}}
 
 
-def _references(passages: Sequence[Recalled], own: str) -> Plain:
-    return Plain(
-        [seq, start, stop] if name == own else [seq, start, stop, name, checksum(text)]
-        for name, seq, start, stop, text in map(_PLACE, passages)
-    )
+def _of_head(prompt: Prompt, sources: Sources) -> dict[str, Any]:
+    """It stays the same from turn to turn, so its sections keep it."""
+    fields: dict[str, Any] = {}
+    if section := prompt.summary:
+        shown = {quote.through for quote in section.passages}
+        summaries = [summary for summary in sources.summaries if summary.through in shown]
+        fields["summaries"] = [summary.seq or _body(summary) for summary in summaries]
+    if (section := prompt.earlier) and _of_head not in section.derived:
+        stored = set(sources.earlier)
+        quotes = [quote._replace(source="") for quote in section.passages]
+        section.derived[_of_head] = {
+            "earlier": _references([quote for quote in quotes if quote not in stored]),
+            "unshown": Plain(sorted(quote.seq for quote in stored.difference(quotes))),
+        }
+    if prompt.earlier:
+        fields.update(prompt.earlier.derived[_of_head])
+        fields["eviction"] = sources.eviction and (sources.eviction.seq or _body(sources.eviction))
+    return fields
+
+
+def _body(unstored: Eviction | StoredSummary) -> dict[str, Any]:
+    return {name: value for name, value in unstored._asdict().items() if name != "seq"}
+
+
+def _references(quotes: Sequence[Quote]) -> Plain:
+    return Plain(map(reference_to, quotes))

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from unlost.memory.options import Options
-from unlost.memory.tape.state import Anchor, Block, Eviction
+from unlost.memory.summaries.log import Log, StoredSummary
+from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.wording import MemoryWording, filled
 from unlost.messages import FORGOTTEN, Message
-from unlost.prompt.parts import Recalled, Section
+from unlost.prompt.parts import Section
+from unlost.prompt.quotes import Quote
 from unlost.storage.entries import day
+from unlost.text.units import GAP
 
 
 def notice_section(wording: MemoryWording) -> Section:
@@ -33,31 +36,39 @@ def handoff_section(anchor: Anchor | None, wording: MemoryWording) -> Section | 
     return Section("handoff", "handoff_state", heading, anchor.state or "(none)", origin=anchor.name)
 
 
-def summary_section(summary: Eviction | None, wording: MemoryWording) -> Section | None:
-    if summary is None or not summary.text:
+def summary_quote(summary: StoredSummary, *, cites: bool) -> Quote:
+    """`cites` adds the handle by which a tool opens it."""
+    handle = f", handle {summary.seq}" if cites and summary.seq else ""
+    text = f"[{summary.days}, messages {summary.after + 1} to {summary.through}{handle}]\n{summary.text}"
+    return Quote(summary.after, "", summary.seq, (), "summary", text, through=summary.through)
+
+
+def summary_section(log: Log, wording: MemoryWording, *, cites: bool) -> Section | None:
+    """The oldest stands for the most, so it gives way last. Of the others the newest do."""
+    if not log:
         return None
-    first, last, heading = day(summary.first_at), day(summary.last_at), wording.summary
-    if first == last and "summary" not in wording.model_fields_set:
-        heading = heading.replace("from {first} to", "on")
-    heading = filled(heading, first=first, last=last)
-    return Section("summary", "earlier_summary", heading, summary.text, origin=f"messages up to {summary.through}")
+    heading = filled(wording.summary, first=day(log[0].first_at), last=day(log[-1].last_at))
+    section = Section("summary", "earlier_summary", heading, "", origin=f"messages up to {log[-1].through}")
+    return section.listing([summary_quote(summary, cites=cites) for summary in (log[0], *reversed(log[1:]))])
 
 
-def recalled_section(passages: Sequence[Recalled], wording: MemoryWording) -> Section:
-    return Section("recalled", "recalled_messages", wording.recalled, "").listing(passages)
+def earlier_section(quotes: Sequence[Quote], wording: MemoryWording) -> Section:
+    return Section("earlier", "earlier_messages", wording.notes, "").listing(quotes)
 
 
-def notes_section(passages: Sequence[Recalled], wording: MemoryWording) -> Section:
-    return Section("notes", "user_notes", wording.notes, "").listing(passages)
+def recalled_section(quotes: Sequence[Quote], wording: MemoryWording) -> Section:
+    return Section("recalled", "recalled_messages", wording.recalled, "").listing(quotes)
 
 
-def reminder_section(passages: Sequence[Recalled], wording: MemoryWording) -> Section:
-    return Section("reminder", "user_reminder", wording.reminder, "").listing(passages)
+def reminder_section(quotes: Sequence[Quote], wording: MemoryWording) -> Section:
+    return Section("reminder", "user_reminder", wording.reminder, "").listing(quotes)
 
 
-def cited(note: Recalled, own: str, wording: MemoryWording) -> Recalled:
-    """With its handle, unless that is another conversation's and would open the wrong message here."""
-    return note._replace(source=filled(wording.source, handle=note.seq) if note.conversation == own else "")
+def cited(quote: Quote, wording: MemoryWording) -> Quote:
+    """An excerpt with its handle, unless that is another conversation's and would open the wrong message here."""
+    if quote.is_whole or quote.conversation or GAP not in quote.text:
+        return quote
+    return quote._replace(source=filled(wording.source, handle=quote.through or quote.seq))
 
 
 def counted(section: Section, options: Options) -> Section:

@@ -1,4 +1,4 @@
-"""The part of the working context that fills itself: what is in force, and the app's way to list and mend it."""
+"""The notes as a prompt and the app see them: with the app's corrections, and with those of the user's other chats."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,25 +7,36 @@ from functools import partial
 from typing import NamedTuple, overload
 
 from unlost.errors import ConfigurationError
+from unlost.memory.earlier.quoting import item_from, quote_of
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.working import quotes
-from unlost.memory.working.quotes import Quote, Quotes
-from unlost.memory.working.statements import LONGEST, Kind
+from unlost.memory.working import noting
+from unlost.memory.working.noting import DOUBTFUL, Noted, Said, Sequel, StoredNote
+from unlost.memory.working.statements import SHORT, Kind
 from unlost.quoting import storable
 from unlost.search.dates import local_time
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
-from unlost.storage.entries import Entry
+from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
+from unlost.text.languages import content_terms
+
+_MOST_TURNINGS = 64
 
 
-class Standing(NamedTuple):
-    """A quote that is in force."""
+class ActiveNote(NamedTuple):
+    """A note that nobody has removed or retired."""
 
-    said: Quote
-    shown: Quote
-    """The same, or the text and place of the app's correction."""
+    note: StoredNote
+    """If the app has corrected it, its text and its quote are the correction's."""
+    seq: int
+    """The message that it came from."""
+    is_corrected: bool
+
+
+class _Chat(NamedTuple):
+    notes: Sequence[ActiveNote]
+    turnings: Sequence[Said]
 
 
 @dataclass(frozen=True)
@@ -67,8 +78,8 @@ class Notes(Sequence[Note]):
 
     def correct(self, note: Note, text: str) -> None:
         """Show this text in the note's place. The message that it came from stays as it is."""
-        if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST:
-            raise ConfigurationError(f"A note is text of 1 to {LONGEST} characters. Shorten it, or use remove().")
+        if not isinstance(text, str) or not 0 < len(text.strip()) <= SHORT:
+            raise ConfigurationError(f"A note is text of 1 to {SHORT} characters. Shorten it, or use remove().")
         self._write(note, storable(text.strip()))
 
     def remove(self, note: Note) -> None:
@@ -79,66 +90,101 @@ class Notes(Sequence[Note]):
         place = isinstance(note, Note) and (note.conversation, note.handle, note.start)
         if place not in [(one.conversation, one.handle, one.start) for one in self]:
             raise ConfigurationError("That is not one of this conversation's notes now. Take one from `notes`.")
-        entry = Entry.new("correction", {"text": text}, key=quotes.key(note.handle, note.start))
+        entry = Entry.new("correction", {"text": text}, key=f"{note.handle}:{note.start}")
         self._journal.of_conversation(note.conversation).write(lambda *_: [entry], create=False)
 
     def _listed(self) -> list[Note]:
-        def note(said: Quote, shown: Quote) -> Note:
-            at, name = local_time(shown.at, shown.offset), said.conversation or self._journal.name
-            return Note(shown.text, said.kind, at, name, said.seq, said.start, shown is not said)
+        journal, state = self._journal, self._journal.read()
+        if not journal.options.notes:
+            return []
+        line = entries.clipped(state.line, state.reset_at)
+        noted = journal.database.read(lambda sql: noting.caught_up(sql, line, state.noted, state.head))
+        listed = []
+        own = _Chat(_active(noted, state.corrections, line), noted.turnings)
+        for note, seq, is_corrected in _together(own, _of_others(journal, state)):
+            at, name = local_time(note.quote.at, note.quote.offset), note.quote.conversation or journal.name
+            listed.append(Note(note.text, note.kind, at, name, seq, note.start, is_corrected))
+        return listed
 
-        return [note(*one) for one in in_force(self._journal, self._journal.read())]
 
-
-def in_force(journal: Journal, state: State) -> tuple[Standing, ...]:
-    """The conversation's own and, if recall reaches them, the user's others'. The same object until they change."""
-    others = _of_others(journal, state) if journal.options.notes and journal.options.recall_scope == "user" else ()
-    basis, derived = (state.notes, state.corrections, others), journal.cache.derived
-    known: tuple[object, tuple[Standing, ...]] = derived.get("notes", (None, ()))
+def active_notes(journal: Journal, state: State) -> tuple[ActiveNote, ...]:
+    """Those whose messages have left the prompt, oldest first. It is the same object until they change."""
+    if not journal.options.notes:
+        return ()
+    others, derived = _of_others(journal, state), journal.cache.derived
+    basis = state.noted, state.corrections, others
+    known: tuple[object, tuple[ActiveNote, ...]] = derived.get("notes", (None, ()))
     if known[0] != basis:
-        corrections = {"": state.corrections, **{other.name: other.corrections for other in others}}
-        said = state.notes
-        if others:
-            said = quotes.merged((), sorted([*(q for one in others for q in one.said), *said], key=lambda q: q.at))
-        standing = (
-            _corrected(quote, corrections[quote.conversation].get(quotes.key(quote.seq, quote.start))) for quote in said
-        )
-        known = derived["notes"] = basis, tuple(filter(None, standing))
+        line = entries.clipped(state.line, state.reset_at)
+        own = _Chat(_active(state.noted, state.corrections, line), state.noted.turnings)
+        known = basis, _together(own, others)
+    derived["notes"] = basis, known[1]  # The same objects are compared much sooner than equal ones.
     return known[1]
 
 
-class _Other(NamedTuple):
-    name: str
-    said: Quotes
-    corrections: Mapping[str, Entry]
+def _together(own: _Chat, others: Sequence[_Chat]) -> tuple[ActiveNote, ...]:
+    """Oldest first. What is taken back in one conversation may have been said in another."""
+    if not others:
+        return tuple(own.notes)
+    turnings = sorted((said for chat in (own, *others) for said in chat.turnings), key=lambda said: said.quote.at)
+    together = []
+    for active in (one for chat in (*others, own) for one in chat.notes):
+        note = active.note
+        for said in turnings[-_MOST_TURNINGS:]:
+            if said.quote.at > note.quote.at and said.quote.conversation != note.quote.conversation:
+                note = noting.followed(note, said)
+        together.append(active._replace(note=note))
+    return tuple(sorted(together, key=lambda one: one.note.quote.at))
 
 
-def _of_others(journal: Journal, state: State) -> tuple[_Other, ...]:
-    if state.tape is None or (user := state.tape.owner) is None:
+def _active(noted: Noted, corrections: Mapping[str, Entry], line: Line) -> list[ActiveNote]:
+    notes = {note.key: note for note in noted.notes}
+    # A quote must not show the sentence that was changed, so the other notes of its message stand alone.
+    changed = {note.quote.seq for note in noted.notes if note.key in corrections}
+    active = []
+    for key, note in notes.items():
+        if key not in corrections and note.status != "retired":
+            sequels = tuple(one for one in note.sequels if one.quote.seq not in changed or one.strength > DOUBTFUL)
+            quote = note.alone if note.quote.seq in changed else note.quote
+            shown = replace(note, quote=quote, sequels=sequels) if changed else note
+            active.append(ActiveNote(shown, note.quote.seq, is_corrected=False))
+    for key, correction in corrections.items():
+        seq, start = map(int, key.split(":"))
+        is_on_line = any(span.after < seq <= span.through for span in line)
+        if (text := correction.value["text"]) and is_on_line:
+            kind = notes[key].kind if key in notes else "fact"
+            quote = quote_of(item_from(correction))
+            sequels = notes[key].sequels if key in notes else ()
+            corrected = StoredNote(start, kind, text, quote, quote, content_terms(text), "judged", sequels)
+            active.append(ActiveNote(corrected, seq, is_corrected=True))
+    return sorted(active, key=lambda one: (one.seq, one.note.start))
+
+
+def _of_others(journal: Journal, state: State) -> tuple[_Chat, ...]:
+    """The notes of the user's other conversations, if recall reaches them."""
+    if journal.options.recall_scope != "user" or state.tape is None or (user := state.tape.owner) is None:
         return ()
     own, derived = {state.tape.id, *(span.tape for span in state.line)}, journal.of_user(user).cache.derived
-    before, now = derived.get("others", {}), dict[tuple[int, int, str], _Other]()
+    before, now = derived.get("others", {}), dict[tuple[int, int, str], _Chat]()
     for tape in journal.database.read(lambda sql: tapes.owned_by(sql, user)):
         key = tape.id, tape.head, tape.index_key
         if tape.kind == "conversation" and tape.base_id is None and (tape.id not in own or key in before):
-            now[key] = before.get(key) or journal.database.read(partial(_read, tape))
+            now[key] = before[key] if key in before else journal.database.read(partial(_read, tape))
     derived["others"] = now
-    return tuple(other for key, other in now.items() if other.said and key[0] not in own)
+    return tuple(chat for key, chat in now.items() if key[0] not in own)
 
 
-def _read(tape: Tape, sql: Sql) -> _Other:
+def _read(tape: Tape, sql: Sql) -> _Chat:
     line = lines.current(sql, tape)
     reset = entries.latest(sql, line, "anchor", "reset")
-    said = quotes.load(sql, entries.clipped(line, reset.seq if reset else 0))
-    corrections = entries.latest_by_key(sql, lines.ancestry(sql, tape), "correction") if said else []
-    named = tuple(replace(quote, conversation=tape.name) for quote in said)
-    return _Other(tape.name, named, {str(entry.key): entry for entry in corrections})
+    line = entries.clipped(line, reset.seq if reset else 0)
+    corrections = {str(one.key): one for one in entries.latest_by_key(sql, lines.ancestry(sql, tape), "correction")}
 
+    def named(note: StoredNote) -> StoredNote:
+        sequels = tuple(Sequel(strength, one._replace(conversation=tape.name)) for strength, one in note.sequels)
+        quote, alone = (one._replace(conversation=tape.name) for one in (note.quote, note.alone))
+        return replace(note, quote=quote, alone=alone, sequels=sequels)
 
-def _corrected(quote: Quote, correction: Entry | None) -> Standing | None:
-    if correction is None:
-        return Standing(quote, quote)
-    if (text := correction.value["text"]) is None:
-        return None
-    place = replace(quote, seq=correction.seq, start=0, stop=len(text), at=correction.at, offset=correction.offset)
-    return Standing(quote, replace(place, text=text, speaker=""))
+    noted = noting.load(sql, line, tape.head)
+    notes = [one._replace(note=named(one.note)) for one in _active(noted, corrections, line)]
+    return _Chat(notes, [said._replace(quote=said.quote._replace(conversation=tape.name)) for said in noted.turnings])

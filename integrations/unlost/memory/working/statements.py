@@ -1,33 +1,34 @@
 """Finds the sentences of a user's message that should stay in view. It gives their places, and never rewords them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from unlost.memory.working import doubts, patterns
-from unlost.memory.working.rules import Rules, words_of
+from unlost.memory.working import cues
+from unlost.text.breaks import break_after, break_before
+from unlost.text.markdown import code_blocks
+from unlost.text.sentences import Span, sentence_spans
+from unlost.text.units import Spans, merged
 
 Kind = Literal["instruction", "preference", "fact"]
 
-LONGEST = 420
+SHORT = 420
+"""A message of up to this many characters is quoted whole, and no note is longer."""
+
 _ENDS = 2000
-_ESSAY = 600
-_QUOTED = re.compile(
-    r"```.*?(?:```|\Z)|\"\"\".*?\"\"\"|<([\w-]+)[^<>]{0,200}>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*|^(?:    |\t)[^\n]*",
-    re.DOTALL | re.MULTILINE,
+"""People write before or after what they paste, so only this much of each end of a message is read."""
+_MOST_TELLING = 4
+_CUES: dict[Kind, cues.Cue] = {"instruction": cues.INSTRUCTION, "preference": cues.PREFERENCE, "fact": cues.FACT}
+_TAGGED_OR_QUOTED = re.compile(r"<([\w-]+)[^<>]{0,200}>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_MARKUP = re.compile(r"[<>\n:]")
+_CONTEXT = re.compile(
+    r"^context(?::| information is below).*?(?:^(?=(?:question|query):)|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE
 )
-_CITED = re.compile(r"\"[^\"]*\"|“[^”]*”|«[^»]*»|「[^」]*」|`[^`]*`|(?<!\w)'[^'\n]{12,}'(?!\w)")
-_MARKUP = re.compile(r"[`\"<>\t“«「'](?<!\w')")
-_OWN_AGAIN = re.compile(r"^(?:question|query|user)\s*:", re.IGNORECASE | re.MULTILINE)
-_SENTENCE = re.compile(
-    r"(?=[^\s\0])(?:[^\n\0.!?。！？।]+|[.!?](?=\S)(?!\0)|(?:(?<=\b[DM]r)|(?<=\be\.g))\.)*[.!?。！？।]?"
-)
-_ASKING = re.compile(r"\W*(?:do|did|does|should|am|is|are|was|what|why|how|where|which|who)\b[^,]*$", re.IGNORECASE)
-_KINDS: tuple[tuple[Kind, Rules], ...] = (
-    ("instruction", patterns.INSTRUCTION),
-    ("preference", patterns.PREFERENCE),
-    ("fact", patterns.FACT),
-)
+"""Passages, as the frameworks' own templates head them."""
+_ITEM = re.compile(r"(?:[-*•]|\d+[.)]) ")
+_CITED = re.compile(r"\"[^\"]*\"|“[^”]*”|«[^»]*»|「[^」]*」|`[^`]*`")
+_INTRODUCTION = re.compile(r"[:：][ \t]*\r?\n\s*")
+_QUESTION = re.compile(r"(?:do|did|does|should|am|is|are|was|what|why|how|where|which|who)\b[^,]*\?", re.IGNORECASE)
 
 
 class Statement(NamedTuple):
@@ -37,93 +38,96 @@ class Statement(NamedTuple):
 
 
 def statements(text: str) -> list[Statement]:
-    own, found, others = own_words(text), list[Statement](), list[re.Match[str]]()
-    for sentence in _sentences(own):
-        if statement := _statement(sentence):
-            found.append(statement)
-        elif len(sentence[0]) > 8:
-            others.append(sentence)
-    alone = others[0][0] if len(others) == 1 and len(text) < LONGEST and "\0" not in own else ""
-    if alone and patterns.ALONE.first_match(alone, words_of(alone)):
-        found.append(Statement(*others[0].span(), "instruction"))
-    if not found:
-        return found
-    starts = {statement.start for statement in found}
-    return [_corrected(statement, own, starts) for statement in sorted(found) if _lasts(statement, own)]
-
-
-def own_words(text: str) -> str:
-    """The text at the same length, with whatever the user pasted or cited blanked out."""
-    if len(text) > 50 * _ENDS:
-        return ""
-    text = text.replace("’", "'")
-    if "    " in text or _MARKUP.search(text):
-        text = _QUOTED.sub(lambda match: "\0" * len(match[0]), text)
-        text = _CITED.sub(lambda match: "_" * len(match[0]), text)
-    # What introduces pasted text ends at a colon.
-    last = len(text) if "below" in text else max(text.rfind(":"), text.rfind("："))
-    text = _without_pasted(text, last + 3) if last >= 0 else text
-    if len(text) > _ESSAY and (first := text.find("\n\n")) >= 0:
-        # People write before or after what they paste. An opening in which they do not speak is pasted too.
-        first *= bool(re.search(r"\b(?:I|[Mm]y|me|you)\b|我", text[:first])) or first < _ESSAY // 4
-        last = text.rstrip().rfind("\n\n")
-        last = last if len(text) - last < LONGEST else len(text)
-        text = text[:first] + "\0" * (max(first, last) - first) + text[max(first, last) :]
-    return text
-
-
-def _without_pasted(text: str, end: int) -> str:
-    if (opening := doubts.PASTED.search(text, 0, end)) is None:
-        return text
-    resumed = [match.end() for match in _OWN_AGAIN.finditer(text, opening.end())]
-    stop = resumed[-1] if resumed else len(text)
-    return text[: opening.end()] + "\0" * (stop - opening.end()) + text[stop:]
-
-
-def _sentences(own: str) -> Iterator[re.Match[str]]:
-    yield from _SENTENCE.finditer(own, 0, _ENDS) if len(own) > 2 * _ENDS else _SENTENCE.finditer(own)
-
-
-def _corrected(statement: Statement, own: str, starts: set[int]) -> Statement:
-    """With the correction that follows it, unless that is a statement of its own."""
-    after = doubts.CORRECTION.match(own, statement.stop)
-    if not after or after.end() - statement.start > LONGEST or not starts.isdisjoint(range(*after.span())):
-        return statement
-    return statement._replace(stop=after.end())
-
-
-def _doubted(sentence: str, match: re.Match[str], kind: Kind) -> bool:
-    return bool(
-        doubts.REPORTED.search(sentence, 0, match.end())
-        or (kind != "instruction" and doubts.CONDITIONAL.search(sentence, 0, match.end()))
-        or (sentence.endswith("?") and _ASKING.match(sentence[: match.start() + 4]))
-    )
-
-
-def _lasts(statement: Statement, own: str) -> bool:
-    """Whether it holds beyond the make-believe, the role or the task that its message sets up."""
-    text, so_far = own[statement.start : statement.stop], own[: statement.stop]
-    if statement.kind != "instruction":
-        return not doubts.FICTION.search(so_far) or bool(doubts.VITAL.search(text) and not doubts.FICTION.search(text))
-    if doubts.FICTION.search(so_far) or doubts.PERSONA.search(so_far):
-        return False
-    once = doubts.ONCE.search(text) or (doubts.TASK.search(own, 0, statement.start) and not doubts.LASTING.search(text))
-    return not once
-
-
-def _statement(sentence: re.Match[str]) -> Statement | None:
-    text = sentence[0]
-    words = words_of(text)
-    for kind, rules in _KINDS:
-        if rules.words.isdisjoint(words) or (match := rules.first_match(text, words)) is None:
+    """The sentences that may hold a standing instruction, a preference or a lasting fact."""
+    found: list[Statement] = []
+    is_playing = False
+    for start, stop in own_sentences(text):
+        sentence = _CITED.sub("_", text[start:stop])
+        if cues.MAKE_BELIEVE.is_in(sentence):
+            is_playing = True
             continue
-        if _doubted(text, match, kind):
-            return None
-        start, stop = 0, len(text)
-        if stop > LONGEST:  # A run-on sentence is quoted from the clause that matters.
-            start = max(0, text.rfind(", ", 0, match.start() + 2) + 2) if match.start() > LONGEST // 2 else 0
-            start = start if match.start() - start <= LONGEST // 2 else match.start()
-            ends = (text.rfind(gap, match.end(), start + LONGEST) for gap in (", ", " "))
-            stop = stop if stop - start <= LONGEST else next((end for end in ends if end > 0), start + LONGEST)
-        return Statement(sentence.start() + start, sentence.start() + stop, kind)
-    return None
+        kind = next((kind for kind, cue in _CUES.items() if cue.is_in(sentence)), None)
+        if kind == "instruction" and is_playing:  # It belongs to the role, and must not follow the user elsewhere.
+            continue
+        if kind and stop - start <= SHORT and not _QUESTION.match(sentence):
+            found.append(Statement(start, stop, kind))
+    return found
+
+
+def own_sentences(text: str) -> list[Span]:
+    """The sentences outside code, tags, quotations, and the prose that a line ending in a colon introduces."""
+    found: list[Span] = []
+    for first, end in _ends_of(text):
+        part = text[first:end]
+        position = 0
+        for start, stop in (*_pasted(part), (len(part), len(part))):
+            found += _trimmed_sentences(text, first + position, first + start)
+            position = stop
+    return found
+
+
+def telling_spans(text: str, picked: Iterable[Span] = ()) -> Spans:
+    """What to quote of a message so that its statements do not mislead: all of a short one.
+
+    Of a long one, that is its first and last sentences, and each telling or `picked` sentence with its neighbours.
+    """
+    if len(text) <= SHORT:
+        return ((0, len(text)),)
+    own = [span for span in own_sentences(text) if span[1] - span[0] <= SHORT]
+    telling = {*picked, *((start, stop) for start, stop, _ in statements(text)[:_MOST_TELLING])}
+    telling.update([span for span in own if cues.TURNING_BACK.is_in(text[slice(*span)])][:_MOST_TELLING])
+    spans = [*telling, *own[:1], *own[-1:]]
+    for index, span in enumerate(own):
+        if span in telling:
+            spans += own[max(0, index - 1) : index + 2]
+    if not own and "```" not in text[:SHORT]:
+        spans.append((0, break_before(text, SHORT)))
+    return _joined(text, merged(spans))
+
+
+def _ends_of(text: str) -> list[Span]:
+    """Neither end begins inside a block of code."""
+    if len(text) <= 2 * _ENDS:
+        return [(0, len(text))]
+    last = break_after(text, len(text) - _ENDS)
+    last = next((block.stop for block in code_blocks(text) if block.start < last < block.stop), last)
+    return [(0, break_before(text, _ENDS)), (last, len(text))]
+
+
+def _pasted(text: str) -> Spans:
+    if not _MARKUP.search(text):
+        return ()
+    spans = [(block.start, block.stop) for block in code_blocks(text)]
+    marked = {start for start, _ in spans}
+    position = 0
+    for start, stop in (*spans, (len(text), len(text))):
+        spans += [match.span() for match in _TAGGED_OR_QUOTED.finditer(text, position, start)]
+        position = stop
+    spans += [match.span() for match in _CONTEXT.finditer(text)]
+    for introduction in _INTRODUCTION.finditer(text):
+        start = introduction.end()
+        is_marked = start in marked or any(first <= start < end for first, end in spans)
+        if not is_marked and not _ITEM.match(text, start):
+            # All that follows is pasted, but for a closing question.
+            last_paragraph = text.rstrip().rfind("\n\n", start)
+            is_asked = last_paragraph > 0 and text.rstrip().endswith(("?", "？"))
+            spans.append((start, last_paragraph if is_asked else len(text)))
+    return merged(spans)
+
+
+def _trimmed_sentences(text: str, first: int, end: int) -> Iterable[Span]:
+    for start, stop in sentence_spans(text[first:end]):
+        sentence = text[first + start : first + stop]
+        if sentence.strip():
+            yield first + stop - len(sentence.lstrip()), first + start + len(sentence.rstrip())
+
+
+def _joined(text: str, spans: Spans) -> Spans:
+    """Spans with only white space between them become one."""
+    joined: list[Span] = []
+    for start, stop in spans:
+        if joined and not text[joined[-1][1] : start].strip():
+            joined[-1] = joined[-1][0], stop
+        else:
+            joined.append((start, stop))
+    return tuple(joined)

@@ -5,13 +5,12 @@ import re
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import snowballstemmer
 import stopwordsiso
 
-from unlost.search.terms import COMMON_WORDS, folded, telling_terms, terms
+from unlost.text.terms import COMMON_WORDS, folded, telling_terms, terms
 
 _LATIN = {
     "basque": "eu", "catalan": "ca", "czech": "cs", "danish": "da", "dutch": "nl", "esperanto": "eo", "estonian": "et",
@@ -36,6 +35,7 @@ _ASCII_WORD = re.compile("[a-z]+")
 _MARK = "¤"  # No word's plain term holds it.
 _VOTERS = 48
 _FEW = 16
+_REMEMBERED_LENGTH = 500
 _PARTICLE = 3
 """The lists of common words hold nouns such as "year" too, so only words this short are ignored in a query."""
 
@@ -61,13 +61,22 @@ def plain_terms(query: str) -> list[str]:
     return _read(query, False)[0]
 
 
-def is_english(found: Iterable[str]) -> bool:
-    """Whether these `content_terms` are all plain ones."""
-    return all(term.isascii() for term in found)  # A stem has its mark.
+def is_everyday(term: str) -> bool:
+    """Whether it is the term of a word that turns up in English talk of any subject."""
+    return term in _everyday()
+
+
+@cache
+def _everyday() -> frozenset[str]:
+    return frozenset(terms(" ".join(word for word in stopwordsiso.stopwords("en") if word.isalpha())))
 
 
 def content_terms(text: str) -> frozenset[str]:
     """What a sentence is about, in any language."""
+    return _remembered_terms(text) if len(text) <= _REMEMBERED_LENGTH else _content_terms(text)
+
+
+def _content_terms(text: str) -> frozenset[str]:
     plain, words, _ = _read(text, False)
     return frozenset([*plain, *(stems(text[-2000:]) if words else ())])
 
@@ -133,6 +142,8 @@ def forget_stems() -> None:
     """Drop the words that were read lately. A stemmer keeps some too."""
     _stemmer.cache_clear()
     _stems.cache_clear()
+    _remembered_terms.cache_clear()
 
 
+_remembered_terms = lru_cache(maxsize=1024)(_content_terms)
 _stemmer = cache(snowballstemmer.stemmer)

@@ -1,4 +1,4 @@
-"""Words, sentences and the marks of a fact, in scripts with and without spaces."""
+"""Words and the marks of a fact, in scripts with and without spaces."""
 
 import re
 import unicodedata
@@ -9,8 +9,6 @@ _WORD = re.compile(
     rf"|[^\W\d_{_UNSPACED}]+(?:'[a-z]+)?"
     r"|!=|[^\s!-\"'-*,-/:;?\[-`{-}\u200b-\u202f\u3000-\u303f]"  # One character of an unspaced script, or a symbol.
 )
-_SENTENCE_END = re.compile(r"""[.!?]["'”’)\]]{0,3}\s+(?![\sa-z])|[。！？；][”’」』）]{0,3}\s*|\n\s*""")
-_ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|No|Fig|vs|e\.g|i\.e)\Z")
 
 
 def _set(english: str, chinese: str) -> frozenset[str]:
@@ -52,14 +50,3 @@ def fact_density(text: str) -> float:
     """The share of a text's words that state a number, a limit or an exception."""
     found = words(text.casefold())
     return sum(is_number(word) or is_negation(word) or word in _LIMITS for word in found) / max(len(found), 1)
-
-
-def sentences(text: str) -> list[str]:
-    """Pieces that join to give the text again. Each holds the white space that follows it."""
-    pieces, start = [], 0
-    for end in _SENTENCE_END.finditer(text):
-        abbreviated = end[0] == ". " and _ABBREVIATION.search(text, max(0, end.start() - 5), end.start())
-        if not abbreviated and text[start : end.end()].strip():
-            pieces.append(text[start : end.end()])
-            start = end.end()
-    return [*pieces, text[start:]] if start < len(text) else pieces

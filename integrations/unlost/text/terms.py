@@ -84,6 +84,11 @@ def speaker_term(term: str) -> str:
     return f"¶{term}"
 
 
+def definition_term(name: str) -> str:
+    """The term of a passage whose code defines this name. With no name, that of every passage that defines any."""
+    return "ƒ" + "".join(filter(str.isalnum, name.casefold()))[:_MAX_LENGTH]
+
+
 def folded(word: str) -> str:
     """Without case and accents."""
     return _unaccented(word).casefold().translate(_PLAIN)
