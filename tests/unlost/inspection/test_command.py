@@ -57,10 +57,10 @@ def test_it_lists_and_shows_conversations_and_stores_nothing(database, opened, i
     assert rows[2] == ["what-if", "ada", "3", "0", "0", "-", "fork", "of", "portugal-trip"]
     assert rows[3] == ["empty", "bo", "0", "0", "0", "-"]
 
-    shown = inspect(database, "portugal-trip", "--max-tokens", 350)
+    shown = inspect(database, "portugal-trip", "--max-tokens", 250)
     assert "human (up to 175 tokens, shared, read-only)\n    Ada\n  trip (up to 175 tokens)" in shown
     assert re.search(r"Summaries\n  \(none\)", shown)
-    assert "of 350 tokens" in shown
+    assert "of 250 tokens" in shown
     assert "This prompt needs an eviction" in shown
     assert "0 messages" in inspect(database, "empty")
     inspect(database, "what-if", "--html", tmp_path / "new" / "map.html")

@@ -102,6 +102,13 @@ def test_messages_that_are_always_refused_cost_one_call_an_eviction_and_hold_up_
     assert len([prompt for prompt in asked if "<memory_data>" in prompt]) <= 2 * evictions
 
 
+def test_a_summary_that_is_longer_than_was_asked_is_whole_if_the_log_can_hold_it(opened):
+    summary = "They spoke of harbours. " * 60 + "That was all."
+    chat = opened(max_tokens=4000, summarizer=lambda prompt: summary).conversation("c")
+    chat.add(*small_talk(200))
+    assert summary in section(chat.context(), "earlier_summary")
+
+
 def test_a_summary_that_is_too_long_ends_after_a_sentence(opened):
     chat = opened(max_tokens=1000, summarizer=lambda prompt: "They spoke of harbours. " * 200).conversation("c")
     assert section(talk(chat, 40)[-1], "earlier_summary").endswith("of harbours. […]")

@@ -71,6 +71,7 @@ class LogWriter:
 
     @property
     def _entry_limit(self) -> int:
+        """The size that is asked for. A longer summary is kept whole if the log can hold it."""
         return max(16, max(self.limit // 4, min(self.limit // 2, _USEFUL)) - HEADING)
 
     @cached_property
@@ -138,7 +139,7 @@ class LogWriter:
         """The summary and the whole reply, or None."""
         try:
             reply = self._reply_to(prompt)
-            return self._within_limit(summary_of(reply)), reply
+            return self._within(summary_of(reply), max(self._entry_limit, self.limit - HEADING)), reply
         except Exception as error:
             self._is_down = not isinstance(error, UnfinishedReplyError)
             logger.warning(
@@ -153,15 +154,16 @@ class LogWriter:
         try:
             reply: str = call(self.options.summarizer, prompt, timeout=self.options.timeout)
         except UnfinishedReplyError as error:
-            # What is cut off beyond the size of a summary would not have been kept anyway.
-            if error.written and self.options.counter.text(summary_of(error.written)) > self._entry_limit:
-                return error.written
-            raise
+            # A reply that was cut off serves if it had gone past the size that was asked for.
+            written = summary_of(error.written)
+            reply = self._within(written, self._entry_limit)
+            if reply == written:
+                raise
         return reply
 
-    def _within_limit(self, text: str) -> str:
+    def _within(self, text: str, limit: int) -> str:
         counter = self.options.counter
-        if len(text) < 16 * self._entry_limit and counter.text(text) <= self._entry_limit:
+        if len(text) < 16 * limit and self.options.measure(text) <= limit:
             return text
-        length = fitting_length(text, self._entry_limit - counter.text(f" {GAP}"), counter)
+        length = fitting_length(text, limit - counter.text(f" {GAP}"), counter)
         return excerpt(text, [(0, length)])
