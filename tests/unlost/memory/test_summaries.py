@@ -153,5 +153,7 @@ def test_a_condensed_summary_that_is_not_about_its_parts_takes_nothing_away(open
         return "Alder Hall was booked. " * 8 if "<memory_data>" in prompt else "Ei onnistu, valitettavasti."
 
     chat = opened(max_tokens=1200, summarizer=summarizer, recall=0).conversation("c")
-    assert "valitettavasti" not in shown(talk(chat, 90)[-1])
+    last = talk(chat, 150)[-1]
+    assert "valitettavasti" not in shown(last)
+    assert 0 < sum(part.tokens for part in last.parts if part.region == "summary") < 1200 / 4
     assert chat.summaries() == leaves(chat)

@@ -22,7 +22,8 @@ logger = logging.getLogger("unlost")
 HEADING = 24
 """About the tokens of the line that gives a summary's range and dates."""
 
-_ABOUT_THEM = 4
+_BRIEF, _ABOUT_THEM = 25, 4
+"""A reply of fewer words than the first is taken for a refusal unless one in the second is from its parts."""
 _USEFUL = 150
 """A log that cannot hold four summaries of this size holds two."""
 
@@ -122,7 +123,7 @@ class LogWriter:
             return False
         # A refusal in words that are not known here would otherwise take the place of all that the children say.
         said, theirs = set(terms(answer[0])) - COMMON, {term for child in children for term in terms(child.text)}
-        if said and theirs and _ABOUT_THEM * len(said & theirs) < len(said):
+        if theirs and len(said) < _BRIEF and _ABOUT_THEM * len(said & theirs) < len(said):
             logger.warning("A condensed summary shares too few words with its parts, so those stay as they are.")
             return False
         after, through = children[0].after, children[-1].through

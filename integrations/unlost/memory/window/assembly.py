@@ -13,6 +13,7 @@ from unlost.memory.earlier import showing
 from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.summaries.log import Log
+from unlost.memory.summaries.writing import HEADING
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
 from unlost.memory.tools.specs import NAMES
@@ -185,11 +186,26 @@ class _Assembly:
         return prompt, sources
 
     def _summary(self, log: Log) -> Section | None:
-        def make() -> Section | None:
-            summary = sections.summary_section(log, self.wording, cites=self.guided)
-            return summary and sections.counted(summary, self.options)
+        """A log that could not be condensed is shown only in part, so that it does not crowd out the rest."""
+        if not log:
+            return None
+        limits, options = self._head_limits(), self.options
+        room = limits.summaries * 3 // 2 if limits.summaries else limits.earlier
 
-        return self._kept("summary section", (log, self.guided), make)
+        def make() -> Section | None:
+            shown = [log[0]]
+            left = room - options.measure(log[0].text) - HEADING
+            for summary in reversed(log[1:]):
+                if (left := left - options.measure(summary.text) - HEADING) < 0:
+                    break
+                shown.append(summary)
+            section = sections.summary_section(tuple(sorted(shown)), self.wording, cites=self.guided)
+            return section and sections.counted(section, options)
+
+        return self._kept("summary section", (log, room, self.guided), make)
+
+    def _head_limits(self) -> HeadLimits:
+        return HeadLimits.of(min(self.limit, self.options.max_tokens) - self.fixed, self.options)
 
     def _kept(self, name: str, basis: object, make: Callable[[], T]) -> T:
         known: tuple[object, T] | None = self.cache.derived.get(name)
@@ -223,7 +239,7 @@ class _Assembly:
         if not notes and not state.earlier:
             return None
         options, cites = self.options, self.guided
-        limits = HeadLimits.of(min(self.limit, options.max_tokens) - self.fixed, options)
+        limits = self._head_limits()
         basis = notes, state.earlier, state.eviction, limits, cites
         return self._kept("earlier section", basis, lambda: showing.section(state, notes, limits, options, cites=cites))
 

@@ -148,10 +148,7 @@ class Context:
         region, tokens = section.region, section.tokens
         if region == "summary":
             reason = "evicted for this prompt" if self._sources.evicted else "evicted earlier"
-            is_cut = len(section.passages) < len(self._sources.summaries)
-            reason += "; shortened to fit" if is_cut else ""
-            fate: Fate = "cut" if is_cut else "summarized"
-            yield ContextPart(region, position, tokens, fate, section.origin, reason, None, section.body)
+            yield ContextPart(region, position, tokens, "summarized", section.origin, reason, None, section.body)
         elif section.passages:
             for found in sorted(section.passages):
                 share = min(tokens, self._prompt.counter.text(f"{found.line}\n"))
