@@ -7,7 +7,8 @@ from unlost.providers.caching import stable_ends
 
 
 def test_a_marked_prefix_lasts_from_each_turn_to_the_next_until_an_eviction(opened):
-    chat, rng, marked, evictions = opened(max_tokens=6000).conversation("c"), random.Random(0), [], 0
+    chat = opened(max_tokens=6000, tokenizer=str.split).conversation("c")
+    rng, marked, evictions = random.Random(0), [], 0
     for n in range(40):
         chat.add({"role": "user", "content": f"What is in harbour {n}?"})
         context = chat.context()

@@ -7,16 +7,16 @@ from tests.unlost.memory.chats import section, talk
 
 
 def langchain_summarizer(url):
+    openai = pytest.importorskip("langchain_openai")
     from langchain_unlost import summarizer_from
 
-    openai = pytest.importorskip("langchain_openai")
     return summarizer_from(openai.ChatOpenAI(model="gpt-4o", api_key="dummy", base_url=url))
 
 
 def llama_index_summarizer(url):
+    openai = pytest.importorskip("llama_index.llms.openai")
     from llama_index_unlost import summarizer_from
 
-    openai = pytest.importorskip("llama_index.llms.openai")
     return summarizer_from(openai.OpenAI("gpt-4o", api_key="dummy", api_base=url))
 
 

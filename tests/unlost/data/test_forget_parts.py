@@ -82,13 +82,21 @@ def test_a_message_leaves_everything_that_was_made_from_it(opened, database, tmp
 
 def test_the_summarizer_is_given_the_other_messages_again(opened):
     prompts = []
-    memory = opened(max_tokens=400, summarizer=lambda prompt: prompts.append(prompt) or f"Summary {len(prompts)}.")
+
+    def summarize(prompt):
+        prompts.append(prompt)
+        return "The user gave a card." if "4111" in prompt else "The user asked about birds."
+
+    memory = opened(max_tokens=1500, tokenizer=str.split, summarizer=summarize)
     chat = memory.conversation("c")
     chat.add(user(CARD), assistant("Noted."), user("I live in Tromsø."), assistant("Nice."))
     while not prompts:
         talk(chat, "emus")
+    assert "gave a card" in repr(chat.context().messages)
     memory.forget(conversation="c", message=1)
-    assert "Summary 1" not in (shown := repr(chat.context().messages)) and "Tromsø" in shown
+    shown = repr(chat.context().messages)
+    assert "gave a card" not in shown
+    assert "Tromsø" in shown
     prompts.clear()
     while not prompts:
         talk(chat, "rheas")
