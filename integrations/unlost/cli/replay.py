@@ -34,7 +34,6 @@ def register(subparsers: Any) -> None:
     add("--result-tokens", type=int, metavar="N", help="the size above which memory cuts a tool result")
     add("--keep-tool-traffic", action=argparse.BooleanOptionalAction, help="of finished turns (default: keep)")
     add("--notes", action=argparse.BooleanOptionalAction, help="keep standing instructions and facts (default: keep)")
-    add("--shorten-answers", action=argparse.BooleanOptionalAction, help="before old turns leave (default: shorten)")
     add("--keep-results", type=int, metavar="N", help="mask old tool results, keeping at least the newest N")
     add("--cache-minutes", type=float, default=5, metavar="N", help="the prompt cache's lifetime (default %(default)s)")
     add("--limit", type=int, metavar="N", help="play only the first N conversations")
