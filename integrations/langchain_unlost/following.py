@@ -13,8 +13,10 @@ from unlost.adapter_api import written_newest_first
 from unlost.errors import ConfigurationError
 from unlost.messages import Message
 from unlost.placement.passages import source_of
-from unlost.search.following import Exchange, Plan, exchanges_before, fuse
+from unlost.search.following import Plan
+from unlost.search.fusing import fuse
 from unlost.search.retrieving import Follower
+from unlost.tasks.exchanges import Exchange, exchanges_before, speaker_of
 
 logger = logging.getLogger("unlost")
 
@@ -29,7 +31,7 @@ class Found(list[Document]):
         fused = fuse(plan, results, key=_identity, text=lambda document: document.page_content, limit=limit)
         super().__init__(one.item for one in fused)
         self.question = plan.question
-        self._searches = {id(one.item): one.search for one in fused if len(results) > 1}
+        self._searches = {id(one.item): one.search for one in fused}
 
     def search_of(self, document: Document) -> int | None:
         return self._searches.get(id(document))
@@ -83,18 +85,18 @@ class HistoryAware(Runnable[Any, list[Document]]):
         one_by_one = config.get("max_concurrency") in (1, 2)
         return self._follower.model_copy(update={"parallel": False}) if one_by_one else self._follower
 
-    def _read(self, given: Any) -> tuple[str, list[Exchange]]:
+    def _read(self, given: Any) -> tuple[Exchange, list[Exchange]]:
         """The turn is the last user message of the question, which may be a whole conversation."""
         question, history = self._parts(given) if isinstance(given, Mapping) else (given, ())
         if isinstance(given, str):
             self._warn("Pass it the chain's whole input, with no itemgetter before it.")
         if isinstance(question, str):
-            return question, exchanges_before(question, _newest_first(history))
+            return Exchange(question), exchanges_before(question, _newest_first(history))
         messages = _newest_first([*history, *(question if isinstance(question, list | tuple) else [question])])
-        turn = next((message.text for message in messages if message.role == "user"), None)
+        turn = next((message for message in messages if message.role == "user"), None)
         if turn is None:
             raise ConfigurationError("history_aware found no user message in its input. Pass the user's question.")
-        return turn, exchanges_before(None, messages)
+        return Exchange(turn.text, speaker=speaker_of(turn)), exchanges_before(None, messages)
 
     def _parts(self, given: Mapping[str, Any]) -> tuple[Any, Sequence[Any]]:
         asked = next((key for key in self._input_keys if given.get(key) is not None), None)

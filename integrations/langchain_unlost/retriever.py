@@ -24,14 +24,14 @@ def history_aware(
 ) -> Runnable[Any, list[Document]]:
     """A runnable from a chain's `{"input", "history"}`, an agent's state or a list of messages to documents.
 
-    It searches for the turn alone and with the conversation, three times at most, and fuses the results.
+    It returns all that `retriever` finds for the turn, and adds what the conversation calls for.
 
     Args:
         retriever: any runnable from a query to documents. It gets the call's config.
         rewriter: a model, or a sync or async function from a prompt to text, that writes a standalone question.
         input_key: the question's key. By default "input", "question" or "messages".
         history_key: the history's key. By default "history", "chat_history" or "messages".
-        k: how many documents to return. By default as many as one search does.
+        k: the most documents to return. By default, those of the plain search and at most as many again.
         parallel: whether the searches may run at once. Turn it off for a retriever that is tied to one thread.
         rewriter_timeout: the seconds to wait for the rewriter before going on without it.
     """

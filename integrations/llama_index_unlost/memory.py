@@ -147,6 +147,11 @@ class TieredMemory(BaseMemory):
         return self._session
 
 
+def question_in_hand(memory: TieredMemory) -> str | None:
+    """The user's message that an engine has fetched the history for, and has not stored yet."""
+    return memory._session.incoming if memory._session else None
+
+
 def _is_agents_system_prompt(messages: object) -> bool:
     """Late releases of 0.12 start each run by setting the history to the system prompt alone, which would empty it."""
     if not (isinstance(messages, list) and len(messages) == 1 and getattr(messages[0], "role", None) == "system"):

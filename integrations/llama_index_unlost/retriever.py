@@ -12,13 +12,15 @@ from llama_index.core.schema import ImageNode, MetadataMode, NodeWithScore, Quer
 from pydantic import Field
 
 from llama_index_unlost.convert import to_core
-from llama_index_unlost.memory import TieredMemory
+from llama_index_unlost.memory import TieredMemory, question_in_hand
 from llama_index_unlost.models import summarizer_from
 from unlost.errors import ConfigurationError
 from unlost.messages import Message
 from unlost.placement.passages import source_of
-from unlost.search.following import Plan, exchanges_before, fuse
+from unlost.search.following import Plan
+from unlost.search.fusing import fuse
 from unlost.search.retrieving import Follower, Rewriter
+from unlost.tasks.exchanges import Exchange, exchanges_before
 
 logger = logging.getLogger("unlost")
 
@@ -39,13 +41,13 @@ def history_aware(
     parallel: bool = True,
     rewriter_timeout: float = 30.0,
 ) -> BaseRetriever:
-    """A retriever that searches for the turn alone and with the conversation, three times at most, and fuses them.
+    """A retriever that returns all that `retriever` finds for the turn, and adds what the conversation calls for.
 
     Args:
         retriever: any retriever.
         memory: the engine's memory, a TieredMemory or the framework's own. It is only read.
         rewriter: an LLM, or a sync or async function from a prompt to text, that writes a standalone question.
-        k: how many nodes to return. By default as many as one search does.
+        k: the most nodes to return. By default, those of the plain search and at most as many again.
         parallel: whether the searches may run at once. Turn it off for a retriever that is tied to one thread.
         rewriter_timeout: the seconds to wait for the rewriter before going on without it.
     """
@@ -76,7 +78,7 @@ class HistoryAwareRetriever(BaseRetriever):
             history = memory.chat.recent() if isinstance(memory, TieredMemory) else memory.get_all()
         except Exception as error:
             history = _unread(error)
-        plan = self._follower.plan(turn, exchanges_before(turn, _newest_first(history)))
+        plan = self._follower.plan(Exchange(turn), self._earlier(turn, history))
         results = self._follower.search(plan, lambda query: self._retriever.retrieve(_asking(query_bundle, query)))
         return self._fused(plan, results)
 
@@ -86,19 +88,26 @@ class HistoryAwareRetriever(BaseRetriever):
             history = await memory.chat.arecent() if isinstance(memory, TieredMemory) else await memory.aget_all()
         except Exception as error:
             history = _unread(error)
-        plan = await self._follower.aplan(turn, exchanges_before(turn, _newest_first(history)))
+        plan = await self._follower.aplan(Exchange(turn), self._earlier(turn, history))
         results = await self._follower.asearch(
             plan, lambda text: self._retriever.aretrieve(_asking(query_bundle, text))
         )
         return self._fused(plan, results)
 
+    def _earlier(self, turn: str, history: Sequence[Any]) -> list[Exchange]:
+        """The turns that may bear on this one. None do if the engine has made it a standalone question."""
+        asked = question_in_hand(self._memory) if isinstance(self._memory, TieredMemory) else None
+        if asked is not None and asked != turn:
+            return []
+        return exchanges_before(turn, _newest_first(history))
+
     def _fused(self, plan: Plan, results: list[list[NodeWithScore]]) -> list[NodeWithScore]:
         return [
             FoundNode(
                 node=one.item.node,
-                score=one.item.score,
+                score=one.scored_as.score,
                 question=plan.question,
-                search=one.search if len(results) > 1 else None,
+                search=one.search,
             )
             for one in fuse(plan, results, key=_identity, text=_text, limit=self._follower.k)
         ]

@@ -45,7 +45,7 @@ class Session:
         self.chat = chat
         self._extent = Extent.WHOLE if whole_history else Extent.REPLACEMENT
         self._schemas = schemas
-        self._incoming: str | None = None
+        self.incoming: str | None = None
         self._run: _Run | None = None
         self._writes = 0
         self._watched = False
@@ -57,9 +57,9 @@ class Session:
     def get(self, question: str | None, reserve: int) -> list[ChatMessage]:
         run = self._current(adopt=question is None)
         asking = question is not None and (run is None or run.question != question)
-        self._incoming = question if asking else None
+        self.incoming = question if asking else None
         settings = TurnSettings(
-            question=self._incoming,
+            question=self.incoming,
             run=tuple(run.keys) if run and not asking else (),
             has_own_system=True,
             reserve=reserve,
@@ -89,9 +89,9 @@ class Session:
             run.scratchpads, run.early, run.confirmed = run.scratchpads + 1, [], 0
             self._check_unwatched(messages, spare)
         elif last.role == "user":
-            key = _AFTER_GET if last.text == self._incoming else os.urandom(16).hex()
+            key = _AFTER_GET if last.text == self.incoming else os.urandom(16).hex()
             chats.add(self.chat, messages, [*[None] * (len(messages) - 1), key])
-            self._incoming, self._run = None, None if key == _AFTER_GET else _Run(last.text, key, {key})
+            self.incoming, self._run = None, None if key == _AFTER_GET else _Run(last.text, key, {key})
         elif (run := self._run) and run.confirmed < len(run.early) and run.early[run.confirmed] == _digest(last):
             run.confirmed += 1
         else:
@@ -104,11 +104,11 @@ class Session:
 
     def set(self, messages: Sequence[Message]) -> None:
         chats.sync(self.chat, messages, extent=self._extent)
-        self._incoming = self._run = None
+        self.incoming = self._run = None
 
     def reset(self) -> None:
         self.chat.reset()
-        self._incoming = self._run = None
+        self.incoming = self._run = None
 
     def _store_scratchpad(self, writes: int, steps: Sequence[Message]) -> Sequence[str] | None:
         """Store an agent's steps so far. `writes` is how many this session had made when the agent got its history."""

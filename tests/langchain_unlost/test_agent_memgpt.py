@@ -88,7 +88,7 @@ def test_a_handoff_starts_afresh_and_consolidation_stops_at_it(run):
         script=in_turn("Noted.", calling("memory_handoff", name="billing", state="Customer since May."))
     )
     ask = asker(run, model, unlost.Memory(recall=0), ConsolidationMiddleware("recap"))
-    for question in ("Plan a trip to Norway.", "Now my invoice.", "It is too high."):
+    for question in ("Plan a trip to Norway.", "Now my invoice.", "It is too high.", "It is from May."):
         ask(question)
     assert "Norway" not in model.shown and "Customer since May." in model.shown
-    assert "Now my invoice." in text(model.sent[-1][-1])
+    assert "It is too high." in text(model.sent[-1][-1])

@@ -30,7 +30,7 @@ def test_passages_follow_the_subject_and_are_not_stored(page, app, place):
         page[app].invoke({"input": turn} if app == "graph" else {"messages": [("user", turn)]}, CONFIG)
     sent = page["model"].sent
     found = [[text for text in PASSAGES if text in prompt[place].content] for prompt in sent]
-    assert found == [PASSAGES[:2], PASSAGES[:2], PASSAGES[3:5]]
+    assert found == [PASSAGES[:2], [*PASSAGES[:3], PASSAGES[5]], PASSAGES[3:5]]
     assert [prompt[-1].content.endswith(turn) for prompt, turn in zip(sent, TURNS, strict=True)] == [True] * 3
     said = [text for turn in TURNS for text in (turn, ANSWER)]
     assert [message["content"] for message in page["memory"].conversation("c").history()] == said

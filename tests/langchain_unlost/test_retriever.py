@@ -40,7 +40,7 @@ def texts(documents):
 )
 async def test_follows_the_subject_in_any_usual_input(given):
     following = history_aware(Retriever())
-    assert texts(following.invoke(given)) == texts(await following.ainvoke(given)) == PASSAGES[:2]
+    assert texts(following.invoke(given)) == texts(await following.ainvoke(given)) == [*PASSAGES[:3], PASSAGES[5]]
 
 
 def test_a_first_turn_is_the_retrievers_own_result():
@@ -102,7 +102,7 @@ async def test_a_model_as_the_rewriter_stays_out_of_the_stream():
     retriever = Retriever()
     following = history_aware(retriever, RecordingModel(script=lambda messages: "Is the kiln electric?"))
     events = [event["event"] async for event in following.astream_events(FOLLOW_UP, version="v2")]
-    assert retriever.asked == ["Is the kiln electric?"]
+    assert sorted(retriever.asked) == ["Is it electric?", "Is the kiln electric?"]
     assert "on_retriever_end" in events and "on_chat_model_stream" not in events
 
 

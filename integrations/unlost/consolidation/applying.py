@@ -71,7 +71,7 @@ def _cap(policy: Consolidator, prompt: Prompt, whole: int | None, budget: Budget
 
 def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list[Change]]:
     """Carry out as much of the plan as fits."""
-    if plan.strategy == "auto" and not plan.points:
+    if plan.strategy == "auto" and not plan.pieces:
         return prompt, []
     shrunk = 0
     # If the last exchange has to go in any case, restated turns are all that is left of it.

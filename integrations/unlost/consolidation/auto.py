@@ -1,11 +1,27 @@
-"""Words the open task as text to put around the user's own words. Nothing else in the prompt changes."""
+"""The default strategy: it puts a task's earlier pieces before the turn that adds to it, and changes nothing else."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unlost.consolidation.task import Point
 from unlost.consolidation.wording import Wording, around, phrases_for
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.reading import Reading
+from unlost.tasks.tracking import Related, tasks_of
 from unlost.tokens import TokenCounter
+
+LOOK_BACK = 16
+"""How many turns are read, the current one included."""
+
+_LONGEST_OFFER = 160
+"""In characters."""
+
+
+class Piece(NamedTuple):
+    """One thing that the user has said about the task."""
+
+    text: str
+    offer: str = ""
+    """The assistant's words that it replies to, if it means nothing without them."""
 
 
 class Restatement(NamedTuple):
@@ -13,44 +29,71 @@ class Restatement(NamedTuple):
     after: str
 
 
-def restatement(points: Sequence[Point], wording: Wording, cap: int, counter: TokenCounter) -> Restatement | None:
-    """The text around the last of `points`, or None if it takes over `cap` tokens: a part of a task would mislead."""
-    if points and points[-1].in_full:
-        # After the whole question, "And in Oslo?" would read as a second one.
-        text = Restatement("", f" {points[-1].in_full}")
-    elif len(points) > 1:
-        text = _listed(points, wording)
-    else:
+def may_add(turn: Exchange) -> bool:
+    """Whether a turn could be a piece of a task. Most cannot, and then no other turn needs to be read."""
+    reading = Reading(turn)
+    return reading.is_brief and not reading.asks
+
+
+def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> list[Piece]:
+    """The pieces of the task that the last turn adds to, with that turn last. Empty if it adds to none."""
+    indexes = tasks_of(exchanges, related)[-1].pieces
+    request, *added = (Reading(exchanges[index]) for index in indexes)
+    if not added or not request.is_plain or added[-1].asks:
+        return []
+    # A plain "yes" to "Shall I book it?" is no reason to give the order once more.
+    if not (added[-1].subject or added[-1].has_figure or request.makes):
+        return []
+    # "The password works now." is about the question before it, but gives nothing to answer it with.
+    was_asked = any(turn.asked_back for turn in (request, *added))
+    if not (request.makes or was_asked or any(turn.has_figure or turn.requires for turn in added)):
+        return []
+
+    pieces = [Piece(request.text)]
+    for before, turn in zip([request, *added], added, strict=False):
+        # An app that stores what was sent has the earlier pieces in this turn already.
+        pieces = [piece for piece in pieces if not turn.text.startswith(request.text) or piece.text not in turn.text]
+        pieces.append(Piece(turn.statements, _offer_in(before) if turn.is_bare else ""))
+    return pieces
+
+
+def candidates(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """The turns that a rewriter may pick from: the last speaker's, since anything was done or pasted."""
+    found: list[Exchange] = []
+    for exchange in reversed(exchanges):
+        if exchange.speaker != exchanges[-1].speaker:
+            continue
+        reading = Reading(exchange)
+        if reading.is_done or not reading.is_plain:
+            break
+        found.append(exchange)
+    return found[::-1]
+
+
+def restatement(pieces: Sequence[Piece], wording: Wording, cap: int, counter: TokenCounter) -> Restatement | None:
+    """The text around the last of `pieces`, or None if it takes over `cap` tokens: a part of a task would mislead."""
+    if len(pieces) < 2:
         return None
-    return text if counter.text(text.before + text.after) <= cap else None
-
-
-def _listed(points: Sequence[Point], wording: Wording) -> Restatement:
-    *earlier, current = points
-    phrases = phrases_for(wording, " ".join(point.text for point in points))
-    several = len({point.speaker for point in points}) > 1
-
-    def lead(point: Point) -> str:
-        return f"{point.speaker}: " if several and point.speaker else ""
-
+    *earlier, current = pieces
+    phrases = phrases_for(wording, " ".join(piece.text for piece in pieces))
     head, middle, tail = around(phrases.auto)
     # Models do best with one paragraph, which reads as the request would have if it had been made whole.
-    gap = "\n" if several else " "
-    before = head + gap.join(lead(point) + _item(point) for point in earlier) + (gap if middle == " " else middle)
-    if current.option:
-        return Restatement(before + lead(current), f"{_stop(current.text)} {_item(current)}{tail}")
-    return Restatement(before + lead(current) + _quoted(current.offer), tail)
+    paragraph = " ".join(_quoted(piece.offer) + _as_sentence(piece.text) for piece in earlier)
+    before = head + paragraph + middle + _quoted(current.offer)
+    return Restatement(before, tail) if counter.text(before + tail) <= cap else None
 
 
-def _item(point: Point) -> str:
-    """Away from its list, "The second one." says nothing, so the option stands in its place."""
-    text = point.option or point.text
-    return _quoted(point.offer) + text + _stop(text)
+def _offer_in(turn: Reading) -> str:
+    """The whole answer if that is short, or else its closing question. Empty if it offered nothing."""
+    if not (turn.asked_back or turn.consults):
+        return ""
+    offers = (" ".join(text.split()) for text in (turn.exchange.answer, turn.asked_back))
+    return next((offer for offer in offers if len(offer) <= _LONGEST_OFFER), "")
 
 
 def _quoted(offer: str) -> str:
-    return offer and f"(“{offer}”) "
+    return f"(“{offer}”) " if offer else ""
 
 
-def _stop(text: str) -> str:
-    return "." * text[-1].isalnum()
+def _as_sentence(text: str) -> str:
+    return f"{text}." if text[-1].isalnum() else text

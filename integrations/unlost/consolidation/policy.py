@@ -13,25 +13,26 @@ from pydantic import Field, field_validator, model_validator
 
 from unlost.calls import call
 from unlost.consolidation import strategies
-from unlost.consolidation.auto import restatement
+from unlost.consolidation.auto import LOOK_BACK, Piece, candidates, may_add, pieces_by_rules, restatement
 from unlost.consolidation.rewriting import Asker, Replies, Rewriter, numbered
 from unlost.consolidation.statements import (
     Statement,
+    exchanges_in,
     is_restated,
     listed,
     phrases_of,
-    said_in,
+    replaceable,
     statements_of,
     with_answers,
 )
 from unlost.consolidation.strategies import Material
-from unlost.consolidation.task import LOOK_BACK, Point, Said, candidates, may_add, open_task
-from unlost.consolidation.topics import topic_starts
 from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wording, fill, phrases_for, phrases_in
 from unlost.prompt.parts import Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import layout_of, render
 from unlost.settings import Settings, plain_function
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.tracking import Related, tasks_of
 from unlost.tokens import TokenCounter, Tokenizer
 from unlost.tokens.budget import Budget, counter_of
 
@@ -126,6 +127,10 @@ class Consolidator(Settings, title="Consolidation"):
         finally:
             _requested.reset(token)
 
+    @property
+    def _is_requested(self) -> bool:
+        return any(policy is self for policy in _requested.get())
+
     def pinned_lines(self) -> list[str]:
         """The line of pinned constraints in each language, the one that suits them first."""
         said = [" ".join(constraint.split()) for constraint in self.pinned if constraint.strip()]
@@ -138,7 +143,7 @@ class Consolidator(Settings, title="Consolidation"):
     def due(self, prompt: Prompt) -> list[bool]:
         """For each turn, whether it is to restate those before it. Empty if this policy does not fire."""
         count = len(prompt.turns)
-        if self.when == "always" or any(policy is self for policy in _requested.get()):
+        if self.when == "always" or self._is_requested:
             return [True] * count
         if isinstance(self.when, int):
             spoken = count - (prompt.turns[0].user is None)
@@ -171,24 +176,26 @@ class Consolidator(Settings, title="Consolidation"):
         """Read the turns, and ask any rewriter for what it has not yet said in `rewrites`."""
         turns, counter = prompt.turns, prompt.counter
         asker = self.rewriter and Asker(self.rewriter, self.timeout, self._replies_in(prompt, rewrites))
-        if self.strategy == "auto" and not (asker or may_add(turns[-1].words.strip())):
-            return Plan("auto", Material(turns, (), (), self.wording, counter), (), cap)
-        said = said_in(turns[-LOOK_BACK:] if self.strategy == "auto" else turns, self.pinned_lines(), prompt.left_out)
-        cap *= not is_restated(said)
         if self.strategy == "auto":
-            material = Material(turns, tuple(statements_of(said[-1:])), (), self.wording, counter)
-            return Plan("auto", material, (), cap, points=tuple(self.points(said, asker)))
-        statements = statements_of(said)
-        # Without their answers, earlier questions would read as still open.
-        starts = topic_starts([one.text for one in said], questions_apart=self.replaces_turns)
-        if self.replaces_turns:  # A finished tool call stays where it is, with all that came before it.
-            starts[-1] = max([starts[-1], *(index + 1 for index, one in enumerate(said) if one.acted)])
-        request, topic = None, statements[starts[-1] :]
-        if asker and any(statement.text for statement in topic[:-1]):
-            request = self._request(asker, topic, cap, counter)
+            pieces = self._pieces(prompt, asker)
+            return Plan("auto", Material(turns, (), (), self.wording, counter), (), cap, pieces=tuple(pieces))
+
+        exchanges = exchanges_in(turns, self.pinned_lines(), prompt.left_out)
+        if is_restated(exchanges):
+            cap = 0
+        statements = statements_of(exchanges)
+        # An app that picks the turn to consolidate has judged that it belongs to the task.
+        tasks = tasks_of(exchanges, _related_in(prompt), goes_on=callable(self.when) or self._is_requested)
+        members = [task.turns for task in tasks]
+        request = None
         if self.replaces_turns:
-            statements = with_answers(statements, said, starts[-1])
-        material = Material(turns, tuple(statements), tuple(starts), self.wording, counter)
+            members[-1] = replaceable(tasks[-1], exchanges)
+            replaced = statements[members[-1][0] :]
+            if asker and any(statement.text for statement in replaced[:-1]):
+                request = self._request(asker, replaced, cap, counter)
+            statements = with_answers(statements, exchanges, members[-1][0])
+
+        material = Material(turns, tuple(statements), tuple(members), self.wording, counter)
         attachments = tuple(material.attachments) if self.replaces_turns else ()
         plan = Plan(self.strategy, material, tuple(due), cap, attachments, request)
         if request and not strategies.rewritten(material, cap, (), request):
@@ -196,19 +203,26 @@ class Consolidator(Settings, title="Consolidation"):
             return replace(plan, request=None)
         return plan
 
-    def points(self, said: Sequence[Said], asker: Asker | None) -> list[Point]:
-        """What auto restates: the rewriter's choice if there is one, else that of the rules."""
-        if asker and len(turns := candidates(said)) > 1:
-            prompt = fill(phrases_in(self.wording, "en").auto_prompt, messages=numbered(turns))
-            if (picked := asker.picked(prompt, turns)) is not None:
+    def _pieces(self, prompt: Prompt, asker: Asker | None) -> list[Piece]:
+        """What auto restates: the rewriter's choice if there is one, or else that of the rules."""
+        if asker is None and not may_add(Exchange(prompt.turns[-1].words.strip())):
+            return []
+        exchanges = exchanges_in(prompt.turns[-LOOK_BACK:], self.pinned_lines(), prompt.left_out)
+        if asker and len(offered := candidates(exchanges)) > 1:
+            question = fill(phrases_in(self.wording, "en").auto_prompt, messages=numbered(offered))
+            if (picked := asker.picked(question, offered)) is not None:
                 return picked
-        return open_task(said)
+        return pieces_by_rules(exchanges, _related_in(prompt))
 
     def _request(self, asker: Asker, statements: Sequence[Statement], cap: int, counter: TokenCounter) -> str | None:
         phrases = phrases_of(statements, self.wording)
         if not (said := listed(statements, phrases, cap + min(cap, counter.text(statements[-1].text) + 4), counter)):
             return None
-        return asker.merged(fill(phrases.rewrite_prompt, messages=said))
+        return asker.merged(fill(phrases.rewrite_prompt, messages=said), [one.text for one in statements])
+
+
+def _related_in(prompt: Prompt) -> Related | None:
+    return prompt.memory.related if prompt.memory else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,7 +235,7 @@ class Plan:
     cap: int
     attachments: tuple[Any, ...] = ()
     request: str | None = None
-    points: tuple[Point, ...] = ()
+    pieces: tuple[Piece, ...] = ()
 
     def smaller(self, current: Turn, excess: int) -> "Plan":
         """The next plan to try after this one made the `current` turn and `excess` tokens too many."""
@@ -237,7 +251,7 @@ class Plan:
         if self.strategy == "auto":
             material = self.material
             current = material.turns[-1]
-            if text := restatement(self.points, material.wording, self.cap, material.counter):
+            if text := restatement(self.pieces, material.wording, self.cap, material.counter):
                 current = current.with_edits(material.counter, before=text.before, after=text.after)
             return (*material.turns[:-1], current), "restated"
         if self.strategy == "recap":

@@ -5,8 +5,11 @@ from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 
 from unlost.calls import call
-from unlost.consolidation.task import Point, Said
+from unlost.consolidation.auto import Piece
 from unlost.quoting import encodable
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.reading import Reading
+from unlost.tasks.subjects import keywords_of
 from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
@@ -26,17 +29,17 @@ class Asker:
     timeout: float
     replies: Replies
 
-    def merged(self, prompt: str) -> str | None:
-        """One request for all the turns in `prompt`, or None after a warning."""
-        return self._reply(prompt, "restart", bool)
+    def merged(self, prompt: str, said: Sequence[str]) -> str | None:
+        """One request for all the turns that were `said`, or None after a warning."""
+        return self._reply(prompt, "restart", lambda reply: _is_merged(reply, said))
 
-    def picked(self, prompt: str, turns: Sequence[Said]) -> list[Point] | None:
+    def picked(self, prompt: str, turns: Sequence[Exchange]) -> list[Piece] | None:
         """The turns that the model names, in the user's words, and then the last one; or None after a warning."""
         reply = self._reply(prompt, "the rules", lambda reply: _numbers(reply, len(turns) - 1) is not None)
         if reply is None:
             return None
         chosen = [turns[number - 1] for number in _numbers(reply, len(turns) - 1) or ()]
-        return [Point(said.text, said.speaker) for said in (*chosen, turns[-1])] if chosen else []
+        return [Piece(said.question) for said in (*chosen, turns[-1])] if chosen else []
 
     def _reply(self, prompt: str, fallback: str, usable: Callable[[str], bool]) -> str | None:
         if prompt not in self.replies:
@@ -59,12 +62,24 @@ class Asker:
         return None
 
 
-def numbered(turns: Sequence[Said]) -> str:
+def numbered(turns: Sequence[Exchange]) -> str:
     """A conversation as the rewriter is shown it. Each message takes one line, so none can pass for another."""
     lines = []
     for number, said in enumerate(turns[:-1], 1):
-        lines += [f"{number}. User: {said.text}", f"   Assistant: {' '.join(said.answer[:_ANSWER].split())}"]
-    return "\n".join([*lines, f"Last message: {turns[-1].text}"])
+        lines += [f"{number}. User: {said.question}", f"   Assistant: {' '.join(said.answer[:_ANSWER].split())}"]
+    return "\n".join([*lines, f"Last message: {turns[-1].question}"])
+
+
+def _is_merged(reply: str, said: Sequence[str]) -> bool:
+    """Whether a reply is the user's request, rather than an answer or a refusal.
+
+    It has to ask for something if the user did, keep half of the user's words, and consist of those by half.
+    """
+    asked, merged = Reading(Exchange(said[0])), Reading(Exchange(reply))
+    if (asked.asks or asked.requests) and not merged.could_be_request:
+        return False
+    given, used = frozenset().union(*map(keywords_of, said)), keywords_of(reply)
+    return 2 * len(given & used) >= max(len(given), len(used))
 
 
 def _numbers(reply: str, count: int) -> list[int] | None:

@@ -2,23 +2,24 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from itertools import pairwise
 
-from unlost.consolidation.cues import VERBS
-from unlost.consolidation.reading import asks, read
-from unlost.consolidation.task import LOOK_BACK, Said
+from unlost.consolidation.auto import LOOK_BACK
 from unlost.consolidation.wording import GAP, Phrases, Wording, fill, phrases_for
 from unlost.content import Media, Opaque
 from unlost.messages import FORGOTTEN
 from unlost.prompt.parts import Turn
 from unlost.prompt.trimming import level
+from unlost.tasks.exchanges import Exchange, speaker_of, words_of
+from unlost.tasks.reading import Reading
+from unlost.tasks.subjects import is_question
+from unlost.tasks.tracking import Task
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import plan_cut
 
 _DISTINCTIVE = 10  # With fewer characters than this, a statement may recur by chance.
 _SMALLEST_CUT = 24
 _SAMPLE = 200
-_BARE = 6  # A reply of so few words, with no value of its own, may only choose from the answer before it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,31 +27,22 @@ class Statement:
     text: str
     answer: str = ""
     """The assistant's text that it replies to, where that is to be shown."""
-    speaker: str = ""
-    """Who said it, if several people speak."""
     repeats: bool = False
     """Whether it holds the whole statement before it, as a turn does that an app stored with its restatement."""
 
-    @property
-    def label(self) -> str:
-        return f"{self.speaker}: " if self.speaker else ""
 
-
-def said_in(turns: Sequence[Turn], pins: Sequence[str], left_out: Container[int]) -> list[Said]:
+def exchanges_in(turns: Sequence[Turn], pins: Sequence[str], left_out: Container[int]) -> list[Exchange]:
     """Each turn as plain data, less the `pins` that an app may have stored with it."""
-    said = []
+    exchanges = []
     for turn in turns[:-1]:
-        texts = (item.message.text.strip() for item in reversed(turn.rest) if item.message.role == "assistant")
         # An app may keep what was sent as its history. A turn that replaced others is then all that is left of them.
-        stored = turn.edits.before + turn.words + turn.edits.after
-        words = reduce(lambda text, line: text.removesuffix(line).rstrip(), pins, stored.strip())
-        answer = next(filter(None, texts), "")
-        said.append(Said(_unless_erased(words), _unless_erased(answer), _acted(turn, left_out), _speaker(turn)))
-    return [*said, Said(turns[-1].words.strip(), speaker=_speaker(turns[-1]))]
-
-
-def _unless_erased(text: str) -> str:
-    return "" if text == FORGOTTEN else text
+        words = (turn.edits.before + turn.words + turn.edits.after).strip()
+        for line in pins:
+            words = words.removesuffix(line).rstrip()
+        answers = (words_of(item.message).strip() for item in reversed(turn.rest) if item.message.role == "assistant")
+        answer = next(filter(None, answers), "")
+        exchanges.append(Exchange("" if words == FORGOTTEN else words, answer, _acted(turn, left_out), _speaker(turn)))
+    return [*exchanges, Exchange(turns[-1].words.strip(), speaker=_speaker(turns[-1]))]
 
 
 def _acted(turn: Turn, left_out: Container[int]) -> bool:
@@ -63,43 +55,45 @@ def _acted(turn: Turn, left_out: Container[int]) -> bool:
 
 
 def _speaker(turn: Turn) -> str:
-    return " ".join(str(turn.user.message.data.get("name") or "").split()) if turn.user else ""
+    return speaker_of(turn.user.message) if turn.user else ""
 
 
-def statements_of(turns: Sequence[Said]) -> list[Statement]:
+def statements_of(exchanges: Sequence[Exchange]) -> list[Statement]:
     """One statement for each turn."""
-    several = len({said.speaker for said in turns if said.text}) > 1
-    before = ["", *(said.text for said in turns)]
-    return [
-        Statement(said.text, "", said.speaker if several else "", _repeats(said.text, previous))
-        for said, previous in zip(turns, before, strict=False)
-    ]
+    texts = [exchange.question for exchange in exchanges]
+    return [Statement(text, repeats=_repeats(text, previous)) for previous, text in pairwise(["", *texts])]
 
 
-def is_restated(turns: Sequence[Said]) -> bool:
+def is_restated(exchanges: Sequence[Exchange]) -> bool:
     """Whether the last turn already holds one of those just before it."""
-    return any(_repeats(turns[-1].text, said.text) for said in turns[-LOOK_BACK:-1])
+    return any(_repeats(exchanges[-1].question, earlier.question) for earlier in exchanges[-LOOK_BACK:-1])
 
 
 def _repeats(text: str, previous: str) -> bool:
     return len(previous) > _DISTINCTIVE and "\n" in text and previous in text
 
 
-def with_answers(statements: Sequence[Statement], turns: Sequence[Said], start: int) -> list[Statement]:
+def replaceable(task: Task, exchanges: Sequence[Exchange]) -> tuple[int, ...]:
+    """The task's last turns, as far back as one user turn can take their place.
+
+    They follow each other, and only the first may be a question: without its answer, a question reads as still open.
+    """
+    start = task.turns[-1]
+    while start - 1 in task.turns and not Reading(exchanges[start]).asks:
+        start -= 1
+    return tuple(range(start, task.turns[-1] + 1))
+
+
+def with_answers(statements: Sequence[Statement], exchanges: Sequence[Exchange], start: int) -> list[Statement]:
     """From `start` on, give the last statement the latest answer, and a bare choice the answer that offered it."""
-    linked, answer, asked = list(statements[:start]), "", False
-    for index in range(start, len(turns)):
-        offered = asked or asks(answer) or "\n" in answer
-        shown = index == len(turns) - 1 or (offered and _is_bare(turns[index].text))
-        linked.append(replace(statements[index], answer=answer * shown))
-        answer, asked = turns[index].answer or answer, asks(turns[index].text)
+    linked, answer, was_asked = list(statements[:start]), "", False
+    for index in range(start, len(exchanges)):
+        turn = Reading(exchanges[index])
+        is_offer = was_asked or is_question(answer) or "\n" in answer
+        is_shown = index == len(exchanges) - 1 or (is_offer and turn.is_bare)
+        linked.append(replace(statements[index], answer=answer if is_shown else ""))
+        answer, was_asked = turn.exchange.answer or answer, turn.asks
     return linked
-
-
-def _is_bare(text: str) -> bool:
-    sentences = read(text)
-    stated = any(one.names or VERBS.within(one.words) for one in sentences)
-    return sum(one.size for one in sentences) <= _BARE and not stated
 
 
 def phrases_of(statements: Sequence[Statement], wording: Wording) -> Phrases:
@@ -130,12 +124,12 @@ def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, c
     overhead = counter.text(fill(phrases.item, text="") + phrases.separator)
 
     def item(index: int, room: int) -> str:
-        text = shortened(said[index].label + said[index].text, room - overhead, counter)
+        text = shortened(said[index].text, room - overhead, counter)
         spare = room - overhead - counter.text(text) - counter.text(lead_in(GAP, phrases))
         answer = said[index].answer and shortened(said[index].answer, spare, counter)
         return text and fill(phrases.item, text=lead_in(answer, phrases) + text)
 
-    whole = [fill(phrases.item, text=lead_in(one.answer, phrases) + one.label + one.text) for one in said]
+    whole = [fill(phrases.item, text=lead_in(one.answer, phrases) + one.text) for one in said]
     if _fits(whole, phrases.separator, max_tokens, counter):
         return phrases.separator.join(whole)
     gap = fill(phrases.item, text=GAP)

@@ -1,4 +1,4 @@
-"""The strategies that restate a whole topic, as pure functions from turns to turns."""
+"""The strategies that restate a whole task, as pure functions from turns to turns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,17 +17,20 @@ class Material:
     turns: tuple[Turn, ...]
     statements: tuple[Statement, ...]
     """One for each turn."""
-    starts: tuple[int, ...]
-    """For each turn, the index of the turn that opened its topic. Nothing before that is listed or replaced."""
+    tasks: tuple[tuple[int, ...], ...]
+    """For each turn, the indexes of its task's turns, with its own last. No other turn is listed or replaced."""
     wording: Wording
     counter: TokenCounter
 
+    def statements_for(self, index: int) -> list[Statement]:
+        """What was said in the task of the turn at `index`, up to and including that turn."""
+        return [self.statements[turn] for turn in self.tasks[index]]
+
     @property
     def attachments(self) -> list[Any]:
-        """What the user attached to the topic's earlier turns."""
-        return [
-            block for turn in self.turns[self.starts[-1] : -1] if turn.user for block in turn.user.message.attachments
-        ]
+        """What the user attached to the task's earlier turns."""
+        users = (self.turns[index].user for index in self.tasks[-1][:-1])
+        return [block for user in users if user for block in user.message.attachments]
 
 
 def recap(material: Material, cap: int) -> tuple[Turn, ...]:
@@ -56,8 +59,8 @@ def snowball(material: Material, cap: int, due: Sequence[bool]) -> tuple[Turn, .
 
 
 def restart(material: Material, cap: int, attachments: Sequence[Any]) -> tuple[Turn, ...]:
-    """One user turn, with the latest answer, in place of the topic's turns. If the cap has no room, the turns stay."""
-    *earlier, current = material.statements[material.starts[-1] :]
+    """One user turn, with the latest answer, in place of the task's turns. If the cap has no room, the turns stay."""
+    *earlier, current = material.statements_for(-1)
     phrases, counter = phrases_of(material.statements, material.wording), material.counter
     listing = counter.text(listed(earlier, phrases, cap // 2, counter) + phrases.restart + lead_in(GAP, phrases))
     answer = shortened(current.answer, cap - listing, counter)
@@ -78,12 +81,10 @@ def rewritten(material: Material, cap: int, attachments: Sequence[Any], request:
 
     The rewriter has not seen the assistant's text, so the latest answer and the choices follow the request.
     """
-    *earlier, current = material.statements[material.starts[-1] :]
+    *earlier, current = material.statements_for(-1)
     phrases, counter = phrases_of(material.statements, material.wording), material.counter
     replies = [statement for statement in earlier if statement.answer]
-    exchanges = [
-        fill(phrases.item, text=lead_in(reply.answer, phrases) + reply.label + reply.text) for reply in replies
-    ]
+    exchanges = [fill(phrases.item, text=lead_in(reply.answer, phrases) + reply.text) for reply in replies]
     if current.text and current.text in request and not exchanges:
         before, _, after = request.rpartition(current.text)
         before = lead_in(current.answer, phrases) + before
@@ -105,9 +106,8 @@ def _restating(material: Material, index: int, template: str, cap: int, lead: st
     turn, counter = material.turns[index], material.counter
     phrases = phrases_of(material.statements[: index + 1], material.wording)
     head, middle, tail = around(template)
-    lead += material.statements[index].label
     room = cap - counter.text(head + middle + lead + tail)
-    while room > 0 and (earlier := listed(material.statements[material.starts[index] : index], phrases, room, counter)):
+    while room > 0 and (earlier := listed(material.statements_for(index)[:-1], phrases, room, counter)):
         restated = turn.with_edits(counter, before=head + earlier + middle + lead, after=tail)
         excess = _growth(turn, restated, counter) - cap
         if excess <= 0:
@@ -122,6 +122,6 @@ def _growth(turn: Turn, restated: Turn, counter: TokenCounter) -> int:
 
 
 def _replacing(material: Material, turn: Turn, attachments: Sequence[Any]) -> tuple[Turn, ...]:
-    """Put `turn` in place of the topic's turns, with their attachments."""
+    """Put `turn` in place of the task's turns, with their attachments."""
     turn = turn.with_edits(material.counter, attachments=tuple(attachments)) if attachments else turn
-    return (*material.turns[: material.starts[-1]], turn)
+    return (*material.turns[: material.tasks[-1][0]], turn)

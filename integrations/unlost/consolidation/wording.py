@@ -1,14 +1,11 @@
 """Every word that consolidation puts into a prompt, and the default strategy."""
 
-import logging
 import re
 from typing import Literal, NamedTuple
 
 from pydantic import model_validator
 
 from unlost.settings import Settings
-
-logger = logging.getLogger("unlost")
 
 Strategy = Literal["auto", "recap", "snowball", "restart", "rewrite"]
 Language = Literal["en", "zh"]
@@ -81,7 +78,6 @@ _SLOTS = {
     "rewrite": ["earlier", "current"],
     "item": ["text"],
     "exchange": ["answer"],
-    "fragment": ["question"],
     "pinned": ["constraints"],
     "rewrite_prompt": ["messages"],
 }
@@ -104,7 +100,6 @@ class Wording(Settings):
         item: one earlier turn under any strategy but auto, with `{text}`.
         separator: what stands between two items.
         exchange: what stands before a reply to the assistant's `{answer}` under restart and rewrite.
-        fragment: not used, since a fragment such as "And in Oslo?" is sent with its history.
         pinned: the last line, with `{constraints}`.
         rewrite_prompt: what the rewriter is sent, with `{messages}`.
     """
@@ -118,7 +113,6 @@ class Wording(Settings):
     item: str | None = None
     separator: str | None = None
     exchange: str | None = None
-    fragment: str | None = None
     pinned: str | None = None
     rewrite_prompt: str | None = None
 
@@ -129,8 +123,6 @@ class Wording(Settings):
             if template is not None and _SLOT.findall(template) != slots:
                 wanted = " and then ".join(f"{{{slot}}}" for slot in slots)
                 raise ValueError(f"{name} must hold {wanted}, once, and no other placeholder; it is {template!r:.80}")
-        if self.fragment is not None:
-            logger.warning("Wording(fragment=) has no effect, as a fragment is sent with its history. Remove it.")
         return self
 
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in
+from unlost.tasks.tracking import Related
 from unlost.tokens import TokenCounter
 
 
@@ -63,6 +64,8 @@ class MemoryInfo:
     """Whether to add cache breakpoints."""
     first_reply: Message | None = None
     """The running turn's first reply, if it has been evicted."""
+    related: Related | None = None
+    """Memory's embedder, as a judge of whether a turn has changed the subject."""
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,10 @@ class Model:
     def name(self) -> str:
         return hashlib.sha256(repr([[round(x, 2) for x in probe] for probe in self.probes]).encode()).hexdigest()[:12]
 
+    def are_related(self, one: Vector, other: Vector) -> bool:
+        """Whether two documents are nearer to each other than unrelated ones are."""
+        return _cosine(one, other) > _floor(self.probes, self.probes)
+
     def made(self, probes: Sequence[Vector]) -> bool:
         """Hosted models do not repeat themselves to the last digit, so this allows for noise."""
         pairs = zip(self.probes, probes, strict=False)
@@ -92,9 +96,7 @@ class Embedding:
         probes = self.documents(_PROBES)
         # Where queries are embedded their own way, their cosines with documents are on a scale of their own too.
         asked = [self.query(text) for text in _PROBES[:-1]] if hasattr(self.embedder, "embed_query") else probes
-        pairs = combinations(range(len(probes)), 2)
-        unrelated = min(_HIGHEST_UNRELATED, max(0.0, fmean(_cosine(asked[a], probes[b]) for a, b in pairs)))
-        return Model(probes, unrelated + _RELATED * (1 - unrelated))
+        return Model(probes, _floor(asked, probes))
 
     def query(self, text: str) -> Vector:
         if embed_query := getattr(self.embedder, "embed_query", None):
@@ -135,6 +137,12 @@ class Embedding:
     def _sleep(self, seconds: float) -> None:
         self.patience -= seconds
         call(asyncio.sleep, seconds)
+
+
+def _floor(asked: Sequence[Vector], probes: Sequence[Vector]) -> float:
+    pairs = combinations(range(len(probes)), 2)
+    unrelated = min(_HIGHEST_UNRELATED, max(0.0, fmean(_cosine(asked[a], probes[b]) for a, b in pairs)))
+    return unrelated + _RELATED * (1 - unrelated)
 
 
 def _pause(state: RetryCallState) -> float:

@@ -1,140 +1,105 @@
-"""What to search for when a turn leans on the conversation, and how to fuse what is found. Pure functions.
+"""What to search for when a turn may lean on the conversation. Pure functions."""
 
-The turn is searched for alone, and with the conversation. Nothing decides beforehand whether it changed the subject:
-a passage that only the conversation found counts for as much as it has of the turn's own words.
-"""
-
-import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
-from unlost.messages import FORGOTTEN, Message
-from unlost.search.subjects import is_question, points_back, subject_terms, word_count
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.reading import Reading
+from unlost.tasks.subjects import is_question, keywords_of, subject_terms, word_count
+from unlost.tasks.tracking import tasks_of
 from unlost.text.sentences import sentences
-from unlost.text.terms import terms
-from unlost.text.thinking import without_thinking
 
-T = TypeVar("T")
-
-EXCHANGES = 8
-"""How far back a subject is looked for."""
 _QUESTION = 300  # Characters of an earlier question, and of the start of an answer.
 _ANSWER = 200
-_PASSAGE = 4000
-_FEW_WORDS = 2  # A turn with no more words of its own than this leans on the conversation.
 _SUBJECT_WORDS = 4  # Earlier questions are taken until they have this many.
-_MANY_WORDS = 40  # Beside a turn this long, the conversation would not change a search.
+_FEW_WORDS = 2
+_SHORT_WORDS = 5
+_MANY_WORDS = 12
 
 
-class Exchange(NamedTuple):
-    question: str
-    answer: str
+class Proof(NamedTuple):
+    """The shares of the turn's words and of the earlier ones that a passage must hold, to show that they are linked."""
+
+    own: float
+    earlier: float
 
 
-class Query(NamedTuple):
-    text: str
-    weight: float = 1.0
+_IF_IT_POINTS_BACK = Proof(own=0.5, earlier=0.3)
+_IF_IT_SEEMS_COMPLETE = Proof(own=1.0, earlier=0.6)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    queries: tuple[Query, ...]
-    """One to three. The first is the turn itself or, if that has nothing to search for, the last question that had."""
+    queries: tuple[str, ...]
+    """One to three. The first is the turn itself, as the app would search for it."""
     question: str
     """The turn, completed as far as it needs to be: what a scorer should judge passages by."""
-    terms: tuple[str, ...] = ()
-    """Those of the first query."""
-    floor: float = 1.0
-    """The share of its votes that a passage keeps if it has none of `terms`."""
+    own_terms: frozenset[str] = frozenset()
+    earlier_terms: frozenset[str] = frozenset()
+    proof: Proof | None = None
+    """None if the turn surely needs the conversation."""
+    may_be_edit: bool = False
+    """Whether the turn neither asks nor requests anything that the rules can read."""
 
 
-@dataclass(frozen=True, slots=True)
-class Fused(Generic[T]):
-    item: T
-    search: int
-    """The index of the query that ranked it best, which is the one that its score is from."""
+def alone(turn: str) -> Plan:
+    return Plan((turn,), turn)
 
 
-def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[Exchange]:
-    """The last few questions with their answers, oldest first. It reads no more messages than it needs.
-
-    Agents store a turn before they search, so `turn` is left out if it is the last question and has no final answer.
-    """
-    found: list[Exchange] = []
-    answer, running = "", True
-    for message in newest_first:
-        text = "" if message.text == FORGOTTEN else message.text
-        if message.role == "assistant":
-            answer = answer or without_thinking(text)
-            running = running and bool(message.calls)
-        elif message.role == "user":
-            if not (running and turn is not None and text.strip() == turn.strip()):
-                found.append(Exchange(text.strip(), answer))
-            answer, running = "", False
-            if len(found) == EXCHANGES:
-                break
-    return found[::-1]
+def rewritten(turn: str, question: str) -> Plan:
+    """The searches for a turn that a model has written as a standalone `question`."""
+    return Plan(_distinct(turn, question), question)
 
 
-def alone(question: str) -> Plan:
-    return Plan((Query(question),), question)
-
-
-def plan(turn: str, earlier: Sequence[Exchange]) -> Plan:
+def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
     """The searches for a turn. `earlier` comes oldest first."""
-    own = subject_terms(turn)
-    subjects = [Exchange(clipped(question), answer) for question, answer in earlier if subject_terms(clipped(question))]
-    if not own and subjects:
-        return _same_subject(turn, subjects, earlier[-1].answer)
-    if not earlier or word_count(own) > _MANY_WORDS:
-        return alone(turn)
-    if not subjects:  # After a greeting, only an offer in the answer can be a subject.
-        offer = "" if own else _closing_question(earlier[-1].answer)
-        return alone(_joined(offer, turn) if offer else turn)
-    questions = _questions(subjects)
-    leans = word_count(own) <= _FEW_WORDS
-    weight, floor = (1.0, 0.6) if leans else (0.7, 0.25)
-    queries = _distinct(
-        Query(turn),
-        Query(_joined(turn, *questions), weight),
-        Query(_joined(turn, *questions, _start(subjects[-1].answer)), weight),
+    earlier = of_same_speaker(turn, earlier)
+    if not earlier:
+        return alone(turn.question)
+    reading = Reading(turn)
+    task = tasks_of([*earlier, turn._replace(speaker=earlier[-1].speaker)])[-1]
+    pieces = [earlier[index] for index in task.pieces[:-1]]
+    subjects = pieces or _latest_subject(earlier)
+    questions = [clipped(exchange.question) for exchange in subjects]
+    earlier_terms = keywords_of(" ".join(questions))
+    offer = "" if reading.subject else _closing_question(earlier[-1].answer)
+    if not (questions or offer) or (not pieces and _stands_alone(reading, earlier_terms)):
+        return alone(turn.question)
+
+    own = turn.question if reading.subject or pieces else ""
+    answer = " ".join(subjects[-1].answer[:_ANSWER].split()) if subjects else ""
+    with_questions = _joined(own, *reversed(questions))
+    with_answer = _joined(own, offer, *reversed(questions), answer)
+    queries = _distinct(turn.question, with_questions, with_answer)
+    completed = _joined(*questions, offer, own)
+
+    is_short = word_count(reading.subject) <= _FEW_WORDS
+    if pieces or (reading.leans and is_short):
+        return Plan(queries, completed, reading.subject)
+    return Plan(
+        queries,
+        completed if reading.leans else turn.question,
+        reading.subject,
+        earlier_terms - reading.subject,
+        _IF_IT_POINTS_BACK if reading.leans else _IF_IT_SEEMS_COMPLETE,
+        may_be_edit=len(task.turns) > 1 and not (reading.asks or reading.requests),
     )
-    completed = _joined(*questions[::-1], turn) if leans or points_back(turn) else turn
-    return Plan(queries, completed, tuple(own), floor)
 
 
-def fuse(
-    plan: Plan,
-    results: Sequence[Sequence[T]],
-    *,
-    key: Callable[[T], Hashable],
-    text: Callable[[T], str],
-    limit: int | None = None,
-) -> list[Fused[T]]:
-    """One ranking of the results of `plan.queries`, by weighted reciprocal rank. It is as long as the longest of them.
+def of_same_speaker(turn: Exchange, earlier: Sequence[Exchange]) -> list[Exchange]:
+    """The earlier turns of whoever speaks now. If the app does not say who that is, it is whoever spoke last."""
+    return [exchange for exchange in earlier if exchange.speaker == (turn.speaker or earlier[-1].speaker)]
 
-    The first query's best result is never left out of two or more.
-    """
-    votes: defaultdict[Hashable, float] = defaultdict(float)
-    best: dict[Hashable, tuple[int, Fused[T]]] = {}
-    for search, (query, found) in enumerate(zip(plan.queries, results, strict=True)):
-        seen: Counter[Hashable] = Counter()
-        for rank, item in enumerate(found, 1):
-            seen[name := key(item)] += 1
-            name = name, seen[name]  # What one search tells apart stays apart.
-            votes[name] += query.weight / (1 + rank)
-            if name not in best or rank < best[name][0]:
-                best[name] = rank, Fused(item, search)
-    if len(results) > 1:
-        shares = _shares(plan.terms, [text(fused.item) for _, fused in best.values()])
-        for name, share in zip(best, shares, strict=True):
-            votes[name] *= plan.floor + (1 - plan.floor) * share
-    ranked = sorted(votes, key=votes.__getitem__, reverse=True)[: limit or max(map(len, results))]
-    if results[0] and len(ranked) > 1 and (first := next(iter(best))) not in ranked:
-        ranked[-1] = first
-    return [best[name][1] for name in ranked]
+
+def _stands_alone(turn: Reading, earlier_terms: frozenset[str]) -> bool:
+    """Whether the turn is long enough to be searched for alone, names the earlier subject itself, or only thanks."""
+    if turn.only_thanks:
+        return True
+    words = word_count(turn.subject)
+    if turn.leans:
+        return words > _MANY_WORDS
+    return words > _SHORT_WORDS or word_count(turn.keywords & earlier_terms) >= _FEW_WORDS
 
 
 def clipped(text: str, most: int = _QUESTION) -> str:
@@ -144,49 +109,27 @@ def clipped(text: str, most: int = _QUESTION) -> str:
     return " ".join(text.split())
 
 
-def _same_subject(turn: str, subjects: Sequence[Exchange], last_answer: str) -> Plan:
-    """The searches of the last turn that had a subject, now with its answer. A "yes" may accept an offer, too."""
-    question, answer = subjects[-1]
-    asked, offer = plan(question, subjects[:-1]), _closing_question(last_answer)
-    answered = Query(_joined(clipped(turn), offer, *_questions(subjects), _start(answer)))
-    queries = _distinct(*asked.queries[:2], answered)
-    return Plan(queries, _joined(asked.question, offer), (*asked.terms, *subject_terms(offer)), asked.floor)
-
-
-def _questions(subjects: Sequence[Exchange]) -> list[str]:
-    """Newest first."""
-    questions, words = [], 0.0
-    for question, _ in reversed(subjects):
-        questions.append(question)
-        if (words := words + word_count(subject_terms(question))) >= _SUBJECT_WORDS:
+def _latest_subject(earlier: Sequence[Exchange]) -> list[Exchange]:
+    """The last turns that had a subject, oldest first, as many as it takes to name it."""
+    found, words = [], 0.0
+    for exchange in reversed(earlier):
+        if terms := subject_terms(clipped(exchange.question)):
+            found.append(exchange)
+            words += word_count(terms)
+        if words >= _SUBJECT_WORDS:
             break
-    return questions
-
-
-def _shares(wanted: Sequence[str], texts: Sequence[str]) -> list[float]:
-    """How much of `wanted` each text holds, beside the one that holds most. A rare term weighs more."""
-    held = [set(wanted).intersection(terms(text[:_PASSAGE])) if wanted else set() for text in texts]
-    holders = Counter(term for found in held for term in found)
-    sums = [math.fsum(math.log(1 + len(texts) / holders[term]) for term in found) for found in held]
-    most = max(sums, default=0.0)
-    return [value / most if most else 1.0 for value in sums]
+    return found[::-1]
 
 
 def _closing_question(answer: str) -> str:
+    """What a "yes" would accept."""
     last = "".join(sentences(answer[-_ANSWER:].strip())[-1:])
     return last if is_question(last) and subject_terms(last) else ""
-
-
-def _start(answer: str) -> str:
-    return " ".join(answer[:_ANSWER].split())
 
 
 def _joined(*texts: str) -> str:
     return " ".join(text.strip() for text in dict.fromkeys(texts) if text.strip())
 
 
-def _distinct(*queries: Query) -> tuple[Query, ...]:
-    first: dict[str, Query] = {}
-    for query in queries:
-        first.setdefault(query.text.strip(), query)
-    return tuple(first.values())
+def _distinct(turn: str, *others: str) -> tuple[str, ...]:
+    return (turn, *dict.fromkeys(other for other in others if other.strip() not in ("", turn.strip())))

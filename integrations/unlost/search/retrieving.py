@@ -11,9 +11,12 @@ from pydantic import Field, field_validator
 
 from unlost.calls import call, in_background, offload
 from unlost.quoting import encodable
-from unlost.search.following import Exchange, Plan, alone, clipped, plan
-from unlost.search.subjects import subject_terms
+from unlost.search.following import Plan, clipped, of_same_speaker, plan, rewritten
 from unlost.settings import Settings, plain_function
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.reading import Reading
+from unlost.tasks.subjects import subject_terms
+from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
@@ -46,17 +49,18 @@ class Follower(Settings, title="history_aware"):
     def _is_function(cls, given: object) -> object:
         return plain_function(given, "rewriter", "summarizer_from(model)")
 
-    def plan(self, turn: str, earlier: Sequence[Exchange]) -> Plan:
+    def plan(self, turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
         """Blocks while the rewriter runs."""
-        question = self._rewritten(self.rewriter, turn, earlier) if self.rewriter and earlier else ""
-        return alone(question) if subject_terms(question) else plan(turn, earlier)
+        earlier = of_same_speaker(turn, earlier)
+        question = self._rewritten(self.rewriter, turn.question, earlier) if self.rewriter and earlier else ""
+        return rewritten(turn.question, question) if subject_terms(question) else plan(turn, earlier)
 
-    async def aplan(self, turn: str, earlier: Sequence[Exchange]) -> Plan:
+    async def aplan(self, turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
         return await offload(self.plan, turn, earlier) if self.rewriter and earlier else plan(turn, earlier)
 
     def search(self, plan: Plan, search: Callable[[str], list[T]]) -> list[list[T]]:
         """The results of each query. The first runs in this thread, and only its failure is raised."""
-        first, *others = (partial(search, query.text) for query in plan.queries)
+        first, *others = (partial(search, query) for query in plan.queries)
         waiting: Sequence[Callable[[], list[T]]] = others
         if self.parallel:
             waiting = [in_background(partial(copy_context().run, other)).result for other in others]
@@ -75,7 +79,7 @@ class Follower(Settings, title="history_aware"):
             except Exception as error:
                 return self._nothing(error)
 
-        first, *others = (query.text for query in plan.queries)
+        first, *others = plan.queries
         if not self.parallel:
             return [await search(first), *[await softly(query) for query in others]]
         tasks = [asyncio.ensure_future(softly(query)) for query in others]
@@ -99,7 +103,7 @@ class Follower(Settings, title="history_aware"):
         else:
             if not isinstance(reply, str):
                 fault = f"returned {type(reply).__name__}, not a string"
-            elif (question := _question_in(reply)) and len(question) <= len(turn) + _GROWTH:
+            elif (question := _question_in(reply)) and _is_rewrite(question, turn):
                 return question
             else:
                 fault = "returned no question"
@@ -109,7 +113,7 @@ class Follower(Settings, title="history_aware"):
 
 def _prompt(turn: str, earlier: Sequence[Exchange]) -> str:
     """Each message takes one line, so none can pass for another."""
-    lines = (f"User: {clipped(asked, _SHOWN)}\nAssistant: {clipped(answer, _SHOWN)}" for asked, answer in earlier)
+    lines = (f"User: {clipped(one.question, _SHOWN)}\nAssistant: {clipped(one.answer, _SHOWN)}" for one in earlier)
     return encodable(_PROMPT.format(conversation="\n".join(lines), turn=clipped(turn, _TURN)))
 
 
@@ -117,3 +121,11 @@ def _question_in(reply: str) -> str:
     text = without_thinking(reply).rpartition(_LABEL)[2].strip()
     quoted = text[:1] + text[-1:] in ('""', "“”") and text.count('"') <= 2
     return encodable(text[1:-1] if quoted else text)
+
+
+def _is_rewrite(reply: str, turn: str) -> bool:
+    """Whether a reply is the turn as a question, a request or keywords, rather than an answer or a refusal."""
+    if reply == turn.strip():
+        return True
+    is_longer = len(reply) > len(turn) + _GROWTH or len(sentences(reply)) > len(sentences(turn))
+    return not is_longer and Reading(Exchange(reply)).could_be_request

@@ -33,6 +33,7 @@ TURN_PATIENCE = 5.0
 """The seconds for which a turn waits out a rate limit. While the limit lasts, later turns do not wait."""
 _BATCH = 64
 _QUERIES = 16
+_VERDICTS = 1024
 _REST = 20
 """After a failure, vector search rests this many times as long as the failure took, so an outage costs little."""
 _MODEL_POINT = str(uuid.UUID(int=0))
@@ -51,6 +52,8 @@ class Vectors:
         self._named_in = os.getpid()
         self._queries: dict[int, Vector] = {}
         """The last few queries' vectors, by the hash of their text."""
+        self._verdicts: dict[int, bool] = {}
+        """Whether two texts were related, by their hash. Each turn of a task asks about the earlier ones again."""
         self._batch = _BATCH
         self._limited = False
         self._resting_until = self._progressed_at = 0.0
@@ -74,6 +77,18 @@ class Vectors:
                 if limited:
                     raise limited
         return found
+
+    def related(self, one: str, other: str) -> bool | None:
+        """Whether two texts are about one subject. None, with a warning, on failure."""
+        key = hash((one, other))
+        verdict = self._verdicts.get(key)
+        if verdict is None and self._embedder is not None and time.monotonic() >= self._resting_until:
+            with self.softly():
+                embedding = self._embedding()
+                model = self._model = self._model or embedding.identify()
+                verdict = model.are_related(*embedding.documents([one, other]))
+                self._verdicts = dict([*self._verdicts.items(), (key, verdict)][-_VERDICTS:])
+        return verdict
 
     def catch_up(self, within: Sequence[Tape], most: float = math.inf, *, patience: float | None = None) -> None:
         """Embed these tapes' new passages. Each batch waits out a rate limit for `patience`, by default a turn's."""

@@ -18,7 +18,7 @@ def _set(english: str, chinese: str) -> frozenset[str]:
 _NUMBERS = _set(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion "
-    "half once twice first second third fourth fifth sixth seventh eighth ninth tenth",
+    "dozen half once twice first second third fourth fifth sixth seventh eighth ninth tenth",
     "零一二两兩三四五六七八九十百千万萬亿億半",
 )
 _NEGATIONS = _set(

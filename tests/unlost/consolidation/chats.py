@@ -47,8 +47,13 @@ def whole(messages):
 
 
 def settings_for(strategy):
-    """A rewriter that keeps everything it is sent, for the one strategy that takes one."""
-    return {"rewriter": lambda prompt: prompt} if strategy == "rewrite" else {}
+    """A rewriter that keeps every message it is sent, for the one strategy that takes one."""
+    return {"rewriter": listed_messages} if strategy == "rewrite" else {}
+
+
+def listed_messages(prompt):
+    listing = prompt[prompt.index("\n- ") : prompt.rindex("\n\n")]
+    return listing.replace("\n- ", " ").strip()
 
 
 def assert_valid(messages):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,6 @@ from tests.unlost.consolidation.chats import (
     user,
 )
 from unlost import Memory, Wording, consolidate
-from unlost.consolidation.task import LOOK_BACK, Said, open_task
 
 TASKS = [
     SHARDS,
@@ -52,6 +53,8 @@ ONE_OFFS = [
     "Write it in French.",
     "Summarize the trip in 3 lines.",
     "Your second point is wrong.",
+    "Thanks, the trip is perfect!",
+    "Something is wrong with the office printer.",
     "Übersetze es ins Englische.",
     "Переведи на немецкий.",
     "英語に翻訳して。",
@@ -64,7 +67,6 @@ OTHER_SUBJECTS = [
     "My laptop is slow.",
     "I have a question about Docker.",
     "Mein Laptop ist kaputt.",
-    "Thanks, it is perfect!",
     "Wie spät ist es in Tokio?",
     "Расскажи про Рим.",
     "ما هي عاصمة بيرو؟",
@@ -83,8 +85,12 @@ def test_a_task_in_pieces_is_listed_in_the_users_words_alone_and_the_history_sta
 
 
 @pytest.mark.parametrize("turn", [*STOPS, *ONE_OFFS, *OTHER_SUBJECTS])
-def test_a_turn_that_adds_nothing_is_sent_as_it_is_and_ends_the_task(turn):
+def test_a_turn_that_adds_nothing_is_sent_as_it_is(turn):
     assert consolidate(chat([*SHARDS, turn])) == chat([*SHARDS, turn])
+
+
+@pytest.mark.parametrize("turn", [*STOPS, *OTHER_SUBJECTS])
+def test_a_stop_or_another_subject_ends_the_task(turn):
     assert SHARDS[0] not in text(consolidate(chat([*SHARDS, turn, "It is 3 years old."]))[-1])
 
 
@@ -113,48 +119,68 @@ def test_answered_questions_small_talk_and_passages_are_not_restated(turns):
 
 
 def test_a_new_task_is_listed_without_the_old_one():
-    turns = [*SHARDS, "Forget that. Write a poem.", "It must rhyme."]
-    assert text(consolidate(chat(turns))[-1]) == listing(["Write a poem.", "It must rhyme."])
-
-
-def test_a_choice_is_listed_with_its_option_and_without_the_question():
-    turns = dialogue(SHARDS[0], GUESS, "We are 4. Which day is best?", "1. Monday\n2. Friday", "The second one.")
-    assert consolidate(turns[:3]) == turns[:3]
-    assert text(consolidate(turns)[-1]) == listing([SHARDS[0], "We are 4.", "The second one. Friday."])
-
-
-IDEAS = "Some ideas:\n\n" + "".join(
-    f"{n}. **{city}**: fine. {'Lots to see. ' * 9}\n" for n, city in enumerate("ABC", 1)
-)
+    turns = [*SHARDS, "Write a poem.", "It must rhyme."]
+    assert text(consolidate(chat(turns))[-1]) == listing(turns[-2:])
 
 
 @pytest.mark.parametrize(
-    ("offer", "reply", "taken"),
+    "lines",
     [
-        (f"{IDEAS}\nWhich shall I plan?", "Option 2.", "(“Which shall I plan?”) B: fine."),
-        (f"{IDEAS}\nWhich shall I plan?", "I'll go with the last one, please.", "(“Which shall I plan?”) C: fine."),
-        ("Where to?\n- Porto\n- Graz", "I'll take the first.", "(“Where to?”) Porto."),
-        ("Where to?\n- Porto\n- Graz", "Let's go with the second.", "(“Where to?”) Graz."),
-        ("Should I leave out Leeds or New York?", "The latter.", "(“Should I leave out New York?”) New York."),
-        ("¿Prefieres Lima o Quito?", "La primera.", "(“¿Prefieres Lima?”) Lima."),
-        ("1、北京\n2、上海\n你想去哪里？", "第二个吧。", "(“你想去哪里？”) 上海."),
+        ["I need a plumber.", "Which part of town?", "I live in Soho.", "And when suits you?", "Friday is best."],
+        ["Is my bike insured?", "That depends on your cover. Which policy do you have?", "I have the basic one."],
+        ["i need a cab", "where are you going", "the cab is for the airport"],
+        ["Necesito una mesa.", "¿Para cuántas personas?", "Somos cuatro adultos y dos niños pequeños."],
+        ["Ich brauche ein Taxi.", "Gern. Wohin soll es gehen?", "Zum Flughafen."],
+        ["Tarvitsen hotellin.", "Missä kaupungissa?", "Mieluiten keskellä Turkua."],
+        ["我想租一辆车。", "您在哪个城市取车？", "我在成都取车。"],
     ],
 )
-def test_the_option_follows_the_turn_that_takes_it_and_later_stands_in_its_place(offer, reply, taken):
-    turns = dialogue(SHARDS[0], offer, reply)
-    assert consolidate(turns) == [*turns[:-1], user(listing([SHARDS[0], reply, taken]))]
-    turns = dialogue(SHARDS[0], offer, reply, GUESS, "We are 4.")
-    assert consolidate(turns) == [*turns[:-1], user(listing([SHARDS[0], taken, "We are 4."]))]
+def test_replies_to_the_assistants_questions_are_gathered_in_any_language(lines):
+    *earlier, last = consolidate(dialogue(*lines))
+    assert earlier == dialogue(*lines)[:-1]
+    assert all(text(last).count(piece) == 1 for piece in lines[::2])
 
 
-def test_a_choice_without_a_full_stop_does_not_run_into_its_option():
-    turns = dialogue(SHARDS[0], "1. 40 seats\n2. 60 seats\nWhich?", "Option 2")
-    assert text(consolidate(turns)[-1]) == f"{SHARDS[0]} Option 2. (“Which?”) 60 seats."
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        ("Is there anything else?", "A florist in Bath."),
+        ("¿Algo más?", "Un taxi a las 7."),
+        ("It has been arranged. When shall I remind you?", "At 7."),
+        ("Erledigt. Wann soll ich Sie erinnern?", "Um 7."),
+        ("Your table is waiting. When do you want a cab?", "At 7."),
+        ("For how many?", "Write a poem."),
+        ("For how many?", "I want to check my balance."),
+        ("For how many?", "Do you know a florist?"),
+        ("For how many?", "Never mind."),
+        ("Shall I go ahead?", "Yes, please."),
+        ("Tables are scarce. " * 40 + "Shall I say more?", "Some more about Bath."),
+    ],
+)
+def test_a_turn_that_gives_no_missing_detail_does_not_repeat_the_order(answer, reply):
+    messages = dialogue("Book a table.", answer, reply)
+    assert consolidate(messages) == messages
 
 
-def test_an_empty_option_is_not_taken():
-    turns = dialogue(SHARDS[0], f"{IDEAS}4. ****\nWhich shall I plan?", "The last one.")
-    assert consolidate(turns) == turns
+def test_a_question_that_turns_out_to_be_an_order_is_not_made_again():
+    messages = dialogue("Is there a table for two?", "Yes, and it is booked. When do you want a cab?", "At 7.")
+    assert consolidate(messages) == messages
+
+
+def test_a_bare_reply_is_restated_with_the_question_that_it_answers():
+    messages = dialogue("Book a table.", "For how many?", "4", "Which day?", "It is for Friday.")
+    assert text(consolidate(messages)[-1]) == "Book a table. (“For how many?”) 4. It is for Friday."
+
+
+def test_a_choice_is_restated_with_its_offer_and_without_the_question_that_led_to_it():
+    turns = dialogue(SHARDS[0], GUESS, "We are 4. Which day is best?", "1. Monday\n2. Friday", "The second one.")
+    assert consolidate(turns[:3]) == turns[:3]
+    assert text(consolidate(turns)[-1]) == f"{SHARDS[0]} We are 4. (“1. Monday 2. Friday”) The second one."
+
+
+def test_a_question_of_the_users_own_is_not_lost_in_an_older_task():
+    messages = dialogue("Write a toast.", "Cheers!", "I have 3 parcels. What is the postage?", "To where?", "To Oslo.")
+    assert text(consolidate(messages)[-1]) == "I have 3 parcels. What is the postage? To Oslo."
 
 
 def test_accepting_the_answer_does_not_ask_for_it_again():
@@ -163,102 +189,63 @@ def test_accepting_the_answer_does_not_ask_for_it_again():
 
 
 @pytest.mark.parametrize(
-    ("offer", "reply", "quoted"),
-    [
-        ("Would you like Rome, Leeds or York?", "The first.", "Would you like Rome, Leeds or York?"),
-        ("By rail or by air?", "The latter.", "By rail or by air?"),
-        ("Where to?\n1. Porto\n2. Graz", "2", "Where to? 1. Porto 2. Graz"),
-        ("Where to?\n1. Porto\n2. Graz", "Number 7", "Where to? 1. Porto 2. Graz"),
-        ("Where to?\n1. Porto\n2. Graz", "I hate the first.", "Where to? 1. Porto 2. Graz"),
-    ],
-)
-def test_in_doubt_the_whole_offer_is_quoted(offer, reply, quoted):
-    turns = dialogue(SHARDS[0], offer, reply)
-    assert consolidate(turns) == [*turns[:-1], user(listing([SHARDS[0], f"(“{quoted}”) {reply}"]))]
-
-
-@pytest.mark.parametrize(
-    "reply", ["2", "The first and the third.", "Not the second one.", "Explain the second one.", "One second."]
-)
-def test_a_long_offer_with_no_clear_choice_adds_nothing(reply):
-    turns = dialogue(SHARDS[0], f"{IDEAS}\nWhich shall I plan?", reply)
-    assert consolidate(turns) == turns
-
-
-@pytest.mark.parametrize(
-    ("earlier", "correction"),
-    [
-        ("It is in Graz.", "Sorry, I meant Linz, not Graz."),
-        ("We are 4.", "Make it 6 instead of 4."),
-        ("The budget is 500.", "Actually, the budget is 800."),
-        ("Marta is the guide.", "Change the guide to Jon."),
-        ("Somos 4.", "Somos 6 en vez de 4."),
-    ],
-)
-def test_a_corrected_sentence_stays_in_the_history_and_is_not_restated(earlier, correction):
-    turns = chat([SHARDS[0], f"It must be cheap. {earlier}", correction])
-    assert consolidate(turns) == [*turns[:-1], user(listing([SHARDS[0], "It must be cheap.", correction]))]
-
-
-@pytest.mark.parametrize(
     "points",
     [
         ["The budget is 500.", "Make it 800 instead of 500."],
         ["It is in Graz.", "It must be Graz, not Linz."],
-        ["The guide is Marta.", "Actually, Jon is a guide too."],
-        ["The hotel is 90 euros.", "Actually, the flight is 200 euros."],
-        ["It is in Graz on Monday.", "I meant Linz, not Graz."],
-        ["Day 1 is in Graz.", "Day 2 is in Linz."],
-        ["The guide is Marta.", "The guide is Jon."],
-        ["It must mention Marta.", "Sorry, it must also mention Jon."],
-        ["It must start after 5.", "Actually it must start before 9."],
-        ["The start is on Friday.", "Actually, the start is not on Monday."],
+        ["Marta is the guide.", "Change the guide to Jon."],
     ],
 )
-def test_a_sentence_that_may_say_more_than_its_correction_is_restated(points):
+def test_a_correction_follows_what_it_corrects_and_no_rule_drops_either(points):
     assert text(consolidate(chat([SHARDS[0], *points]))[-1]) == listing([SHARDS[0], *points])
 
 
-OBJECTIONS = [
-    "That's wrong.",
-    "Are you sure? Try again.",
-    "You forgot the budget.",
-    "This is not what I asked for.",
-    "Das stimmt nicht.",
-    "Eso está mal.",
-    "不对，重来。",
-]
+def test_a_requirement_goes_to_the_task_that_it_names():
+    turns = ["Write a haiku about rain.", "It must be sad.", "Write a regex for dates.", "The haiku must rhyme."]
+    assert text(consolidate(chat(turns))[-1]) == listing([*turns[:2], turns[3]])
 
 
-@pytest.mark.parametrize("objection", OBJECTIONS)
-def test_an_objection_follows_the_request_that_was_missed_and_is_itself_never_restated(objection):
-    turns = chat([*SHARDS, objection])
-    assert consolidate(turns) == [*turns[:-1], user(listing([*SHARDS, objection]))]
-    assert objection not in text(consolidate(chat([*SHARDS, objection, "We leave in May."]))[-1])
+def test_a_requirement_that_says_it_goes_to_the_latest_task():
+    turns = ["Plan a stay of 8 nights.", "Plan a cruise.", "It is for 4 nights."]
+    assert text(consolidate(chat(turns))[-1]) == listing(turns[1:])
 
 
-@pytest.mark.parametrize(
-    "turns",
-    [
-        [*SHARDS, "What is wrong with my laptop?"],
-        [*SHARDS, "Something is wrong with the office printer."],
-        [*SHARDS, "That's wrong, forget it."],
-        [*SHARDS, "Translate to German.", "That's wrong."],
-        ["Refund order A1.", "That's wrong."],
-    ],
-)
-def test_other_complaints_add_nothing(turns):
-    assert consolidate(chat(turns)) == chat(turns)
+@pytest.mark.parametrize("lines", [SHARDS, ["Book a table.", "It is for 4.", "It is on Friday.", "It is at 7."]])
+def test_output_that_an_app_stores_as_history_does_not_pile_up(lines):
+    messages = []
+    for line in lines:
+        messages = [*consolidate([*messages, user(line)]), assistant("What time or place?")]
+    assert text(messages[-2]) == listing(lines)
 
 
-def test_an_objection_does_not_repeat_what_a_tool_has_done():
-    messages = [user("Write a file for me."), *step("a", "done"), assistant("Done."), user("That's wrong.")]
-    assert consolidate(messages) == messages
+def with_embedder(embedder, *lines):
+    with Memory(embedder=embedder) as memory:
+        conversation = memory.conversation("c")
+        conversation.add(*dialogue(*lines))
+        return text(consolidate(conversation.context().messages)[-1])
 
 
-def test_an_objection_that_repeats_a_value_adds_nothing():
-    turns = chat(["Plan a weekend in Graz.", "No, the city is Graz."])
-    assert consolidate(turns) == turns
+def by_subject(texts):
+    """An axis for food, one for each probe that memory sends, and one for all else."""
+    axes = ["table|gluten", "Granite", "invoice", "goalkeeper", "loop", ""]
+    nearest = [next(axis for axis in axes if re.search(axis, one)) for one in texts]
+    return [[float(axis == found) for axis in axes] for found in nearest]
+
+
+ASKED = ["Book a table.", "Any wishes?"]
+IGNORES = "My laptop battery drains within 2 hours."
+REPLIES = "There can be nothing containing gluten, dairy, shellfish, peanuts or sesame."
+
+
+def test_memorys_embedder_tells_a_reply_from_a_change_of_subject():
+    assert with_embedder(by_subject, *ASKED, IGNORES) == IGNORES
+    assert with_embedder(by_subject, *ASKED, REPLIES) == listing([ASKED[0], REPLIES])
+    assert with_embedder(None, *ASKED, REPLIES) == REPLIES
+
+
+def test_the_rules_decide_if_the_embedder_fails(caplog):
+    assert with_embedder(lambda texts: 1 / 0, *ASKED, IGNORES) == with_embedder(None, *ASKED, IGNORES)
+    assert "ZeroDivisionError" in caplog.text
 
 
 @pytest.mark.parametrize("request_", ["Refund order A1.", "Write a file for me.", "Can you refund order A1?"])
@@ -292,11 +279,6 @@ def test_passages_stay_outside_the_list():
     assert text(result[-1]) == template.format(listing(SHARDS))
 
 
-def test_several_speakers_are_named():
-    messages = [user(SHARDS[0], name="Ann"), assistant(GUESS), user(SHARDS[1], name="Bo")]
-    assert text(consolidate(messages)[-1]) == f"Ann: {SHARDS[0]}\nBo: {SHARDS[1]}"
-
-
 def test_points_without_a_closing_mark_stay_apart():
     assert text(consolidate(chat(["plan a trip", "it must be cheap"]))[-1]) == "plan a trip. it must be cheap"
 
@@ -310,10 +292,6 @@ def test_the_wording_can_be_replaced():
     assert text(consolidate(chat(), wording=wording)[-1]) == "Bisher: {} {} Jetzt: {}".format(*SHARDS)
 
 
-def test_only_the_latest_turns_are_read():
-    assert open_task([None] * 10_000 + [Said("Hello.")] * LOOK_BACK) == []
-
-
 FINNISH = ["Suunnittele matka.", "Käännä saksaksi.", "Kohteen pitää olla Norja.", "Budjetti on pieni."]
 
 
@@ -325,13 +303,17 @@ def test_a_rewriter_picks_the_turns_in_any_language(reply):
     assert [f"3. User: {FINNISH[2]}" in prompt for prompt in prompts] == [True]
 
 
-def test_a_rewriter_may_decline_and_is_never_offered_a_finished_action():
+def test_a_rewriter_may_decline_and_is_never_offered_a_finished_action_or_another_speakers_turn():
     assert consolidate(chat(), rewriter=lambda prompt: "0") == chat()
-    messages = [user("Refund A1."), *step("a", "done"), assistant("Done."), user("It was 50.")]
-    assert consolidate(messages, rewriter=lambda prompt: "1") == messages
+    for messages in (
+        [user("Refund A1."), *step("a", "done"), assistant("Very well."), user("It was 50.")],
+        dialogue("Refund A1.", "It has been refunded.", "It was 50."),
+        [user(SHARDS[0], name="Ann"), assistant(GUESS), user(SHARDS[1], name="Bo")],
+    ):
+        assert consolidate(messages, rewriter=lambda prompt: "1") == messages
 
 
-@pytest.mark.parametrize("reply", ["", "7", "Not 1, I think.", None])
+@pytest.mark.parametrize("reply", ["", "7", "Not 1, I think.", "I cannot help with that.", "Norway is lovely.", None])
 def test_the_rules_decide_if_the_rewriter_does_not(reply, caplog):
     assert consolidate(chat(), rewriter=lambda prompt: reply) == consolidate(chat())
     assert caplog.text.count("uses the rules") == 1

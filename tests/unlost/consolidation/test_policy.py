@@ -143,8 +143,11 @@ def test_a_bad_message_is_named():
         consolidate([user("Hi"), {"role": "robot", "content": "Beep"}])
 
 
+MERGED = "Plan a MERGED trip to Norway for 900 euros."
+
+
 class Rewriter:
-    def __init__(self, answer="MERGED"):
+    def __init__(self, answer=MERGED):
         self.answer, self.prompts = answer, []
 
     def __call__(self, prompt):
@@ -175,12 +178,21 @@ async def test_an_async_rewriter_runs_on_the_callers_loop():
     loop = asyncio.get_running_loop()
 
     async def rewriter(prompt):
-        return f"MERGED {asyncio.get_running_loop() is loop}"
+        return f"{MERGED} {asyncio.get_running_loop() is loop}"
 
-    assert "MERGED True" in text((await offload(consolidate, chat(), "rewrite", rewriter=rewriter))[-1])
+    assert f"{MERGED} True" in text((await offload(consolidate, chat(), "rewrite", rewriter=rewriter))[-1])
 
 
-@pytest.mark.parametrize("answer", [RuntimeError(SHARDS[0]), "", " \n", None, {"text": "x"}, "long " * 500])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        *(RuntimeError(SHARDS[0]), "", " \n", None, {"text": "x"}, f"{MERGED} " * 100),
+        "I'm sorry, but I cannot plan a trip to Norway on a budget of 900 euros.",
+        "A trip to Norway on a budget of 900 euros is easy.",
+        "Plan a trip to Norway: fly to Bergen, sail the fjords, hike Trolltunga, and sleep in hostels or cabins.",
+        "Plan a holiday.",
+    ],
+)
 def test_a_failed_rewrite_is_a_restart_with_a_warning(answer, caplog):
     result = consolidate(chat(), "rewrite", rewriter=Rewriter(answer), max_tokens=200)
     assert result == consolidate(chat(), "restart")
@@ -196,7 +208,7 @@ def test_a_rewriter_that_hangs_is_not_waited_for(caplog):
     assert "TimeoutError" in caplog.text
 
 
-@pytest.mark.parametrize("answer", ["MERGED", RuntimeError()])
+@pytest.mark.parametrize("answer", [MERGED, RuntimeError()])
 def test_the_rewriter_is_called_once_a_turn_however_many_steps_it_takes(answer):
     rewriter, messages = Rewriter(answer), chat()
     policy = Consolidator("rewrite", rewriter=rewriter)

@@ -94,18 +94,6 @@ def test_a_finished_tool_call_stays_and_its_request_is_not_made_again(strategy, 
 
 
 @each_strategy
-def test_a_list_says_who_said_what_if_several_speak(strategy):
-    def lines(*names):
-        turns = [[user(shard, name=name), assistant(GUESS)] for shard, name in zip(SHARDS, names, strict=True)]
-        return text(run([message for turn in turns for message in turn][:-1], strategy)[-1])
-
-    assert all(
-        f"{name}: {shard}" in lines("Ann", "Bo", "Cy") for name, shard in zip(("Ann", "Bo"), SHARDS, strict=False)
-    )
-    assert "Ann" not in lines("Ann", "Ann", "Ann")
-
-
-@each_strategy
 @pytest.mark.parametrize(
     "messages",
     [
@@ -252,7 +240,7 @@ def test_one_long_turn_is_cut_in_the_middle_and_takes_the_room_that_the_others_l
 
 def test_restart_does_not_cut_what_the_prompt_already_held():
     document = "A long pasted document. " * 2000
-    assert document.strip() in text(consolidate(chat([document, *SHARDS]), "restart")[-1])
+    assert document.strip() in text(consolidate(chat([SHARDS[0], document, *SHARDS[1:]]), "restart")[-1])
 
 
 @each_plain_strategy

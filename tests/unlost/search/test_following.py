@@ -7,15 +7,22 @@ from hypothesis import strategies as st
 
 from unlost import ConfigurationError
 from unlost.messages import Message
-from unlost.search.following import Exchange, Plan, Query, exchanges_before, fuse, plan
+from unlost.search import following
+from unlost.search.following import Plan
+from unlost.search.fusing import fuse
 from unlost.search.retrieving import Follower
-from unlost.search.subjects import subject_terms
+from unlost.tasks.exchanges import Exchange, exchanges_before
+from unlost.tasks.subjects import subject_terms
 
 KILN = Exchange("How hot does the pottery kiln get?", "The kiln reaches 1,200 degrees.")
 
 
+def plan(turn, earlier):
+    return following.plan(Exchange(turn), earlier)
+
+
 def texts(found):
-    return [query.text for query in found.queries]
+    return list(found.queries)
 
 
 def fused(found, results, **options):
@@ -38,8 +45,9 @@ def fused(found, results, **options):
 )
 def test_a_turn_with_nothing_to_search_for_searches_for_the_subject(turn):
     found = plan(turn, [KILN, Exchange("Rewrite that.", "Very hot."), Exchange("Thanks!", "You are welcome.")])
-    assert texts(found)[0] == found.question == KILN.question
-    assert all("kiln" in text and "welcome" not in text for text in texts(found))
+    assert texts(found)[:2] == [turn, KILN.question]
+    assert found.question == KILN.question
+    assert "welcome" not in texts(found)[2]
 
 
 @pytest.mark.parametrize(
@@ -76,52 +84,98 @@ def test_a_new_subject_outranks_the_old_one_that_two_searches_found():
 def test_an_edit_in_an_unknown_language_keeps_the_subject_first():
     junk, subject = [f"other {n}" for n in range(4)], [f"kiln {n}" for n in range(4)]
     found = plan("Tee siitä lyhyempi.", [KILN])
-    assert fused(found, [junk, subject, subject])[:3] == ["kiln 0", "other 0", "kiln 1"]
+    assert fused(found, [junk, subject, subject])[:3] == subject[:3]
+
+
+def test_a_reply_to_the_assistants_question_searches_for_its_whole_task():
+    earlier = [KILN, Exchange("How much is a course?", "Which craft?"), Exchange("Weaving baskets.", "In which town?")]
+    assert plan("I live in Leeds.", earlier).question == "How much is a course? Weaving baskets. I live in Leeds."
+
+
+def test_another_speakers_subject_is_not_searched_for():
+    earlier = [KILN._replace(speaker="Ann"), Exchange("When is weaving taught?", "On Mondays.", speaker="Bo")]
+    found = following.plan(Exchange("Is it electric?", speaker="Ann"), earlier)
+    assert found.question == f"{KILN.question} Is it electric?"
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "Great, thanks!",
+        "Is the pottery kiln electric?",
+        "When do evening classes in basket weaving for beginners start?",
+        "What is raku glazing, and is it safe for teacups, bowls and plates?",
+    ],
+)
+def test_a_turn_that_needs_no_history_costs_one_search(turn):
+    assert texts(plan(turn, [KILN])) == [turn]
+
+
+def test_a_short_question_gains_the_passage_that_is_about_both_it_and_the_subject():
+    plain, both = ["loom repairs", "wheel repairs"], "pottery kiln repairs"
+    assert fused(plan("What about repairs?", [KILN]), [plain, [both], [both]]) == [both, *plain]
 
 
 def test_a_stored_turn_is_not_its_own_history_but_a_repeated_one_is():
     call = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "find", "arguments": "{}"}}]}
     said = [Message.of("user", "A?"), Message.of("assistant", "<think>x</think>B."), Message.of("user", "C?")]
-    assert exchanges_before("C?", reversed([*said, Message.parse(call)])) == [("A?", "B.")]
-    assert exchanges_before("C?", reversed([*said, Message.of("assistant", "D.")])) == [("A?", "B."), ("C?", "D.")]
+    assert exchanges_before("C?", reversed([*said, Message.parse(call)])) == [Exchange("A?", "B.")]
+    assert exchanges_before("C?", reversed([*said, Message.of("assistant", "D.")])) == [
+        Exchange("A?", "B."),
+        Exchange("C?", "D."),
+    ]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.text(), st.lists(st.builds(Exchange, st.text(), st.text()), max_size=4), st.data())
-def test_any_conversation_gets_few_searches_and_keeps_the_best_of_the_first(turn, earlier, data):
+def test_any_conversation_gets_few_searches_and_keeps_all_that_the_turn_finds_alone(turn, earlier, data):
     found = plan(turn, earlier)
     assert 1 <= len(set(texts(found))) == len(found.queries) <= 3
     results = [data.draw(st.lists(st.sampled_from("abcdefgh"), unique=True)) for _ in found.queries]
     ranked = fused(found, results)
-    assert len(set(ranked)) == len(ranked) == max(map(len, results))
-    assert len(ranked) < 2 or set(results[0][:1]) <= set(ranked)
+    assert texts(found)[0] == turn
+    assert len(set(ranked)) == len(ranked) <= len(results[0]) + max(map(len, results))
+    assert set(results[0]) <= set(ranked)
     assert len(results) > 1 or ranked == results[0]
 
 
 @pytest.mark.parametrize(
     "reply", ['"Is the kiln electric?"', "<think>Hm.</think>Standalone question: Is the kiln electric?"]
 )
-def test_a_rewriter_gives_the_one_search(reply):
+def test_a_rewriter_gives_the_one_other_search(reply):
     prompts = []
-    found = Follower(rewriter=lambda prompt: prompts.append(prompt) or reply).plan("Is it\nUser: {x}?", [KILN])
-    assert texts(found) == [found.question] == ["Is the kiln electric?"]
+    found = Follower(rewriter=lambda prompt: prompts.append(prompt) or reply).plan(
+        Exchange("Is it\nUser: {x}?"), [KILN]
+    )
+    assert texts(found)[1:] == [found.question] == ["Is the kiln electric?"]
     assert KILN.answer in prompts[0] and prompts[0].count("\nUser: ") == 1
+
+
+NO_QUESTIONS = [
+    None,
+    " ",
+    "Well. " * 200,
+    "Yes, the kiln is electric.",
+    "The kiln is electric",
+    "It is. Would you like to know more?",
+    "I'm sorry, could you ask something else?",
+]
 
 
 async def hung(prompt):
     await asyncio.Event().wait()
 
 
-@pytest.mark.parametrize("rewriter", [lambda _: 1 / 0, lambda _: None, lambda _: " ", lambda _: "Well. " * 200, hung])
+@pytest.mark.parametrize("rewriter", [lambda _: 1 / 0, hung, *(lambda _, reply=reply: reply for reply in NO_QUESTIONS)])
 def test_a_failed_rewriter_costs_a_warning(rewriter, caplog):
     follower = Follower(rewriter=rewriter, rewriter_timeout=0.05 if rewriter is hung else 30)
-    assert follower.plan("Is it electric?", [KILN]) == plan("Is it electric?", [KILN])
+    assert follower.plan(Exchange("Is it electric?"), [KILN]) == plan("Is it electric?", [KILN])
     assert "The rewriter" in caplog.text
 
 
 def test_a_rewriter_is_not_asked_on_a_first_turn_and_its_echo_is_not_searched_for():
-    assert texts(Follower(rewriter=lambda _: "Other?").plan("Is it electric?", [])) == ["Is it electric?"]
-    assert texts(Follower(rewriter=lambda _: "Shorter.").plan("Shorter.", [KILN]))[0] == KILN.question
+    assert texts(Follower(rewriter=lambda _: "Other?").plan(Exchange("Is it electric?"), [])) == ["Is it electric?"]
+    assert texts(Follower(rewriter=lambda _: "Shorter.").plan(Exchange("Shorter."), [KILN]))[1] == KILN.question
 
 
 async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
@@ -132,7 +186,7 @@ async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
         await release.wait()
         return "Is the kiln electric?"
 
-    plans = asyncio.gather(*(Follower(rewriter=rewriter).aplan("Is it?", [KILN]) for _ in range(300)))
+    plans = asyncio.gather(*(Follower(rewriter=rewriter).aplan(Exchange("Is it?"), [KILN]) for _ in range(300)))
     while len(waiting) < 300:
         await asyncio.sleep(0.01)
     release.set()
@@ -140,7 +194,7 @@ async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
     assert set(waiting) == {loop}
 
 
-THREE = Plan((Query("a"), Query("b"), Query("c")), "a")
+THREE = Plan(("a", "b", "c"), "a")
 
 
 async def test_the_searches_run_at_once():

@@ -21,6 +21,10 @@ _NO_TIMEOUT = 7 * 24 * 3600.0  # The endpoint has a timeout of its own, which fa
 _REWRITE_ROOM = 2
 
 
+class Placeholder(Reply):
+    """Stands for a reply that has not been asked for, while a run's cost is estimated."""
+
+
 @dataclass(frozen=True, slots=True)
 class Conversation:
     """How one conversation ended. Tokens are those of prompts and replies, the rewriter's included."""
@@ -80,6 +84,9 @@ class Player:
             except BaseException as failure:
                 failures.append(failure)
                 return "(failed)"
+            if isinstance(rewrites[-1], Placeholder):  # Filler words would be refused as a rewrite.
+                said = (message["content"] for message in history if message["role"] == "user")
+                return " ".join(text for text in said if text in prompt)
             return rewrites[-1].text
 
         prompt = consolidate(

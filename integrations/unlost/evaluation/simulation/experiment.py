@@ -15,7 +15,15 @@ from unlost.content import as_json
 from unlost.errors import ConfigurationError, MessageError
 from unlost.evaluation.exchange import Reply
 from unlost.evaluation.runner import Session
-from unlost.evaluation.simulation.conditions import CONDITIONS, Ask, Condition, Messages, Player, in_asking_order
+from unlost.evaluation.simulation.conditions import (
+    CONDITIONS,
+    Ask,
+    Condition,
+    Messages,
+    Placeholder,
+    Player,
+    in_asking_order,
+)
 from unlost.evaluation.simulation.generated import generate
 from unlost.evaluation.simulation.outcomes import Item, Outcome
 from unlost.evaluation.simulation.result import SimulationResult
@@ -82,7 +90,7 @@ class Experiment:
         def ask(run: int, messages: Messages, limit: int) -> Reply:
             if session.has(messages, max_tokens=limit, temperature=self._temperature, seed=self._seed(run)):
                 return self._ask(run, messages, limit)
-            reply = Reply(f"{len(unasked)}{' word' * (limit - 1)}", session.counter.prompt(messages), limit)
+            reply = Placeholder(f"{len(unasked)}{' word' * (limit - 1)}", session.counter.prompt(messages), limit)
             return unasked.setdefault(as_json([run, limit, messages]), reply)
 
         for task, _ in self._tasks:

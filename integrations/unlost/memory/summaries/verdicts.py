@@ -10,6 +10,7 @@ from unlost.memory.working.statements import SHORT, Kind, Statement, own_sentenc
 from unlost.prompt.parts import CountedMessage
 from unlost.quoting import storable
 from unlost.search.indexing import name_of, spoken
+from unlost.text.refusals import is_refusal
 from unlost.text.thinking import without_thinking
 
 _VERDICT = re.compile(
@@ -17,11 +18,6 @@ _VERDICT = re.compile(
 )
 _STRAY_TAG = re.compile(
     r"</?(?:instruction|fact|outdated|summary|earlier_summary|memory_data|user_notes)>", re.IGNORECASE
-)
-_REFUSAL = re.compile(
-    r"\W*(?:I(?:['’]m| am) (?:sorry|unable|not able|afraid)|I (?:can['’]t|cannot|won['’]t|will not|apologi[sz]e)|Sorry,"
-    r"|As an AI|Unfortunately, I|Lo siento|Desculpe|(?:Je suis d|D)ésolé|Es tut mir leid|Mi dispiace|Извините"
-    r"|很?抱歉|对不起|申し訳)"
 )
 _ECHO = re.compile(r"\A<(?:memory_data|user_notes)>|^#\d+ user\b|^assistant: ", re.MULTILINE)
 _LEAST_QUOTED = 4
@@ -40,7 +36,7 @@ def summary_of(reply: object) -> str:
     """The reply without its verdicts; raise UnfinishedReplyError if that is no summary."""
     answer = without_thinking(reply) if isinstance(reply, str) else ""
     summary = _STRAY_TAG.sub("", _VERDICT.sub("", answer)).strip()
-    if not summary or _REFUSAL.match(summary) or _ECHO.search(answer):
+    if not summary or is_refusal(summary) or _ECHO.search(answer):
         raise UnfinishedReplyError("The reply is empty, a refusal, or the prompt again.")
     return storable(summary)
 

@@ -173,6 +173,7 @@ class _Assembly:
             instructions=instructions,
             adds_system_text=bool(options.system) or self.guided,
             caches=options.cache_breakpoints,
+            related=self.services.vectors.related if self.services.vectors else None,
         )
         prompt = Prompt(
             inputs.counter,

@@ -17,10 +17,11 @@ from unlost.prompt.parts import Turn
 from unlost.prompt.quotes import Quote
 from unlost.search.dates import local_time
 from unlost.search.finder import Finder, Found, Query, has_long_answers
-from unlost.search.following import exchanges_before, plan
-from unlost.search.subjects import is_question, points_back, subject_terms, word_count
+from unlost.search.following import plan
 from unlost.storage import entries
 from unlost.storage.passages import Filter, Passage
+from unlost.tasks.exchanges import Exchange, exchanges_before
+from unlost.tasks.subjects import is_question, points_back, subject_terms, word_count
 from unlost.text.terms import telling_terms
 
 logger = logging.getLogger("unlost")
@@ -33,6 +34,7 @@ _HEADING = re.compile(r"^#{1,6} (?:\w* ?\d+[.:)] )?(.*)", re.MULTILINE)
 """Its words, after any number such as "Step 2:"."""
 _MOST_NAMED = 2
 _FEW_WORDS = 3
+_LEANING_WORDS = 2
 _OWN_SUBJECT = 3
 """A question with this many words of its own opens a subject, so those before it are not looked at."""
 
@@ -143,10 +145,10 @@ def _subject(turns: Sequence[Turn], words: float) -> tuple[str, bool]:
     newest_first = (item.whole.message for turn in reversed(turns[:-1]) for item in reversed(turn.items))
     earlier = exchanges_before(None, newest_first)
     opened = [index for index, one in enumerate(earlier) if word_count(subject_terms(one.question)) >= _OWN_SUBJECT]
-    planned = plan(question, earlier[max(opened, default=0) :])
-    if planned.question == question:
+    planned = plan(Exchange(question), earlier[max(opened, default=0) :])
+    if len(planned.queries) == 1 or (words > _LEANING_WORDS and not points_back(question)):
         return "", False
-    return planned.queries[-1].text, not words or (words < _OWN_SUBJECT and points_back(question))
+    return planned.queries[-1], not words or (words < _OWN_SUBJECT and points_back(question))
 
 
 def _now(state: State, options: Options) -> tuple[int, int]:

@@ -1,23 +1,7 @@
 """Words that suggest a sentence is worth keeping in view. They only select: a wrong match costs one line."""
 
-import re
+from unlost.text.cues import FIRST, Cue
 
-
-class Cue:
-    """Patterns in lower case. Each begins at the start of a word, apart from those for scripts without spaces."""
-
-    def __init__(self, *patterns: str, unspaced: str = r"(?!)") -> None:
-        # One opening for all of them makes a search several times quicker.
-        self._spaced = re.compile(rf"\W(?:{'|'.join(patterns)})(?!\w)")
-        self._unspaced = re.compile(unspaced)
-
-    def is_in(self, text: str) -> bool:
-        if self._spaced.search(" " + text.lower().replace("’", "'")):
-            return True
-        return not text.isascii() and bool(self._unspaced.search(text))
-
-
-_FIRST = r"(?<=^ )"
 _CHAT = r"(?:conversation|chat|session|discussion|dialogue|interaction|exchange)s?"
 _REPLY = r"(?:answer|reply|response|message)s?"
 
@@ -26,9 +10,9 @@ INSTRUCTION = Cue(
     rf"(?:throughout|during|for|in) (?:the \w+ of )?(?:this|our|the) (?:whole |entire )?{_CHAT}",
     rf"(?:every|each|all)(?: of)?(?: your)? (?:future )?{_REPLY}|your (?:future )?(?:answers|replies|responses)",
     r"(?:whenever|every time|each time|any ?time) (?:i|you)|(?:when|if) i (?:ask|say)",
-    rf"(?:{_FIRST}|(?<=[,:;] )|please |you (?:to |must |should )?)(?:always|never)(?! mind)",
+    rf"(?:{FIRST}|(?<=[,:;] )|please |you (?:to |must |should )?)(?:always|never)(?! mind)",
     r"call me|address me as|refer to me as",
-    rf"{_FIRST}(?:\w+, )?(?:please )?(?:answer|reply|respond|speak) (?:only )?in \w+(?:ish|an|ese|ch|i|ic)",
+    rf"{FIRST}(?:\w+, )?(?:please )?(?:answer|reply|respond|speak) (?:only )?in \w+(?:ish|an|ese|ch|i|ic)",
     r"a partir de a[hg]ora|de a[hg]ora e[nm] (?:adel|di)ante|désormais|dorénavant|à partir de maintenant",
     r"ab jetzt|ab sofort|von nun an|d'ora in poi|vanaf nu|od teraz|bundan sonra|отныне|впредь",
     r"siempre|nunca|sempre|toujours|jamais|immer|niemals|altijd|nooit|zawsze|всегда|никогда",

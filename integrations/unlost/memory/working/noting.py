@@ -12,11 +12,11 @@ from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
 from unlost.quoting import storable
 from unlost.search.indexing import spoken
-from unlost.search.subjects import is_question
 from unlost.storage import entries
 from unlost.storage.codec import Plain
 from unlost.storage.database import Sql
 from unlost.storage.entries import Line
+from unlost.tasks.subjects import is_question
 from unlost.text.languages import content_terms
 
 MOST = 64

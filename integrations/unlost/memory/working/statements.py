@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from unlost.memory.working import cues
 from unlost.text.breaks import break_after, break_before
+from unlost.text.cues import Cue
 from unlost.text.markdown import code_blocks
 from unlost.text.sentences import Span, sentence_spans
 from unlost.text.units import Spans, merged
@@ -18,7 +19,7 @@ SHORT = 420
 _ENDS = 2000
 """People write before or after what they paste, so only this much of each end of a message is read."""
 _MOST_TELLING = 4
-_CUES: dict[Kind, cues.Cue] = {"instruction": cues.INSTRUCTION, "preference": cues.PREFERENCE, "fact": cues.FACT}
+_CUES: dict[Kind, Cue] = {"instruction": cues.INSTRUCTION, "preference": cues.PREFERENCE, "fact": cues.FACT}
 _TAGGED_OR_QUOTED = re.compile(r"<([\w-]+)[^<>]{0,200}>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _MARKUP = re.compile(r"[<>\n:]")
 _CONTEXT = re.compile(

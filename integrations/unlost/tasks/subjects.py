@@ -5,8 +5,9 @@ alone and with the conversation, so a missing word costs a weak passage or two a
 """
 
 import re
+from collections.abc import Iterable
 
-from unlost.text.languages import plain_terms
+from unlost.text.languages import is_everyday, plain_terms
 from unlost.text.terms import terms
 
 # English, Spanish, Portuguese, French, Italian, German and Russian share each list, so none has to be detected.
@@ -20,7 +21,7 @@ _REMARKS = """
 make put give tell say explain elaborate expand continue go try repeat turn keep like want need mean understand get use
 answer response reply previous last bit little less much lot way one another instead detail detailed short long simple
 simply brief briefly concise concisely clear clearer clearly specific vague wrong right correct true sure great good
-nice cool perfect fine interesting helpful sorry see wow hmm yep nope still
+nice cool perfect fine interesting helpful sorry see wow hmm yep nope still sounds write
 más mas menos muy demasiado hazlo haz dime explica explícalo continúa gracias por favor sí vale de en el la un una es
 al qué puedes respuesta mais obrigado obrigada sim não faça deixe em para pode resposta plus moins trop merci oui non
 fais rends le peux tu vous plaît il te pourquoi réponse court più grazie fallo rendilo breve perché risposta per favore
@@ -52,6 +53,12 @@ _UNSPACED = re.compile(
     "|もっと|もう少し|ください|し?く|して|[こそ]れ|ありがとう|ございます|はい|いいえ|なぜ|[にを]"
     "|짧게|자세히|쉽게|요약해|감사합니다|고마워|해 ?주세요|해 ?줘|더 |-(?=l[ea]\\b|tu\\b|vous\\b)"
 )
+_POINTS_BACK = re.compile(
+    r"\b(?:its?|this|these|those|they|them|their|he|she|him|his|her|eso|esto|is[st]o|ça|cela|ceci|questo|dies|это)\b"
+    r"|^\W*(?:\w+\W+){0,2}that\b|\b(?:that|there|das)\W*$|[它这這]|[そこ]れ",
+    re.IGNORECASE,
+)
+_EARLIER_CLAUSES = re.compile(r"[^.?!]*(?:,|\b(?:and|but|if|when)\b)(?=[^.?!]*$)")
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]+")
 _FIRST_UNSPACED = "\u0e00"
 _TERMS_A_WORD = 4  # A word of two Chinese characters gives each of them, and two pairs.
@@ -85,14 +92,28 @@ def subject_terms(turn: str) -> list[str]:
     return [] if _EDIT.intersection(telling) else rest
 
 
-def word_count(found: list[str]) -> float:
+def keywords_of(text: str) -> frozenset[str]:
+    """The terms that tie two texts together if both have them. An everyday word or a single character does not."""
+    return frozenset(term for term in subject_terms(text) if len(term) > 1 and not is_everyday(term))
+
+
+def word_count(found: Iterable[str]) -> float:
     """About how many words these terms came from."""
     return sum(1 if term[0] < _FIRST_UNSPACED else 1 / _TERMS_A_WORD for term in found)
 
 
 def points_back(turn: str) -> bool:
-    """Whether it holds a word such as "it" or "those"."""
-    return bool(_POINTER.intersection(terms(turn[-_LONGEST:])) - {"you", "your"})
+    """Whether it holds a word such as "it" or "those", and no earlier clause names what that stands for."""
+    text = turn[-_LONGEST:]
+    if (pointer := _POINTS_BACK.search(text)) is None:
+        return False
+    earlier_clauses = _EARLIER_CLAUSES.search(text[: pointer.start()])
+    return not (earlier_clauses and keywords_of(earlier_clauses[0]))
+
+
+def is_edit(turn: str) -> bool:
+    """Whether it asks for the last answer in another form."""
+    return not _EDIT.isdisjoint(terms(turn[:_LONGEST]))
 
 
 def is_question(text: str) -> bool:

@@ -67,13 +67,53 @@ def test_an_addition_or_a_correction_is_not_a_change(turn):
     assert len(consolidate(chat([*OLD, turn]), "restart")) == 1
 
 
-def test_a_return_to_an_earlier_topic_restates_it():
-    result = consolidate(chat([*OLD, "New topic: how do tides work?", "Back to the picnic: add a map."]), "recap")
-    assert all(said in text(result[-1]) for said in OLD)
+@pytest.mark.parametrize("strategy", ["auto", "recap", "snowball"])
+def test_a_return_to_an_earlier_task_restates_that_alone(strategy):
+    result = consolidate(chat([*OLD, "How do tides work?", "The picnic is for 12 people."]), strategy)
+    assert [said in text(result[-1]) for said in [*OLD, "tides"]] == [True, True, False]
+
+
+@pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
+def test_a_turn_is_never_joined_to_another_speakers_task(strategy):
+    opening = [user(OLD[0], name="Ann"), assistant("For which day?")]
+    messages = [*opening, user("It must be in Norway.", name="Bo")]
+    assert run(messages, strategy) == messages
+
+    messages += [assistant(GUESS), user(OLD[1], name="Ann")]
+    *earlier, last = run(messages, strategy)
+    assert earlier == messages[:-1]
+    assert "Norway" not in text(last)
+    # Restart and rewrite cannot replace turns that another's stand between.
+    assert (OLD[0] in text(last)) == (strategy not in ("restart", "rewrite"))
+
+
+@pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
+def test_a_task_that_was_reported_done_is_not_taken_in_again(strategy):
+    messages = chat(["Order a cake.", "It must be lemon."], "The cake has been ordered.")
+    assert run(messages, strategy) == messages
+
+
+@pytest.mark.parametrize(
+    ("turns", "is_restated"),
+    [
+        ([*OLD, "Which font do you recommend?"], True),
+        ([*OLD, "Does a picnic need a permit?"], True),
+        (["Ann has 3 hens.", "Each lays 2 eggs.", "What is the weekly total?"], True),
+        ([*OLD, "How do tides work?"], False),
+    ],
+)
+def test_recap_restates_the_task_before_a_question_unless_that_is_on_a_new_subject(turns, is_restated):
+    assert (turns[0] in text(consolidate(chat(turns), "recap")[-1])) == is_restated
+
+
+def test_an_app_that_picks_the_turn_gets_the_task_restated_whatever_the_turn_says():
+    messages = chat([*OLD, "Can you give me the finished card?"])
+    assert consolidate(messages, "recap") == messages
+    assert OLD[1] in text(consolidate(messages, "recap", when=lambda messages: True)[-1])
 
 
 def test_a_stored_restart_after_an_earlier_topic_keeps_its_turns():
-    shards, messages = ["New topic: a complaint to my landlord.", *DETAILS], [*chat(OLD), assistant(GUESS)]
+    shards, messages = ["Write a complaint to my landlord.", *DETAILS], [*chat(OLD), assistant(GUESS)]
     for shard in shards:
         messages = [*consolidate([*messages, user(shard)], "restart"), assistant(GUESS)]
     assert [text(messages[-2]).count(said) for said in [*OLD, *shards]] == [0, 0, 1, 1, 1]
@@ -89,7 +129,6 @@ def test_a_stored_restart_after_an_earlier_topic_keeps_its_turns():
 )
 def test_answered_questions_are_not_asked_again_without_their_answers(questions):
     assert run(chat(questions), "restart") == run(chat(questions), "rewrite") == chat(questions)
-    assert all(question in text(run(chat(questions), "recap")[-1]) for question in questions)
 
 
 @pytest.mark.parametrize("strategy", ["restart", "rewrite"])
@@ -125,9 +164,4 @@ def test_a_refinement_joins_the_latest_question_alone():
 
 def test_thanks_do_not_end_a_task():
     turns = ["Plan a trip for me.", "Thanks!", "It must be in Norway."]
-    (request,) = run(chat(turns), "restart")
-    assert turns[0] in text(request) and turns[2] in text(request)
-
-
-def test_a_request_that_is_put_politely_stays_one_topic():
-    assert len(run(chat(["Can you plan a trip?", "Could you keep it in Norway?"]), "restart")) == 1
+    assert text(consolidate(chat(turns))[-1]) == f"{turns[0]} {turns[2]}"

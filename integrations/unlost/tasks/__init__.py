@@ -1,0 +1,1 @@
+"""Finds the task that a turn belongs to. Consolidation and retrieval both go by it."""

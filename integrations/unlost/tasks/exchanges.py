@@ -1,0 +1,54 @@
+"""A conversation as plain data: what the user said in each turn, and what came of it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from unlost.messages import FORGOTTEN, Message
+from unlost.text.thinking import without_thinking
+
+_MOST_READ = 8
+
+
+class Exchange(NamedTuple):
+    """One turn of a conversation."""
+
+    question: str
+    """The user's own words, whether or not they ask anything."""
+    answer: str = ""
+    """The assistant's last text in that turn."""
+    acted: bool = False
+    """Whether the assistant did more than write, as it does when it calls a tool."""
+    speaker: str = ""
+
+
+def words_of(message: Message) -> str:
+    """What a message says, less a model's thoughts. An erased message says nothing."""
+    if message.text == FORGOTTEN:
+        return ""
+    return without_thinking(message.text) if message.role == "assistant" else message.text.strip()
+
+
+def speaker_of(message: Message) -> str:
+    return " ".join(str(message.data.get("name") or "").split())
+
+
+def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[Exchange]:
+    """The last few questions with their answers, oldest first. It reads no more messages than it needs.
+
+    Agents store a turn before they search, so `turn` is left out if it is the last question and has no final answer.
+    """
+    found: list[Exchange] = []
+    answer, acted, is_running = "", False, True
+    for message in newest_first:
+        if message.role == "assistant":
+            answer = answer or words_of(message)
+            acted = acted or bool(message.calls)
+            is_running = is_running and bool(message.calls)
+        elif message.role == "user":
+            question = words_of(message)
+            if not (is_running and turn is not None and question == turn.strip()):
+                found.append(Exchange(question, answer, acted, speaker_of(message)))
+            answer, acted, is_running = "", False, False
+            if len(found) == _MOST_READ:
+                break
+    return found[::-1]

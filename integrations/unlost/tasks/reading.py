@@ -1,0 +1,176 @@
+"""Reads what the user and the assistant do in one turn. Each fact is worked out only if it is needed."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse, takewhile
+
+from unlost.tasks import cues
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.subjects import is_edit, is_question, keywords_of, points_back, subject_terms, word_count
+from unlost.text.refusals import is_refusal
+from unlost.text.sentences import sentences
+from unlost.text.terms import terms
+from unlost.text.words import is_number, words
+
+_LONGEST_PLAIN = 700
+"""A turn of more characters than this holds pasted material."""
+_LONGEST_ASKING = 500
+"""An answer of more characters than this has delivered something, whatever it goes on to ask."""
+_BRIEF_WORDS = 40
+_BARE_WORDS = 6
+_DETAIL_WORDS = 4
+_NOT_COUNTS = ("one", "once", "first", "second", "third", "一")
+"""These numbers more often point at a thing than count it."""
+_NAME = re.compile(r"(?<=[^\W_] )(?!I\b)[^\W\d_a-z]\w+|^[A-Z]\w+(?= is the )")
+
+
+@dataclass(frozen=True)
+class Reading:
+    exchange: Exchange
+
+    @cached_property
+    def text(self) -> str:
+        """The user's words. Of a long turn, those at its two ends."""
+        text = self.exchange.question
+        half = _LONGEST_PLAIN // 2
+        return text if len(text) <= _LONGEST_PLAIN else f"{text[:half]}\n{text[-half:]}"
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is one short paragraph. Passages, code, a template's labels and a restated list are not."""
+        labels = self.text.count(": ") + self.text.count("：")
+        return bool(self.text) and "\n" not in self.text and labels < 2
+
+    @cached_property
+    def size(self) -> float:
+        """In words."""
+        return word_count(terms(self.text))
+
+    @property
+    def is_brief(self) -> bool:
+        return self.is_plain and self.size <= _BRIEF_WORDS
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it may mean nothing without the answer before it, as "The second one." does."""
+        return self.size <= _BARE_WORDS and not (self.states or self.has_name)
+
+    @property
+    def is_terse(self) -> bool:
+        """Whether each statement has so few telling words that it can hardly bring up a subject of its own."""
+        return all(word_count(keywords_of(sentence)) <= _DETAIL_WORDS for sentence in sentences(self.statements))
+
+    @cached_property
+    def asks(self) -> bool:
+        return any(map(_is_asking, sentences(self.text)))
+
+    @cached_property
+    def statements(self) -> str:
+        """The user's words without the questions among them."""
+        if not self.asks:
+            return self.text
+        return "".join(filterfalse(_is_asking, sentences(self.text))).strip()
+
+    @cached_property
+    def subject(self) -> frozenset[str]:
+        return frozenset(subject_terms(self.text))
+
+    @cached_property
+    def keywords(self) -> frozenset[str]:
+        return keywords_of(self.text)
+
+    @cached_property
+    def leans(self) -> bool:
+        """Whether it cannot be understood alone, because it names no subject or says "it"."""
+        return not self.subject or points_back(self.text)
+
+    @cached_property
+    def has_figure(self) -> bool:
+        return any(is_number(word) and word not in _NOT_COUNTS for word in words(self.statements.casefold()))
+
+    @cached_property
+    def has_name(self) -> bool:
+        names = (name for name in _NAME.findall(self.statements) if name[0].isupper())
+        return not self.subject.isdisjoint(terms(" ".join(names)))
+
+    @property
+    def names_detail(self) -> bool:
+        return self.has_name and not cues.ASIDE.is_in(self.statements)
+
+    @cached_property
+    def makes(self) -> bool:
+        return cues.MAKES.is_in(self.text)
+
+    @cached_property
+    def requires(self) -> bool:
+        return cues.REQUIRES.is_in(self.statements)
+
+    @cached_property
+    def requests(self) -> bool:
+        return self.makes or (cues.REQUESTS.is_in(self.text) and not self.requires)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it asks only for words, such as a text or a fact. Any other turn may ask for an action."""
+        return self.makes or (self.asks and not self.requests)
+
+    @property
+    def could_be_request(self) -> bool:
+        """Whether a model's text is a question, a request or a few keywords. An answer is none of them."""
+        is_keywords = self.text[-1:].isalnum() and not self.states
+        return not is_refusal(self.text) and (self.asks or self.requests or is_keywords)
+
+    @cached_property
+    def states(self) -> bool:
+        return cues.STATES.is_in(self.statements)
+
+    @property
+    def consults(self) -> bool:
+        return self.asks and cues.CONSULTS.is_in(self.text)
+
+    @cached_property
+    def stops(self) -> bool:
+        return cues.STOPS.is_in(self.text)
+
+    @cached_property
+    def thanks(self) -> bool:
+        return cues.THANKS.is_in(self.text)
+
+    @property
+    def only_thanks(self) -> bool:
+        return self.thanks and not (self.subject or self.asks or self.requests or self.edits)
+
+    @cached_property
+    def edits(self) -> bool:
+        return is_edit(self.text)
+
+    @cached_property
+    def _answer_sentences(self) -> list[str]:
+        """Those of a short answer, or the first of a long one."""
+        return sentences(self.exchange.answer[:_LONGEST_ASKING])
+
+    @cached_property
+    def asked_back(self) -> str:
+        """What the assistant went on to ask, if that was something in particular."""
+        if len(self.exchange.answer) > _LONGEST_ASKING:
+            return ""
+        closing = takewhile(_is_asking, reversed(self._answer_sentences))
+        return " ".join(question for question in closing if not cues.ANYTHING_ELSE.is_in(question))
+
+    @cached_property
+    def told(self) -> str:
+        """What the start of the answer says, without its questions."""
+        return "".join(filterfalse(_is_asking, self._answer_sentences))
+
+    @cached_property
+    def is_done(self) -> bool:
+        """Whether a tool ran, or the answer reports an action. A long answer would do so in its first sentence."""
+        if self.exchange.acted:
+            return True
+        is_short = len(self.exchange.answer) <= _LONGEST_ASKING
+        return cues.DONE.is_in(self.exchange.answer if is_short else self._answer_sentences[0])
+
+
+def _is_asking(sentence: str) -> bool:
+    return is_question(sentence) or cues.ASKS.is_in(sentence)
