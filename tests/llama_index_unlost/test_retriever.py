@@ -107,7 +107,7 @@ def test_a_new_subject_gets_just_what_it_finds_alone(ours, turn):
     assert [(one.text, one.score) for one in history_aware(Retriever(), ours).retrieve(turn)] == search(turn)
 
 
-@pytest.mark.parametrize("turn", ["Tell me a joke.", "Who painted Guernica?", "Kerro vitsi.", "Thanks!"])
+@pytest.mark.parametrize("turn", ["Tell me a joke.", "Who won?", "Is it raining?", "Kerro vitsi.", "Thanks!"])
 def test_a_turn_off_the_subject_stays_below_the_apps_cutoff(ours, turn):
     ours.set([ChatMessage("When do weaving classes start?"), ChatMessage("In May.", role="assistant")])
     found = history_aware(Retriever(), ours).retrieve(turn)

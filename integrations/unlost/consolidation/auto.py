@@ -41,8 +41,10 @@ def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> l
     request, *added = (Reading(exchanges[index]) for index in indexes)
     if not added or not request.is_plain or added[-1].asks:
         return []
-    # A plain "yes" to "Shall I book it?" is no reason to give the order once more.
-    if not (added[-1].subject or added[-1].has_figure or request.makes):
+    # Neither "Yes." nor "No, wait!" after "Shall I delete it?" is a reason to give the order once more.
+    last = added[-1]
+    only_decides = not last.subject or (last.is_bare and last.denies and not request.is_repeatable)
+    if only_decides and not (last.has_figure or last.has_name or request.makes):
         return []
     # "The password works now." is about the question before it, but gives nothing to answer it with.
     was_asked = any(turn.asked_back for turn in (request, *added))
@@ -61,7 +63,7 @@ def candidates(exchanges: Sequence[Exchange]) -> list[Exchange]:
     """The turns that a rewriter may pick from: the last speaker's, since anything was done or pasted."""
     found: list[Exchange] = []
     for exchange in reversed(exchanges):
-        if exchange.speaker != exchanges[-1].speaker:
+        if exchange.speaker != exchanges[-1].speaker and not exchange.acted:
             continue
         reading = Reading(exchange)
         if reading.is_done or not reading.is_plain:

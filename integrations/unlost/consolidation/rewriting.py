@@ -10,6 +10,7 @@ from unlost.quoting import encodable
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of
+from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")
@@ -73,9 +74,9 @@ def numbered(turns: Sequence[Exchange]) -> str:
 def _is_merged(reply: str, said: Sequence[str]) -> bool:
     """Whether a reply is the user's request, rather than an answer or a refusal.
 
-    It has to ask for something if the user did, keep half of the user's words, and consist of those by half.
+    It has to open with a request if the user did, keep half of the user's words, and consist of those by half.
     """
-    asked, merged = Reading(Exchange(said[0])), Reading(Exchange(reply))
+    asked, merged = (Reading(Exchange("".join(sentences(text)[:1]).strip())) for text in (said[0], reply))
     if (asked.asks or asked.requests) and not merged.could_be_request:
         return False
     given, used = frozenset().union(*map(keywords_of, said)), keywords_of(reply)

@@ -39,8 +39,8 @@ class Plan:
     earlier_terms: frozenset[str] = frozenset()
     proof: Proof | None = None
     """None if the turn surely needs the conversation."""
-    may_be_edit: bool = False
-    """Whether the turn neither asks nor requests anything that the rules can read."""
+    is_ambiguous: bool = False
+    """Whether, if no passage has its words, the turn may as well go on with the subject as leave it."""
 
 
 def alone(turn: str) -> Plan:
@@ -67,7 +67,7 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
     if not (questions or offer) or (not pieces and _stands_alone(reading, earlier_terms)):
         return alone(turn.question)
 
-    own = turn.question if reading.subject or pieces else ""
+    own = turn.question if reading.subject else ""
     answer = " ".join(subjects[-1].answer[:_ANSWER].split()) if subjects else ""
     with_questions = _joined(own, *reversed(questions))
     with_answer = _joined(own, offer, *reversed(questions), answer)
@@ -76,14 +76,14 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
 
     is_short = word_count(reading.subject) <= _FEW_WORDS
     if pieces or (reading.leans and is_short):
-        return Plan(queries, completed, reading.subject)
+        return Plan(queries, completed, reading.subject, is_ambiguous=not pieces and bool(reading.subject))
     return Plan(
         queries,
         completed if reading.leans else turn.question,
         reading.subject,
         earlier_terms - reading.subject,
         _IF_IT_POINTS_BACK if reading.leans else _IF_IT_SEEMS_COMPLETE,
-        may_be_edit=len(task.turns) > 1 and not (reading.asks or reading.requests),
+        is_ambiguous=len(task.turns) > 1 and not (reading.asks or reading.requests),
     )
 
 

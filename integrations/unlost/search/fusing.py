@@ -49,8 +49,8 @@ def fuse(
     words = {name: frozenset(terms(text(one.item)[:_PASSAGE])) for name, one in passages.items()}
     own = _shares(plan.own_terms, words)
 
-    if plan.may_be_edit and plain and not any(own.values()):
-        # Its words are in no passage, so it is an edit or off the subject. The score lets an app's cutoff decide.
+    if plan.is_ambiguous and plain and not any(own.values()):
+        # "Is it dear?" cannot be told from "Is it raining?". With the plain search's score, an app's cutoff decides.
         for name in passages.keys() - rankings[0]:
             passages[name] = Fused(passages[name].item, 0, plain[-1].item)
         rankings[0], kept = [], rankings[0]

@@ -15,7 +15,7 @@ from unlost.search.following import Plan, clipped, of_same_speaker, plan, rewrit
 from unlost.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
-from unlost.tasks.subjects import subject_terms
+from unlost.tasks.subjects import keywords_of, subject_terms
 from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
 
@@ -103,7 +103,7 @@ class Follower(Settings, title="history_aware"):
         else:
             if not isinstance(reply, str):
                 fault = f"returned {type(reply).__name__}, not a string"
-            elif (question := _question_in(reply)) and _is_rewrite(question, turn):
+            elif (question := _question_in(reply)) and _is_rewrite(question, turn, earlier):
                 return question
             else:
                 fault = "returned no question"
@@ -123,9 +123,12 @@ def _question_in(reply: str) -> str:
     return encodable(text[1:-1] if quoted else text)
 
 
-def _is_rewrite(reply: str, turn: str) -> bool:
+def _is_rewrite(reply: str, turn: str, earlier: Sequence[Exchange]) -> bool:
     """Whether a reply is the turn as a question, a request or keywords, rather than an answer or a refusal."""
     if reply == turn.strip():
         return True
     is_longer = len(reply) > len(turn) + _GROWTH or len(sentences(reply)) > len(sentences(turn))
-    return not is_longer and Reading(Exchange(reply)).could_be_request
+    said = [turn, *(clipped(text, _SHOWN) for exchange in earlier for text in (exchange.question, exchange.answer))]
+    reading = Reading(Exchange(reply))
+    is_on_subject = any(reading.keywords & keywords_of(text) for text in said)
+    return is_on_subject and not is_longer and reading.could_be_request

@@ -11,27 +11,30 @@ _LEAD_IN = r"(?:(?:now|next|then|so|and|also|oh|please|just|(?:can|could|would|w
 
 MAKES = Cue(
     rf"{_CLAUSE}{_LEAD_IN}(?:write|draft|compose|generate|plan|design|build|implement|prepare|recommend|suggest"
-    r"|calculate|compute|determine|solve|come up with)",
+    r"|calculate|compute|determine|solve|come up with|explain|describe|list|tell me about)",
     rf"{_CLAUSE}(?:escribe|escríbeme|redacta|planea|planifica|calcula|écris|écrivez|rédige|planifie|calcule"
     r"|schreibe?|verfasse|plane|berechne|escreva|redija|planeje|scrivi|напиши|составь)",
-    unspaced=r"(?:^|[。！，])(?:请|帮我|给我|现在)*(?:写|起草|生成|规划|计划|设计|推荐|计算)",
+    unspaced=r"(?:^|[。！，])(?:请|帮我|给我|现在)*(?:写|起草|生成|规划|计划|设计|推荐|计算|介绍|解释)",
 )
 """Asks for something that the answer itself delivers, so that asking again changes nothing in the world."""
+
+ORDERS = Cue(rf"{_CLAUSE}{_LEAD_IN}(?:book|reserve|order|buy|pay|send|transfer|refund|delete)")
+"""Asks for an action, which must not be taken twice."""
 
 REQUESTS = Cue(
     r"(?:can|could|would|will) you|puedes|podrías|peux-tu|pouvez-vous|kannst du|können sie|puoi|você pode|можешь",
     r"(?:can|could|may) i (?:get|have)",
     r"i(?:'d| would)?(?: also)? (?:need|want|like to|like an?)|(?:looking|searching) for",
-    rf"{_CLAUSE}{_LEAD_IN}(?:explain|describe|list|find|book|order|send)",
+    rf"{_CLAUSE}{_LEAD_IN}find",
     rf"{_CLAUSE}{_LEAD_IN}(?!(?:it|there|in|on|at|for|with|from|to|and|but|if|when|after|not)\b)"
-    r"[a-z]+(?<!s)(?<!ed) (?:me|us|an?|some)",
-    unspaced="帮我|给我|你能|能不能|请|介绍|解释",
+    r"[a-z]+(?<!s)(?<!ed) (?:me|us|my|an?|some)",
+    unspaced="帮我|给我|你能|能不能|请",
 )
-"""Asks for anything else, which may be an action. The last pattern is a command, such as "Tell me" or "Book a"."""
+"""Asks for anything else, which may be either. The last pattern is a command, such as "Tell me" or "Book a"."""
 
 REQUIRES = Cue(
-    r"must|should|ha(?:s|ve) to|needs to|at (?:most|least)",
-    rf"{_CLAUSE}{_LEAD_IN}(?:add|change|include|mention|use|avoid|keep)",
+    r"must|should|has to|needs to|at (?:most|least)",
+    rf"{_CLAUSE}{_LEAD_IN}(?:add|change (?:the|it|that)|include|mention|use|avoid|keep)",
     r"deben?|tiene que|doit|doivent|muss|müssen|soll(?:en|te)?|devem?|долж\w+",
     unspaced="必须|应该|至少|最多",
 )
@@ -48,15 +51,21 @@ ASIDE = Cue("i|my|about|yo|mi|je|mon|ma|ich|meine?|der|die|das|ist|eu|meu|minha"
 """Beside these a capital letter is no sign of a detail: the user may be changing the subject, or writing German."""
 
 STOPS = Cue(
-    r"never ?mind|forget|stop|cancel\w*|no longer|any ?more|(?:is|it's) off|changed my mind|that(?:'s| is) all",
+    rf"{_CLAUSE}{_LEAD_IN}(?:forget|stop|cancel)",
+    r"never ?mind|no longer|any ?more|(?:is|it's) off|changed my mind|that(?:'s| is) all",
     r"(?:new|different|another|change of) (?:topic|subject)",
     r"olv[ií]da\w*|ya no|oublie|annule|laisse tomber|vergiss|abgesagt|nicht mehr|esqueça|отмен\w+|забудь",
     unspaced="算了|换个话题|取消|不用了|不要了|やめ",
 )
 """Withdraws a request, or turns away from it."""
 
+_QUESTION_WORD = "(?:who|what|which|where|when|why|how)"
+
+INQUIRES = Cue(_QUESTION_WORD)
+"""Makes a question one for a fact."""
+
 ASKS = Cue(
-    rf"{FIRST}(?:who|what|which|where|when|why|how)[^.!,]*$",
+    rf"{FIRST}{_QUESTION_WORD}[^.!,]*$",
     r"(?:please|kindly) (?:tell|confirm|provide|specify|let me know)",
 )
 """Shows a question that has no question mark."""
@@ -78,7 +87,8 @@ ANYTHING_ELSE = Cue(
 DONE = Cue(
     r"done|all set|successful(?:ly)?|on (?:its|the) way|(?:has|have|'s|'ve) (?:now )?been \w+(?:ed|t|de|id)",
     r"booked|reserved|ordered|confirmed|scheduled|purchased|paid|sent|placed|refunded|transferred|cancell?ed|deleted",
-    r"i(?: have|'ve)? (?:found|created)|completed|submitted|listo|hecho|(?:reserv|envi|confirm|realiz|cancel)ad[oa]s?",
+    r"i(?: have|'ve)? (?:found|created)|is complete|completed|submitted",
+    r"listo|hecho|(?:reserv|envi|confirm|realiz|cancel)ad[oa]s?",
     r"(?:réserv|envoy|confirm|command|annul)ée?s?|erledigt|gebucht|reserviert|bestellt|gesendet|storniert",
     r"(?:prenot|invi|conferm)at[oa]|готово|(?:забронирова|отправле|оформле)н\w?",
     unspaced="已|成功|[订定]好|完了|しました",

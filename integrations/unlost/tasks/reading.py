@@ -11,7 +11,7 @@ from unlost.tasks.subjects import is_edit, is_question, keywords_of, points_back
 from unlost.text.refusals import is_refusal
 from unlost.text.sentences import sentences
 from unlost.text.terms import terms
-from unlost.text.words import is_number, words
+from unlost.text.words import is_negation, is_number, words
 
 _LONGEST_PLAIN = 700
 """A turn of more characters than this holds pasted material."""
@@ -89,6 +89,10 @@ class Reading:
     def has_figure(self) -> bool:
         return any(is_number(word) and word not in _NOT_COUNTS for word in words(self.statements.casefold()))
 
+    @property
+    def denies(self) -> bool:
+        return any(map(is_negation, words(self.text.casefold())))
+
     @cached_property
     def has_name(self) -> bool:
         names = (name for name in _NAME.findall(self.statements) if name[0].isupper())
@@ -103,17 +107,24 @@ class Reading:
         return cues.MAKES.is_in(self.text)
 
     @cached_property
+    def orders(self) -> bool:
+        return cues.ORDERS.is_in(self.text)
+
+    @cached_property
     def requires(self) -> bool:
         return cues.REQUIRES.is_in(self.statements)
 
     @cached_property
     def requests(self) -> bool:
-        return self.makes or (cues.REQUESTS.is_in(self.text) and not self.requires)
+        return self.makes or self.orders or (cues.REQUESTS.is_in(self.text) and not self.requires)
 
-    @property
+    @cached_property
     def is_repeatable(self) -> bool:
         """Whether it asks only for words, such as a text or a fact. Any other turn may ask for an action."""
-        return self.makes or (self.asks and not self.requests)
+        if self.makes or not self.asks or self.requests:
+            return self.makes
+        # A polite order has the form of a question too, and names an amount or a number.
+        return cues.INQUIRES.is_in(self.text) or not any(map(str.isdigit, self.text))
 
     @property
     def could_be_request(self) -> bool:
@@ -147,29 +158,34 @@ class Reading:
 
     @cached_property
     def _answer_sentences(self) -> list[str]:
-        """Those of a short answer, or the first of a long one."""
-        return sentences(self.exchange.answer[:_LONGEST_ASKING])
+        """Those at the start of the answer, before any code."""
+        return sentences(self.exchange.answer[:_LONGEST_ASKING].partition("```")[0])
+
+    @cached_property
+    def _told(self) -> list[str]:
+        return list(filterfalse(_is_asking, self._answer_sentences))
+
+    @cached_property
+    def answer_tells(self) -> bool:
+        """Whether the answer says anything beside its questions and a single word such as "Gladly."."""
+        told = [sentence for sentence in self._told if word_count(terms(sentence)) > 1]
+        return any(keywords_of(sentence) or any(map(str.isdigit, sentence)) for sentence in told)
 
     @cached_property
     def asked_back(self) -> str:
         """What the assistant went on to ask, if that was something in particular."""
         if len(self.exchange.answer) > _LONGEST_ASKING:
             return ""
-        closing = takewhile(_is_asking, reversed(self._answer_sentences))
-        return " ".join(question for question in closing if not cues.ANYTHING_ELSE.is_in(question))
-
-    @cached_property
-    def told(self) -> str:
-        """What the start of the answer says, without its questions."""
-        return "".join(filterfalse(_is_asking, self._answer_sentences))
+        # A question in the middle of what was told, such as a riddle, is not put to the user.
+        take = takewhile if self.answer_tells else filter
+        questions = take(_is_asking, reversed(self._answer_sentences))
+        return " ".join(question for question in questions if not cues.ANYTHING_ELSE.is_in(question))
 
     @cached_property
     def is_done(self) -> bool:
         """Whether a tool ran, or the answer reports an action. A long answer would do so in its first sentence."""
-        if self.exchange.acted:
-            return True
         is_short = len(self.exchange.answer) <= _LONGEST_ASKING
-        return cues.DONE.is_in(self.exchange.answer if is_short else self._answer_sentences[0])
+        return self.exchange.acted or any(map(cues.DONE.is_in, self._told if is_short else self._told[:1]))
 
 
 def _is_asking(sentence: str) -> bool:

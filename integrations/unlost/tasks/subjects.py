@@ -55,7 +55,7 @@ _UNSPACED = re.compile(
 )
 _POINTS_BACK = re.compile(
     r"\b(?:its?|this|these|those|they|them|their|he|she|him|his|her|eso|esto|is[st]o|ça|cela|ceci|questo|dies|это)\b"
-    r"|^\W*(?:\w+\W+){0,2}that\b|\b(?:that|there|das)\W*$|[它这這]|[そこ]れ",
+    r"|^\W*(?:\w+\W+){0,2}that\b|\b(?:that|there|das)\W*$|\bdid you\b|[它这這]|[そこ]れ",
     re.IGNORECASE,
 )
 _EARLIER_CLAUSES = re.compile(r"[^.?!]*(?:,|\b(?:and|but|if|when)\b)(?=[^.?!]*$)")

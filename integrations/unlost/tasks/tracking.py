@@ -9,7 +9,9 @@ A turn does one of three things:
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
+from unlost.tasks.cues import INQUIRES
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of, word_count
@@ -81,23 +83,31 @@ class _Tracker:
             return not turn.requests
         if not before.asked_back or (request.leans and not request.asks and not request.requests):
             return False
-        if not request.is_repeatable and keywords_of(before.told) & self._keywords_of(previous):
-            # An answer that speaks of the thing that was ordered may be reporting it done.
-            return False
-        if turn.requests and not request.asks and (keywords_of(before.told) or not request.requests):
+        if before.answer_tells and not request.is_repeatable:
+            return False  # An action may have been taken as soon as the assistant does anything but ask.
+        if turn.requests and not (request.asks or request.requests):
             return False
         if turn.keywords & (keywords_of(before.asked_back) | self._keywords_of(previous)):
             return True
-        if not turn.requests and word_count(turn.keywords) <= _FEW_WORDS:
+
+        gives_value = turn.has_figure or turn.has_name
+        if before.answer_tells and not INQUIRES.is_in(before.asked_back):
+            # An offer closed the answer, and users often ignore those.
+            looks_like_reply = gives_value and not turn.requests
+        elif turn.requests:
+            looks_like_reply = gives_value or turn.leans
+        elif word_count(turn.keywords) <= _FEW_WORDS:
             return True
-        # The turn has a subject of its own, so the user may have ignored the question.
-        is_short_statement = not turn.requests and (turn.is_terse or turn.size <= _SHORT_REPLY)
-        looks_like_reply = is_short_statement or turn.has_figure or turn.has_name or turn.leans
+        else:
+            looks_like_reply = gives_value or turn.leans or turn.is_terse or turn.size <= _SHORT_REPLY
         return self._is_related(turn, previous, otherwise=looks_like_reply)
 
     def _detailed(self, turn: Reading, earlier: Sequence[int]) -> int | None:
         """The last piece of the task that the turn states a detail of, although the assistant has answered."""
         if not turn.statements or not turn.is_brief or turn.requests or turn.edits or turn.thanks:
+            return None
+        earlier = list(dropwhile(self._is_aside, earlier))
+        if not earlier:
             return None
         named = self._named(turn, earlier)
         last = earlier[0] if named is None else named
@@ -111,7 +121,8 @@ class _Tracker:
         if named is not None:
             is_sure = gives_detail or (named == earlier[0] and not request.makes)
         else:
-            is_statement = turn.states or turn.requires or turn.leans or not request.makes
+            is_taking_figures = not request.makes and len(self.tasks[last].pieces) > 1
+            is_statement = turn.states or turn.requires or turn.leans or is_taking_figures
             is_sure = gives_detail and turn.is_terse and is_statement
         return last if is_sure else None
 
@@ -139,16 +150,28 @@ class _Tracker:
         return first.asks or first.requests
 
     def _same_speakers_turns(self, index: int) -> list[int]:
-        """The recent ones, newest first."""
-        speaker = self._readings[index].exchange.speaker
-        recent = reversed(range(max(0, index - _REACH), index))
-        return [before for before in recent if self._readings[before].exchange.speaker == speaker]
+        """The recent ones, newest first. A tool that ran for someone else may have carried out any before it."""
+        speaker, found = self._readings[index].exchange.speaker, []
+        for before in reversed(range(max(0, index - _REACH), index)):
+            exchange = self._readings[before].exchange
+            if exchange.speaker == speaker:
+                found.append(before)
+            elif exchange.acted:
+                break
+        return found
 
     def _is_over(self, index: int) -> bool:
         """Whether the task was carried out or withdrawn in this turn."""
         turn = self._readings[index]
-        is_withdrawn = turn.stops and not (turn.requests or turn.asks or turn.asked_back)
-        return is_withdrawn or turn.is_done
+        if turn.is_done or (turn.stops and not (turn.requests or turn.asks or turn.asked_back)):
+            return True
+        return self._request_of(index).orders and turn.answer_tells
+
+    def _is_aside(self, index: int) -> bool:
+        """Whether the turn only edits the answer or asks about it, so that the task before it is still in hand."""
+        turn, task = self._readings[index], self.tasks[index]
+        only_follows = len(task.turns) > len(task.pieces) == 1
+        return only_follows and turn.leans and (turn.edits or turn.asks) and not self._is_over(index)
 
     def _is_related(self, turn: Reading, last: int, *, otherwise: bool) -> bool:
         """The embedder's verdict, if there is one."""

@@ -128,6 +128,7 @@ def test_a_new_task_is_listed_without_the_old_one():
     [
         ["I need a plumber.", "Which part of town?", "I live in Soho.", "And when suits you?", "Friday is best."],
         ["Is my bike insured?", "That depends on your cover. Which policy do you have?", "I have the basic one."],
+        ["Book a flight.", "Which date? 😊", "It is for May 3.", "When was your last booked?", "One stop in Oslo."],
         ["i need a cab", "where are you going", "the cab is for the airport"],
         ["Necesito una mesa.", "¿Para cuántas personas?", "Somos cuatro adultos y dos niños pequeños."],
         ["Ich brauche ein Taxi.", "Gern. Wohin soll es gehen?", "Zum Flughafen."],
@@ -149,6 +150,8 @@ def test_replies_to_the_assistants_questions_are_gathered_in_any_language(lines)
         ("It has been arranged. When shall I remind you?", "At 7."),
         ("Erledigt. Wann soll ich Sie erinnern?", "Um 7."),
         ("Your table is waiting. When do you want a cab?", "At 7."),
+        ("See you at 7! Would you like a reminder?", "Yes, by email at 6."),
+        ("Are you sure?", "No, wait for my husband!"),
         ("For how many?", "Write a poem."),
         ("For how many?", "I want to check my balance."),
         ("For how many?", "Do you know a florist?"),
@@ -162,9 +165,34 @@ def test_a_turn_that_gives_no_missing_detail_does_not_repeat_the_order(answer, r
     assert consolidate(messages) == messages
 
 
-def test_a_question_that_turns_out_to_be_an_order_is_not_made_again():
-    messages = dialogue("Is there a table for two?", "Yes, and it is booked. When do you want a cab?", "At 7.")
-    assert consolidate(messages) == messages
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Is there a table for two?", "Yes, and it is booked. When do you want a cab?", "At 7."],
+        ["Kun je 50 euro overmaken?", "Ik heb 50 euro overgemaakt. Wil je een bevestiging?", "Ja, een bevestiging."],
+        ["When do you open?", "At 9.", "Delete invoice 42."],
+        ["When do you open?", "At 9.", "Error 404 on login page"],
+        ["When do you open?", "We open at 9. Does that answer your question?", "My printer is broken."],
+        ["Write a poem.", "Roses are red. Shall I add a verse?", "No, that's perfect. Bye!"],
+        ["Write a poem.", "Roses are red.", "I have to go."],
+    ],
+)
+def test_what_has_been_answered_or_carried_out_is_not_asked_for_again(lines):
+    assert consolidate(dialogue(*lines)) == dialogue(*lines)
+
+
+def test_a_tool_that_ran_for_another_speaker_ends_the_task():
+    messages = [
+        *(user("Book a flight to Rome.", name="Al"), assistant("What date?")),
+        *(user("Book Al's for May 3.", name="Bo"), *step("a", "ok"), assistant("Very well.")),
+        user("May 3 works.", name="Al"),
+    ]
+    assert consolidate(messages) == consolidate(messages, rewriter=lambda prompt: "1") == messages
+
+
+@pytest.mark.parametrize("aside", ["Make it shorter.", "Why did you pick Spain?"])
+def test_an_edit_or_a_question_about_the_answer_leaves_the_task_open(aside):
+    assert text(consolidate(chat([SHARDS[0], aside, SHARDS[1]]))[-1]) == listing(SHARDS[:2])
 
 
 def test_a_bare_reply_is_restated_with_the_question_that_it_answers():

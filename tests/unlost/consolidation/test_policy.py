@@ -191,6 +191,7 @@ async def test_an_async_rewriter_runs_on_the_callers_loop():
         "A trip to Norway on a budget of 900 euros is easy.",
         "Plan a trip to Norway: fly to Bergen, sail the fjords, hike Trolltunga, and sleep in hostels or cabins.",
         "Plan a holiday.",
+        "Here is a trip to Norway on a budget of 900 euros. Would you like more?",
     ],
 )
 def test_a_failed_rewrite_is_a_restart_with_a_warning(answer, caplog):

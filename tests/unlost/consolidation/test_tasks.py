@@ -28,7 +28,7 @@ def run(messages, strategy):
         (OLD, "On a different note, how do tides work?"),
         (OLD, "Thanks. Let's talk about something else. How do tides work?"),
         (OLD, "Forget all that. How do tides work?"),
-        (OLD, "Never mind the picnic. Book a table for Friday."),
+        (OLD, "Never mind the picnic. I need a poem for Friday."),
         (OLD, "Thanks! Now plan a trip to Peru."),
         (OLD, "Could you write a complaint to my landlord?"),
         (OLD, "Forget that one. Write one line about tides."),
@@ -89,8 +89,9 @@ def test_a_turn_is_never_joined_to_another_speakers_task(strategy):
 
 @pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
 def test_a_task_that_was_reported_done_is_not_taken_in_again(strategy):
-    messages = chat(["Order a cake.", "It must be lemon."], "The cake has been ordered.")
-    assert run(messages, strategy) == messages
+    for answer in ("The cake has been ordered.", "The baker expects you at noon."):
+        messages = chat(["Order a cake.", "It must be lemon."], answer)
+        assert run(messages, strategy) == messages
 
 
 @pytest.mark.parametrize(

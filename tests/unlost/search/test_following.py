@@ -157,6 +157,8 @@ NO_QUESTIONS = [
     "Well. " * 200,
     "Yes, the kiln is electric.",
     "The kiln is electric",
+    "Could you provide more context?",
+    "I don't know",
     "It is. Would you like to know more?",
     "I'm sorry, could you ask something else?",
 ]
