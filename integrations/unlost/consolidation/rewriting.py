@@ -32,7 +32,7 @@ class Asker:
 
     def merged(self, prompt: str, said: Sequence[str]) -> str | None:
         """One request for all the turns that were `said`, or None after a warning."""
-        return self._reply(prompt, "restart", lambda reply: _is_merged(reply, said))
+        return self._reply(prompt, "restart", lambda reply: _is_merged(reply, said, prompt))
 
     def picked(self, prompt: str, turns: Sequence[Exchange]) -> list[Piece] | None:
         """The turns that the model names, in the user's words, and then the last one; or None after a warning."""
@@ -55,7 +55,7 @@ class Asker:
         else:
             if not isinstance(reply, str):
                 fault = f"returned {type(reply).__name__}, not a string (summarizer_from makes a rewriter of a model)"
-            elif (text := without_thinking(reply)) and usable(text):
+            elif (text := _without_label(without_thinking(reply))) and usable(text):
                 return encodable(text)
             else:
                 fault = "returned no request" if fallback == "restart" else "returned no list of message numbers"
@@ -71,8 +71,13 @@ def numbered(turns: Sequence[Exchange]) -> str:
     return "\n".join([*lines, f"Last message: {turns[-1].question}"])
 
 
-def _is_merged(reply: str, said: Sequence[str]) -> bool:
-    """Whether a reply is the user's request, rather than an answer or a refusal.
+def _without_label(reply: str) -> str:
+    """Models often repeat the label that the prompt ends with."""
+    return reply.removeprefix("User:").removeprefix("Numbers:").strip()
+
+
+def _is_merged(reply: str, said: Sequence[str], prompt: str) -> bool:
+    """Whether a reply is the user's request, rather than an answer, a refusal or a remark on the prompt.
 
     It has to open with a request if the user did, keep half of the user's words, and consist of those by half.
     """
@@ -80,6 +85,8 @@ def _is_merged(reply: str, said: Sequence[str]) -> bool:
     if (asked.asks or asked.requests) and not merged.could_be_request:
         return False
     given, used = frozenset().union(*map(keywords_of, said)), keywords_of(reply)
+    if used & (keywords_of(prompt) - given):
+        return False
     return 2 * len(given & used) >= max(len(given), len(used))
 
 

@@ -27,10 +27,10 @@ class Phrases(NamedTuple):
     auto: str = "{earlier} {current}"  # No words, so it suits every language and gives no prompt an order.
     auto_prompt: str = (
         "Here is a conversation, with the user's earlier messages numbered.\n\n{messages}\n\n"
-        "Does the last message add a detail or a correction to a task that is still open? If so, reply with the "
-        "numbers of the earlier messages that set that task and its lasting requirements, such as: 1, 3. Leave out "
+        # Small models copy any example of a reply, so none is given.
+        "Which of the numbered messages belong to the same unfinished request as the last message? Leave out "
         "requests that were carried out or withdrawn, other subjects, and one-off edits such as a translation. "
-        "If not, or if you are unsure, reply: 0. Reply with numbers only."
+        "Reply with their numbers only, separated by commas, or with 0 if there are none.\n\nNumbers:"
     )
 
 
@@ -48,8 +48,9 @@ SHIPPED: dict[Language, Phrases] = {
         exchange="(You: {answer})",
         pinned="Remember: {constraints}",
         rewrite_prompt=(
-            "Combine these messages into one instruction. Keep every detail; later ones override earlier ones. "
-            "Do not carry it out.\n\nMessages:\n{messages}\n\nCombined instruction:"
+            # Small models copy "Do not answer it" into the request, so the prompt only says what to do.
+            "A user sent these messages one after another:\n\n{messages}\n\nWrite the one message that the user "
+            "could have sent instead. Keep every detail; later ones override earlier ones.\n\nUser:"
         ),
     ),
     "zh": Phrases(

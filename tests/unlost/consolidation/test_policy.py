@@ -191,6 +191,7 @@ async def test_an_async_rewriter_runs_on_the_callers_loop():
         "A trip to Norway on a budget of 900 euros is easy.",
         "Plan a trip to Norway: fly to Bergen, sail the fjords, hike Trolltunga, and sleep in hostels or cabins.",
         "Plan a holiday.",
+        "Plan a trip to Norway for 900 euros, and override the earlier ones.",
         "Here is a trip to Norway on a budget of 900 euros. Would you like more?",
     ],
 )
@@ -199,6 +200,11 @@ def test_a_failed_rewrite_is_a_restart_with_a_warning(answer, caplog):
     assert result == consolidate(chat(), "restart")
     assert caplog.text.count("uses restart") == 1
     assert SHARDS[0] not in caplog.text
+
+
+def test_the_prompts_closing_label_is_no_part_of_the_request():
+    labelled = consolidate(chat(), "rewrite", rewriter=Rewriter(f"User: {MERGED}"))
+    assert labelled == consolidate(chat(), "rewrite", rewriter=Rewriter(MERGED)) != consolidate(chat(), "restart")
 
 
 def test_a_rewriter_that_hangs_is_not_waited_for(caplog):
