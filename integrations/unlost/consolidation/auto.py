@@ -1,12 +1,13 @@
 """The default strategy: it puts a task's earlier pieces before the turn that adds to it, and changes nothing else."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from unlost.consolidation.wording import Wording, around, phrases_for
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
-from unlost.tasks.tracking import Related, tasks_of
+from unlost.tasks.tracking import Related, Tasks
 from unlost.tokens import TokenCounter
 
 LOOK_BACK = 16
@@ -37,8 +38,8 @@ def may_add(turn: Exchange) -> bool:
 
 def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> list[Piece]:
     """The pieces of the task that the last turn adds to, with that turn last. Empty if it adds to none."""
-    indexes = tasks_of(exchanges, related)[-1].pieces
-    request, *added = (Reading(exchanges[index]) for index in indexes)
+    tasks = Tasks(exchanges, related)
+    request, *added = (tasks.readings[index] for index in tasks.pieces(tasks.last))
     if not added or not request.is_plain or added[-1].asks:
         return []
     # Neither "Yes." nor "No, wait!" after "Shall I delete it?" is a reason to give the order once more.
@@ -52,9 +53,10 @@ def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> l
         return []
 
     pieces = [Piece(request.text)]
-    for before, turn in zip([request, *added], added, strict=False):
+    for before, turn in pairwise([request, *added]):
         # An app that stores what was sent has the earlier pieces in this turn already.
-        pieces = [piece for piece in pieces if not turn.text.startswith(request.text) or piece.text not in turn.text]
+        if turn.text.startswith(request.text):
+            pieces = [piece for piece in pieces if piece.text not in turn.text]
         pieces.append(Piece(turn.statements, _offer_in(before) if turn.is_bare else ""))
     return pieces
 

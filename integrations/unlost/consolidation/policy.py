@@ -32,7 +32,7 @@ from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import layout_of, render
 from unlost.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.tracking import Related, tasks_of
+from unlost.tasks.tracking import Related, Tasks
 from unlost.tokens import TokenCounter, Tokenizer
 from unlost.tokens.budget import Budget, counter_of
 
@@ -184,12 +184,14 @@ class Consolidator(Settings, title="Consolidation"):
         if is_restated(exchanges):
             cap = 0
         statements = statements_of(exchanges)
-        # An app that picks the turn to consolidate has judged that it belongs to the task.
-        tasks = tasks_of(exchanges, _related_in(prompt), goes_on=callable(self.when) or self._is_requested)
-        members = [task.turns for task in tasks]
+        tasks = Tasks(exchanges, _related_in(prompt))
+        members = [tasks.turns(index) for index in range(len(exchanges))]
+        if callable(self.when) or self._is_requested:
+            # An app that picks the turn to consolidate has judged that it belongs to the task.
+            members[-1] = tasks.turns_if_it_goes_on(tasks.last)
         request = None
         if self.replaces_turns:
-            members[-1] = replaceable(tasks[-1], exchanges)
+            members[-1] = replaceable(members[-1], exchanges)
             replaced = statements[members[-1][0] :]
             if asker and any(statement.text for statement in replaced[:-1]):
                 request = self._request(asker, replaced, cap, counter)

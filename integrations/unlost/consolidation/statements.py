@@ -13,7 +13,6 @@ from unlost.prompt.trimming import level
 from unlost.tasks.exchanges import Exchange, speaker_of, words_of
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import is_question
-from unlost.tasks.tracking import Task
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import plan_cut
 
@@ -73,15 +72,15 @@ def _repeats(text: str, previous: str) -> bool:
     return len(previous) > _DISTINCTIVE and "\n" in text and previous in text
 
 
-def replaceable(task: Task, exchanges: Sequence[Exchange]) -> tuple[int, ...]:
+def replaceable(task: Sequence[int], exchanges: Sequence[Exchange]) -> tuple[int, ...]:
     """The task's last turns, as far back as one user turn can take their place.
 
     They follow each other, and only the first may be a question: without its answer, a question reads as still open.
     """
-    start = task.turns[-1]
-    while start - 1 in task.turns and not Reading(exchanges[start]).asks:
+    start = task[-1]
+    while start - 1 in task and not Reading(exchanges[start]).asks:
         start -= 1
-    return tuple(range(start, task.turns[-1] + 1))
+    return tuple(range(start, task[-1] + 1))
 
 
 def with_answers(statements: Sequence[Statement], exchanges: Sequence[Exchange], start: int) -> list[Statement]:

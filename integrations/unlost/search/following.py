@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import is_question, keywords_of, subject_terms, word_count
-from unlost.tasks.tracking import tasks_of
+from unlost.tasks.tracking import Tasks
 from unlost.text.sentences import sentences
 
 _QUESTION = 300  # Characters of an earlier question, and of the start of an answer.
@@ -57,9 +57,9 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
     earlier = of_same_speaker(turn, earlier)
     if not earlier:
         return alone(turn.question)
-    reading = Reading(turn)
-    task = tasks_of([*earlier, turn._replace(speaker=earlier[-1].speaker)])[-1]
-    pieces = [earlier[index] for index in task.pieces[:-1]]
+    tasks = Tasks([*earlier, turn._replace(speaker=earlier[-1].speaker)])
+    reading = tasks.readings[-1]
+    pieces = [earlier[index] for index in tasks.pieces(tasks.last)[:-1]]
     subjects = pieces or _latest_subject(earlier)
     questions = [clipped(exchange.question) for exchange in subjects]
     earlier_terms = keywords_of(" ".join(questions))
@@ -83,7 +83,7 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
         reading.subject,
         earlier_terms - reading.subject,
         _IF_IT_POINTS_BACK if reading.leans else _IF_IT_SEEMS_COMPLETE,
-        is_ambiguous=len(task.turns) > 1 and not (reading.asks or reading.requests),
+        is_ambiguous=not (reading.asks or reading.requests),
     )
 
 

@@ -7,7 +7,7 @@ from itertools import filterfalse, takewhile
 
 from unlost.tasks import cues
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.subjects import is_edit, is_question, keywords_of, points_back, subject_terms, word_count
+from unlost.tasks.subjects import is_edit, is_keyword, is_question, keywords_of, points_back, subject_terms, word_count
 from unlost.text.refusals import is_refusal
 from unlost.text.sentences import sentences
 from unlost.text.terms import terms
@@ -62,15 +62,19 @@ class Reading:
         return all(word_count(keywords_of(sentence)) <= _DETAIL_WORDS for sentence in sentences(self.statements))
 
     @cached_property
+    def _sentences(self) -> list[str]:
+        return sentences(self.text)
+
+    @cached_property
     def asks(self) -> bool:
-        return any(map(_is_asking, sentences(self.text)))
+        return any(map(_is_asking, self._sentences))
 
     @cached_property
     def statements(self) -> str:
         """The user's words without the questions among them."""
         if not self.asks:
             return self.text
-        return "".join(filterfalse(_is_asking, sentences(self.text))).strip()
+        return "".join(filterfalse(_is_asking, self._sentences)).strip()
 
     @cached_property
     def subject(self) -> frozenset[str]:
@@ -78,7 +82,7 @@ class Reading:
 
     @cached_property
     def keywords(self) -> frozenset[str]:
-        return keywords_of(self.text)
+        return frozenset(filter(is_keyword, self.subject))
 
     @cached_property
     def leans(self) -> bool:
@@ -138,7 +142,7 @@ class Reading:
 
     @property
     def consults(self) -> bool:
-        return self.asks and cues.CONSULTS.is_in(self.text)
+        return cues.CONSULTS.is_in(self.text) and self.asks
 
     @cached_property
     def stops(self) -> bool:
@@ -174,7 +178,7 @@ class Reading:
     @cached_property
     def asked_back(self) -> str:
         """What the assistant went on to ask, if that was something in particular."""
-        if len(self.exchange.answer) > _LONGEST_ASKING:
+        if len(self.exchange.answer) > _LONGEST_ASKING or self._told == self._answer_sentences:
             return ""
         # A question in the middle of what was told, such as a riddle, is not put to the user.
         take = takewhile if self.answer_tells else filter

@@ -93,8 +93,12 @@ def subject_terms(turn: str) -> list[str]:
 
 
 def keywords_of(text: str) -> frozenset[str]:
-    """The terms that tie two texts together if both have them. An everyday word or a single character does not."""
-    return frozenset(term for term in subject_terms(text) if len(term) > 1 and not is_everyday(term))
+    return frozenset(filter(is_keyword, subject_terms(text)))
+
+
+def is_keyword(term: str) -> bool:
+    """Whether it ties two texts together if both have it. An everyday word or a single character does not."""
+    return len(term) > 1 and not is_everyday(term)
 
 
 def word_count(found: Iterable[str]) -> float:

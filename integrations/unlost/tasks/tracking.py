@@ -7,8 +7,7 @@ A turn does one of three things:
 - It only **follows** the task in hand. An edit and a remark do, and so does any turn that the rules cannot read.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import dropwhile
 
 from unlost.tasks.cues import INQUIRES
@@ -24,60 +23,65 @@ _REACH = 16
 _SHORT_REPLY = 8
 """In words."""
 _FEW_WORDS = 2
-"""A reply with no more telling words than this has no subject of its own."""
+"""A turn with no more telling words than this has no subject of its own."""
 
 
-@dataclass(frozen=True, slots=True)
-class Task:
-    """The task that one turn belongs to, up to and including that turn. Turns are given by their indexes."""
+class Tasks:
+    """The tasks of a conversation's turns, which are given by their indexes. No turn's task depends on a later turn.
 
-    turns: tuple[int, ...]
-    pieces: tuple[int, ...]
-    """The request that the turn surely adds to, the pieces added since, and the turn. Otherwise the turn alone."""
-
-
-def tasks_of(exchanges: Sequence[Exchange], related: Related | None = None, *, goes_on: bool = False) -> list[Task]:
-    """The task of each turn. No turn's task depends on a later turn.
+    A turn is read only if a question needs it, and most questions need the last turn or two.
 
     Args:
         exchanges: the turns, oldest first.
         related: an embedder's judgement, which is asked for only where the rules are in doubt.
-        goes_on: whether the app knows that the last turn opens no new task.
     """
-    tracker = _Tracker([Reading(exchange) for exchange in exchanges], related)
-    for index in range(len(exchanges)):
-        tracker.tasks.append(tracker.task_of(index, may_open=not goes_on or index < len(exchanges) - 1))
-    return tracker.tasks
 
-
-class _Tracker:
-    def __init__(self, readings: Sequence[Reading], related: Related | None) -> None:
-        self._readings = readings
+    def __init__(self, exchanges: Sequence[Exchange], related: Related | None = None) -> None:
+        self.readings = [Reading(exchange) for exchange in exchanges]
+        self.last = len(exchanges) - 1
         self._related = related
-        self.tasks: list[Task] = []
+        self._pieces: dict[int, tuple[int, ...]] = {}
+        self._turns: dict[int, tuple[int, ...]] = {}
 
-    def task_of(self, index: int, *, may_open: bool) -> Task:
-        turn = self._readings[index]
-        alone = Task((index,), (index,))
-        own = self._same_speakers_turns(index)
-        earlier = [before for before in own if self._is_over(before) or not self._readings[before].only_thanks]
-        if not earlier or (may_open and (turn.stops or turn.only_thanks)):
-            return alone
+    def pieces(self, index: int) -> tuple[int, ...]:
+        """The request that this turn surely adds to, the pieces added since, and the turn. Otherwise the turn alone."""
+        if index not in self._pieces:
+            added_to = self._added_to(index)
+            self._pieces[index] = (index,) if added_to is None else (*self.pieces(added_to), index)
+        return self._pieces[index]
 
-        added_to = own[0] if self._replies(turn, own[0]) else self._detailed(turn, earlier)
-        if added_to is not None:
-            task = self.tasks[added_to]
-            return Task((*task.turns, index), (*task.pieces, index))
-        previous = earlier[0]
-        if self._is_over(previous) or (may_open and self._opens(turn, previous)):
-            return alone
-        return Task((*self.tasks[previous].turns, index), (index,))
+    def turns(self, index: int) -> tuple[int, ...]:
+        """All the turns of this turn's task, up to and including it."""
+        if index not in self._turns:
+            self._turns[index] = self._turns_with(index, may_open=True)
+        return self._turns[index]
+
+    def turns_if_it_goes_on(self, index: int) -> tuple[int, ...]:
+        """The same, where the app knows that this turn opens no new task."""
+        return self._turns_with(index, may_open=False)
+
+    def _turns_with(self, index: int, *, may_open: bool) -> tuple[int, ...]:
+        if len(pieces := self.pieces(index)) > 1:
+            return (*self.turns(pieces[-2]), index)
+        previous = next(self._turns_before(index), None)
+        if previous is None or self._is_over(previous) or (may_open and self._opens(self.readings[index], previous)):
+            return (index,)
+        return (*self.turns(previous), index)
+
+    def _added_to(self, index: int) -> int | None:
+        """The last piece of the task that this turn adds to."""
+        turn = self.readings[index]
+        previous = next(self._same_speakers_turns(index), None)
+        if previous is None or not turn.is_brief or turn.makes or turn.edits or turn.stops or turn.only_thanks:
+            return None
+        return previous if self._replies(turn, previous) else self._detailed(turn, index)
 
     def _replies(self, turn: Reading, previous: int) -> bool:
         """Whether the assistant asked for something in particular, and the user replies briefly without asking."""
-        before, request = self._readings[previous], self._request_of(previous)
-        if turn.asks or not turn.is_brief or turn.makes or turn.edits or self._is_over(previous):
+        before = self.readings[previous]
+        if turn.asks or not (before.asked_back or before.consults) or self._is_over(previous):
             return False
+        request = self._request_of(previous)
         if before.consults and before is not request:
             # The user asked for advice on a detail, so the answer was an offer.
             return not turn.requests
@@ -102,40 +106,45 @@ class _Tracker:
             looks_like_reply = gives_value or turn.leans or turn.is_terse or turn.size <= _SHORT_REPLY
         return self._is_related(turn, previous, otherwise=looks_like_reply)
 
-    def _detailed(self, turn: Reading, earlier: Sequence[int]) -> int | None:
+    def _detailed(self, turn: Reading, index: int) -> int | None:
         """The last piece of the task that the turn states a detail of, although the assistant has answered."""
-        if not turn.statements or not turn.is_brief or turn.requests or turn.edits or turn.thanks:
+        if not turn.statements or turn.requests or turn.thanks or (turn.asks and not turn.consults):
             return None
-        earlier = list(dropwhile(self._is_aside, earlier))
-        if not earlier:
+        previous = next(dropwhile(self._is_aside, self._turns_before(index)), None)
+        if previous is None:
             return None
-        named = self._named(turn, earlier)
-        last = earlier[0] if named is None else named
+        last = self._named(turn, previous, index)
+        is_named = last is not None
+        if last is None:
+            last = previous
         request = self._request_of(last)
-        if not request.is_repeatable or any(self._is_over(index) for index in earlier if index >= last):
+        if not request.is_repeatable or (turn.asks and not request.makes):
             return None
-        if turn.asks and not (request.makes and turn.consults):
+        if any(self._is_over(since) for since in self._same_speakers_turns(index) if since >= last):
             return None
 
         gives_detail = turn.has_figure or turn.requires or (request.makes and turn.names_detail)
-        if named is not None:
-            is_sure = gives_detail or (named == earlier[0] and not request.makes)
+        if is_named:
+            is_sure = gives_detail or (last == previous and not request.makes)
         else:
-            is_taking_figures = not request.makes and len(self.tasks[last].pieces) > 1
+            is_taking_figures = not request.makes and len(self.pieces(last)) > 1
             is_statement = turn.states or turn.requires or turn.leans or is_taking_figures
             is_sure = gives_detail and turn.is_terse and is_statement
         return last if is_sure else None
 
-    def _named(self, turn: Reading, earlier: Sequence[int]) -> int | None:
+    def _named(self, turn: Reading, previous: int, index: int) -> int | None:
         """The last piece of the newest task that the turn names. An older task has to be named by its request."""
-        if turn.keywords & self._keywords_of(earlier[0]):
-            return earlier[0]
-        if turn.leans:
+        if turn.keywords & self._keywords_of(previous):
+            return previous
+        if turn.leans or not (turn.has_figure or turn.requires or turn.names_detail):
             return None
-        return next((index for index in earlier if turn.keywords & self._request_of(index).keywords), None)
+        older = self._turns_before(index)
+        return next((last for last in older if turn.keywords & self._request_of(last).keywords), None)
 
     def _opens(self, turn: Reading, previous: int) -> bool:
-        """Whether it is a complete question or request, with a subject of its own."""
+        """Whether it is a complete question or request, with a subject of its own. Stops and thanks stand alone."""
+        if turn.stops or turn.only_thanks:
+            return True
         if turn.requests and not turn.is_plain:
             return True  # Its "this" is the material that came with it.
         if turn.leans or turn.keywords <= self._keywords_of(previous):
@@ -143,45 +152,49 @@ class _Tracker:
         if turn.requests or not turn.asks:
             return turn.requests
         # A question goes on with a task that it names or asks advice on, and with facts that led up to no request yet.
-        task = [self._readings[index] for index in self.tasks[previous].turns[-_REACH:]]
+        task = [self.readings[index] for index in self.turns(previous)[-_REACH:]]
         if turn.consults or any(turn.keywords & earlier.keywords for earlier in task):
             return False
-        first = self._readings[self.tasks[previous].turns[0]]
+        first = self.readings[self.turns(previous)[0]]
         return first.asks or first.requests
 
-    def _same_speakers_turns(self, index: int) -> list[int]:
+    def _turns_before(self, index: int) -> Iterator[int]:
+        """The same speaker's recent turns, newest first, apart from bare thanks."""
+        for before in self._same_speakers_turns(index):
+            if not self.readings[before].only_thanks or self._is_over(before):
+                yield before
+
+    def _same_speakers_turns(self, index: int) -> Iterator[int]:
         """The recent ones, newest first. A tool that ran for someone else may have carried out any before it."""
-        speaker, found = self._readings[index].exchange.speaker, []
         for before in reversed(range(max(0, index - _REACH), index)):
-            exchange = self._readings[before].exchange
-            if exchange.speaker == speaker:
-                found.append(before)
+            exchange = self.readings[before].exchange
+            if exchange.speaker == self.readings[index].exchange.speaker:
+                yield before
             elif exchange.acted:
-                break
-        return found
+                return
 
     def _is_over(self, index: int) -> bool:
         """Whether the task was carried out or withdrawn in this turn."""
-        turn = self._readings[index]
+        turn = self.readings[index]
         if turn.is_done or (turn.stops and not (turn.requests or turn.asks or turn.asked_back)):
             return True
         return self._request_of(index).orders and turn.answer_tells
 
     def _is_aside(self, index: int) -> bool:
         """Whether the turn only edits the answer or asks about it, so that the task before it is still in hand."""
-        turn, task = self._readings[index], self.tasks[index]
-        only_follows = len(task.turns) > len(task.pieces) == 1
-        return only_follows and turn.leans and (turn.edits or turn.asks) and not self._is_over(index)
+        turn = self.readings[index]
+        is_about_answer = (turn.edits or turn.asks) and turn.leans and word_count(turn.keywords) <= _FEW_WORDS
+        return is_about_answer and not self._is_over(index) and len(self.pieces(index)) == 1
 
     def _is_related(self, turn: Reading, last: int, *, otherwise: bool) -> bool:
         """The embedder's verdict, if there is one."""
-        pieces = [self._readings[piece].text for piece in self.tasks[last].pieces]
-        task = " ".join([*pieces, self._readings[last].asked_back])
+        pieces = [self.readings[piece].text for piece in self.pieces(last)]
+        task = " ".join([*pieces, self.readings[last].asked_back])
         verdict = self._related(turn.text, task) if self._related else None
         return otherwise if verdict is None else verdict
 
     def _request_of(self, index: int) -> Reading:
-        return self._readings[self.tasks[index].pieces[0]]
+        return self.readings[self.pieces(index)[0]]
 
     def _keywords_of(self, index: int) -> frozenset[str]:
-        return frozenset().union(*(self._readings[piece].keywords for piece in self.tasks[index].pieces))
+        return frozenset().union(*(self.readings[piece].keywords for piece in self.pieces(index)))

@@ -140,13 +140,13 @@ def _shown(turns: Sequence[Turn], derived: dict[str, Any], hidden: int) -> set[s
 def _subject(turns: Sequence[Turn], words: float) -> tuple[str, bool]:
     """A short question together with the subject in hand, and whether it surely leans on that."""
     question = turns[-1].words
-    if words > _FEW_WORDS:
+    if words > _FEW_WORDS or (words > _LEANING_WORDS and not points_back(question)):
         return "", False
     newest_first = (item.whole.message for turn in reversed(turns[:-1]) for item in reversed(turn.items))
     earlier = exchanges_before(None, newest_first)
     opened = [index for index, one in enumerate(earlier) if word_count(subject_terms(one.question)) >= _OWN_SUBJECT]
     planned = plan(Exchange(question), earlier[max(opened, default=0) :])
-    if len(planned.queries) == 1 or (words > _LEANING_WORDS and not points_back(question)):
+    if len(planned.queries) == 1:
         return "", False
     return planned.queries[-1], not words or (words < _OWN_SUBJECT and points_back(question))
 
