@@ -30,7 +30,7 @@ REQUESTS = Cue(
     r"[a-z]+(?<!s)(?<!ed) (?:me|us|my|an?|some)",
     unspaced="帮我|给我|你能|能不能|请",
 )
-"""Asks for anything else, which may be either. The last pattern is a command, such as "Tell me" or "Book a"."""
+"""Asks for something that may be words or an action. The last pattern is a command, such as "Give me" or "Make a"."""
 
 REQUIRES = Cue(
     r"must|should|has to|needs to|at (?:most|least)",

@@ -183,8 +183,10 @@ class Tasks:
     def _is_aside(self, index: int) -> bool:
         """Whether the turn only edits the answer or asks about it, so that the task before it is still in hand."""
         turn = self.readings[index]
-        is_about_answer = (turn.edits or turn.asks) and turn.leans and word_count(turn.keywords) <= _FEW_WORDS
-        return is_about_answer and not self._is_over(index) and len(self.pieces(index)) == 1
+        if not ((turn.edits or turn.asks) and turn.leans and word_count(turn.subject) <= _FEW_WORDS):
+            return False
+        is_first = next(self._turns_before(index), None) is None
+        return not (is_first or turn.stops or self._is_over(index)) and len(self.pieces(index)) == 1
 
     def _is_related(self, turn: Reading, last: int, *, otherwise: bool) -> bool:
         """The embedder's verdict, if there is one."""
