@@ -247,6 +247,7 @@ def test_output_that_an_app_stores_as_history_does_not_pile_up(lines):
 
 
 def with_embedder(embedder, *lines):
+    pytest.importorskip("qdrant_client")
     with Memory(embedder=embedder) as memory:
         conversation = memory.conversation("c")
         conversation.add(*dialogue(*lines))
