@@ -191,11 +191,11 @@ class Consolidator(Settings, title="Consolidation"):
             members[-1] = tasks.turns_if_it_goes_on(tasks.last)
         request = None
         if self.replaces_turns:
-            members[-1] = replaceable(members[-1], exchanges)
+            members[-1] = replaceable(members[-1], tasks.readings)
             replaced = statements[members[-1][0] :]
             if asker and any(statement.text for statement in replaced[:-1]):
                 request = self._request(asker, replaced, cap, counter)
-            statements = with_answers(statements, exchanges, members[-1][0])
+            statements = with_answers(statements, tasks.readings, members[-1][0])
 
         material = Material(turns, tuple(statements), tuple(members), self.wording, counter)
         attachments = tuple(material.attachments) if self.replaces_turns else ()

@@ -81,13 +81,18 @@ def _is_merged(reply: str, said: Sequence[str], prompt: str) -> bool:
 
     It has to open with a request if the user did, keep half of the user's words, and consist of those by half.
     """
-    asked, merged = (Reading(Exchange("".join(sentences(text)[:1]).strip())) for text in (said[0], reply))
+    asked, merged = _opening_of(said[0]), _opening_of(reply)
     if (asked.asks or asked.requests) and not merged.could_be_request:
         return False
     given, used = frozenset().union(*map(keywords_of, said)), keywords_of(reply)
     if used & (keywords_of(prompt) - given):
         return False
     return 2 * len(given & used) >= max(len(given), len(used))
+
+
+def _opening_of(text: str) -> Reading:
+    first_sentence = "".join(sentences(text)[:1])
+    return Reading(Exchange(first_sentence.strip()))
 
 
 def _numbers(reply: str, count: int) -> list[int] | None:

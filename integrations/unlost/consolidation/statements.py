@@ -72,24 +72,24 @@ def _repeats(text: str, previous: str) -> bool:
     return len(previous) > _DISTINCTIVE and "\n" in text and previous in text
 
 
-def replaceable(task: Sequence[int], exchanges: Sequence[Exchange]) -> tuple[int, ...]:
+def replaceable(task: Sequence[int], turns: Sequence[Reading]) -> tuple[int, ...]:
     """The task's last turns, as far back as one user turn can take their place.
 
     They follow each other, and only the first may be a question: without its answer, a question reads as still open.
     """
     start = task[-1]
-    while start - 1 in task and not Reading(exchanges[start]).asks:
+    while start - 1 in task and not turns[start].asks:
         start -= 1
     return tuple(range(start, task[-1] + 1))
 
 
-def with_answers(statements: Sequence[Statement], exchanges: Sequence[Exchange], start: int) -> list[Statement]:
+def with_answers(statements: Sequence[Statement], turns: Sequence[Reading], start: int) -> list[Statement]:
     """From `start` on, give the last statement the latest answer, and a bare choice the answer that offered it."""
     linked, answer, was_asked = list(statements[:start]), "", False
-    for index in range(start, len(exchanges)):
-        turn = Reading(exchanges[index])
+    for index in range(start, len(turns)):
+        turn = turns[index]
         is_offer = was_asked or is_question(answer) or "\n" in answer
-        is_shown = index == len(exchanges) - 1 or (is_offer and turn.is_bare)
+        is_shown = index == len(turns) - 1 or (is_offer and turn.is_bare)
         linked.append(replace(statements[index], answer=answer if is_shown else ""))
         answer, was_asked = turn.exchange.answer or answer, turn.asks
     return linked

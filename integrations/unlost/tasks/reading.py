@@ -125,8 +125,10 @@ class Reading:
     @cached_property
     def is_repeatable(self) -> bool:
         """Whether it asks only for words, such as a text or a fact. Any other turn may ask for an action."""
-        if self.makes or not self.asks or self.requests:
-            return self.makes
+        if self.makes:
+            return True
+        if self.requests or not self.asks:
+            return False
         # A polite order has the form of a question too, and names an amount or a number.
         return cues.INQUIRES.is_in(self.text) or not any(map(str.isdigit, self.text))
 
