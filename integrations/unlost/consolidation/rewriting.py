@@ -10,6 +10,7 @@ from unlost.quoting import encodable
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of
+from unlost.text.refusals import is_refusal
 from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
 
@@ -81,6 +82,8 @@ def _is_merged(reply: str, said: Sequence[str], prompt: str) -> bool:
 
     It has to open with a request if the user did, keep half of the user's words, and consist of those by half.
     """
+    if is_refusal(reply):
+        return False
     asked, merged = _opening_of(said[0]), _opening_of(reply)
     if (asked.asks or asked.requests) and not merged.could_be_request:
         return False

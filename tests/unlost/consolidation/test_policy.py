@@ -202,6 +202,13 @@ def test_a_failed_rewrite_is_a_restart_with_a_warning(answer, caplog):
     assert SHARDS[0] not in caplog.text
 
 
+def test_a_refusal_is_no_rewrite_even_if_the_user_opened_with_no_request(caplog):
+    messages = chat(["A trip for two.", "It must be in Norway."])
+    result = consolidate(messages, "rewrite", rewriter=Rewriter("I cannot help with a trip to Norway."))
+    assert result == consolidate(messages, "restart")
+    assert "uses restart" in caplog.text
+
+
 def test_the_prompts_closing_label_is_no_part_of_the_request():
     labelled = consolidate(chat(), "rewrite", rewriter=Rewriter(f"User: {MERGED}"))
     assert labelled == consolidate(chat(), "rewrite", rewriter=Rewriter(MERGED)) != consolidate(chat(), "restart")
