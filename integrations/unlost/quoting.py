@@ -11,6 +11,7 @@ Tag = Literal[
     "earlier_summary",
     "earlier_messages",
     "recalled_messages",
+    "retrieved_passages",
     "user_reminder",
     "memory_notice",
     "user_recap",

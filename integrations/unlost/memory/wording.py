@@ -24,6 +24,7 @@ class MemoryWording(Settings):
     Args:
         summary: the heading of the summaries, with the `{first}` and `{last}` day that they cover.
         recalled: the heading of recalled messages.
+        passages: the heading of the passages from the app's retriever.
         notes: the heading of the user's earlier words, among which the notes stand.
         reminder: the heading of the notes that are restated beside the question.
         source: what follows an excerpt, with its message's `{handle}`, for a model that has the memory tools.
@@ -43,6 +44,7 @@ class MemoryWording(Settings):
     recalled: str = (
         "Older messages for reference, oldest first. Later ones, and the newest request, override earlier ones."
     )
+    passages: str = "Numbered passages that a search found for the newest request, for reference."
     notes: str = (
         "Some earlier messages for reference, oldest first, without their replies. Later messages override them."
     )

@@ -85,6 +85,7 @@ def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
         turns=tuple(map(turn, prompt.turns)),
         recalled=prompt.recalled and section(prompt.recalled),
         tail=tuple(map(section, prompt.tail)),
+        passages=prompt.passages.best(len(prompt.passages.texts), counter),
         placed=tuple(one._replace(item=item(one.item)) for one in prompt.placed),
     )
 
@@ -195,6 +196,12 @@ def _cut_replies(prompt: Prompt, rules: Rules) -> Prompt:
     return prompt.with_current(trimmer.last_step(trimmer.earlier_steps(turn, room, prompt.limit or 0), room))
 
 
+def _drop_passages(prompt: Prompt, rules: Rules) -> Prompt:
+    """Of the passages that memory has placed, the weakest go, whole."""
+    passages = prompt.passages
+    return replace(prompt, passages=passages.within(passages.tokens - prompt.excess, prompt.counter))
+
+
 def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
     """Cut the middle of the text around the question, where the weakest passages stand. The longer side goes first."""
     spans = prompt.turns[-1].spans
@@ -285,6 +292,7 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut question", _cut_doomed_question),
     ("cut summary", _cut_summary),
     ("cut earlier words", _cut_earlier),
+    ("drop weakest passages", _drop_passages),
     ("cut tool results", _cut_last_step),
     ("cut tool calls", _cut_replies),
     ("cut passages", _cut_placed),

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
+from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in
 from unlost.tasks.tracking import Related
 from unlost.tokens import TokenCounter
@@ -83,6 +84,8 @@ class Prompt:
     turns: tuple[Turn, ...] = ()
     recalled: Section | None = None
     tail: tuple[Section, ...] = ()
+    passages: Passages = NO_PASSAGES
+    """Those that memory places itself. They stand among the leading and the trailing sections, or in the history."""
     placed: tuple[PlacedMessage, ...] = ()
     incoming: bool = False
     """The last turn is a question that the caller has yet to add, so it has room but is not rendered."""
@@ -96,11 +99,15 @@ class Prompt:
 
     @property
     def leading(self) -> tuple[Section, ...]:
-        return (*self.head, *filter(None, (self.summary, self.earlier)))
+        return (*self.passages.at("head"), *self.head, *filter(None, (self.summary, self.earlier)))
 
     @property
     def trailing(self) -> tuple[Section, ...]:
-        return (self.recalled, *self.tail) if self.recalled else self.tail
+        return (*filter(None, [self.recalled]), *self.passages.at("tail"), *self.tail)
+
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        return (*self.leading, *self.passages.at("middle"), *self.trailing)
 
     @property
     def shown(self) -> tuple[Turn, ...]:
@@ -122,8 +129,7 @@ class Prompt:
         if not self.incoming:
             return None
         if len(self.turns) == 1:
-            has_sections = self.leading or self.trailing
-            return CountedMessage.of(Message.of("assistant", ACKNOWLEDGED), self.counter) if has_sections else None
+            return CountedMessage.of(Message.of("assistant", ACKNOWLEDGED), self.counter) if self.sections else None
         last = self.turns[-2].items[-1]
         if last.message.role == "user" and self.role_order is not RoleOrder.AS_GIVEN:
             return self.bridge
@@ -154,7 +160,7 @@ class Prompt:
 
     def _count(self) -> int:
         system = self.system.tokens if self.system else 0
-        sections = size(self.leading) + size(self.trailing)
+        sections = size(self.sections)
         turns = size(self.examples) + size(self.turns)
         placed = size(one.item for one in self.placed)
         return sum(self.outside.values()) + system + sections + turns + placed + size(self.fillers)

@@ -72,7 +72,7 @@ def _runs(prompt: Prompt) -> list[Layout]:
     pieces += [Piece("examples", item, turn) for turn in prompt.examples for item in turn.items]
     closing = [Piece("filler", filler)] if (filler := prompt.closing) else []
     if not prompt.shown:
-        return _apart([*pieces, *_sections(prompt.leading), *_sections(prompt.trailing), *closing])
+        return _apart([*pieces, *_sections(prompt.sections), *closing])
     return [*_apart(pieces), *_history(prompt), *_apart(closing)]
 
 
@@ -89,6 +89,9 @@ def _history(prompt: Prompt) -> list[Layout]:
     asking = len(turns) - 1
     while asking > index and not turns[asking - 1].rest:
         asking -= 1
+    if weaker := prompt.passages.at("middle"):
+        middle = (index + asking + 1) // 2
+        additions[middle] += [(offset if middle == index else 0, piece) for piece in _sections(weaker)]
     additions[asking] += [(0, piece) for piece in _sections(prompt.trailing)]
     for index in prompt.interrupted:
         additions[index].insert(0, (len(turns[index].items), Piece("filler", prompt.bridge)))

@@ -192,7 +192,8 @@ def region_tokens(prompt: Prompt) -> dict[str, int]:
     """The tokens of each region that has any. They add up to the prompt's."""
     parts = [("system", size(filter(None, [prompt.system]))), ("examples", size(prompt.examples))]
     parts += [(section.region, section.tokens) for section in prompt.leading]
-    parts += [("queue", size(prompt.turns)), *((section.region, section.tokens) for section in prompt.trailing)]
+    later = (*prompt.passages.at("middle"), *prompt.trailing)
+    parts += [("queue", size(prompt.turns)), *((section.region, section.tokens) for section in later)]
     parts += [("app", one.item.tokens) for one in prompt.placed]
     for turn in (turn for turn in prompt.turns if not turn.stored):
         for item in turn.items:

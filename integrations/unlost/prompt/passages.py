@@ -1,0 +1,57 @@
+"""The passages that the app's retriever found for the question, numbered, and where each stands in the prompt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from unlost.prompt.parts import Section
+from unlost.tokens import TokenCounter
+
+Placement = Literal["tail", "head-and-tail"]
+Place = Literal["head", "middle", "tail"]
+
+
+@dataclass(frozen=True)
+class Passages:
+    """Make one with `of`."""
+
+    texts: tuple[str, ...] = ()
+    """Best first. A passage's number is its rank, so the weakest can go and leave the other numbers as they are."""
+    placement: Placement = "tail"
+    heading: str = ""
+    sections: Mapping[Place, Section] = field(default_factory=dict)
+
+    @staticmethod
+    def of(texts: Sequence[str], placement: Placement, heading: str, counter: TokenCounter) -> "Passages":
+        numbered = [f"[{number}] {text}" for number, text in enumerate(texts, 1)]
+        by_place: dict[Place, list[str]]
+        if placement == "tail":
+            by_place = {"tail": numbered[::-1]}
+        else:
+            by_place = {"head": numbered[:1], "middle": numbered[2:], "tail": numbered[1:2]}
+        sections = {}
+        for place, listed in by_place.items():
+            if listed:
+                section = Section("passages", "retrieved_passages", heading, "\n\n".join(listed), origin="retriever")
+                sections[place] = section.counted(counter.text, counter.prompt(()))
+        return Passages(tuple(texts), placement, heading, sections)
+
+    @property
+    def tokens(self) -> int:
+        return sum(section.tokens for section in self.sections.values())
+
+    def at(self, place: Place) -> tuple[Section, ...]:
+        return (self.sections[place],) if place in self.sections else ()
+
+    def best(self, count: int, counter: TokenCounter) -> "Passages":
+        return Passages.of(self.texts[:count], self.placement, self.heading, counter)
+
+    def within(self, limit: int, counter: TokenCounter) -> "Passages":
+        """Without as many of the weakest as it takes."""
+        passages = self
+        while passages.texts and passages.tokens > limit:
+            passages = passages.best(len(passages.texts) - 1, counter)
+        return passages
+
+
+NO_PASSAGES = Passages()
