@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import is_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain.agents.middleware import ModelRequest
+from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
@@ -40,10 +41,31 @@ class AgentTurn:
 
     def __init__(self, request: ModelRequest, config: RunnableConfig, store: Callable[[], StoredRun]) -> None:
         self._request = request
-        self._config = config
+        self.config = config
         self._store = store
-        self._begun: tuple[MemoryTurn, State] | None = None
+        self._begun: tuple[MemoryTurn, StoredRun] | None = None
         self.call = RetryingCall(Attempts(), self._build, read)
+
+    def conversation_so_far(self) -> list[Any]:
+        """The latest messages up to the question, which is as a middleware further out has left it."""
+        recent = self._begin()[1].chat.recent()
+        stored, sent = (
+            _last_question(messages) for messages in (self._request.state["messages"], self._request.messages)
+        )
+        if stored is None or sent is None:
+            return []
+        own = (
+            index
+            for index, one in enumerate(recent)
+            if one["role"] == "user" and Message.parse(one).text == stored.text
+        )
+        return [*recent[: max(own, default=len(recent))], sent.to_dict()]
+
+    def use_passages(self, texts: Sequence[str]) -> None:
+        self._begin()[0].use_passages(texts)
+
+    def sources(self, found: Sequence[Document]) -> list[Document]:
+        return self._begin()[0].sources(found)
 
     def settle(self) -> None:
         if self._begun:
@@ -58,14 +80,16 @@ class AgentTurn:
             return unfitted(self._request, error, self._built)
 
     def _built(self, request: ModelRequest) -> ModelRequest:
-        self._begun = turn, state = self._begun or self._begin()
+        turn, run = self._begin()
         known = described(request, waiting(request) or (), self.call.attempts)
-        built = build_request([], MESSAGES, replace(known, memory=turn, frame=_frame(request, state)))
-        report_context(turn.context(built.pending.prompt), self._config)
+        built = build_request([], MESSAGES, replace(known, memory=turn, frame=_frame(request, run.state)))
+        report_context(turn.context(built.pending.prompt), self.config)
         return sendable(with_waiting(request, None), built)
 
-    def _begin(self) -> tuple[MemoryTurn, State]:
-        chat, state, keys = self._store()
+    def _begin(self) -> tuple[MemoryTurn, StoredRun]:
+        if self._begun:
+            return self._begun
+        chat, state, keys = run = self._store()
         earlier = self._request.state["messages"][: -len(keys)]
         holds_history = not keys or any(message.type == "ai" for message in earlier)
         settings = TurnSettings(
@@ -74,7 +98,12 @@ class AgentTurn:
             is_whole_request=True,
             never_blocks_loop=True,
         )
-        return chats.begin_turn(chat, settings, state), state
+        self._begun = chats.begin_turn(chat, settings, state), run
+        return self._begun
+
+
+def _last_question(messages: Sequence[Any]) -> Message | None:
+    return next((one for one in map(MESSAGES.to_core, reversed(messages)) if one.role == "user"), None)
 
 
 def _frame(request: ModelRequest, state: State) -> Frame:

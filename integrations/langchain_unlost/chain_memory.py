@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.documents import Document
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 from langchain_core.runnables.utils import AddableDict, get_unique_config_specs
 
@@ -11,6 +12,7 @@ from langchain_unlost.chain_turn import ChainSettings, ChainTurn, Host, Invocati
 from langchain_unlost.providers import prompted_models, target_in
 from langchain_unlost.replies import joined
 from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, schemas, schemas_among
+from langchain_unlost.sources import SOURCES, SourceSearch
 from langchain_unlost.threads import Chooser, ConversationResolver
 from langchain_unlost.wrapper import PreparedChatModel
 from unlost import ConfigurationError, Memory
@@ -27,6 +29,7 @@ def with_memory(
     chain: AnyRunnable,
     memory: Memory,
     *,
+    retriever: Runnable[Any, list[Document]] | None = None,
     input_key: str = "input",
     history_key: str = "history",
     output_key: str | None = None,
@@ -40,6 +43,9 @@ def with_memory(
 
     Args:
         chain: a runnable that takes a dict. One that begins with a chat model is sent the whole prompt instead.
+        retriever: memory searches it for each question, with the conversation in mind, and places the passages. The
+            output is then a dict with `"sources"`, whose first is the model's passage [1]. Unless the chain's own
+            output is a dict, that is the `"answer"`.
         input_key: the input's key for the question: a string, a message or a list of messages.
         history_key: the key under which the chain is given the history, for its MessagesPlaceholder. If it is also
             the `input_key`, that one placeholder is given the history and the question.
@@ -67,6 +73,7 @@ def with_memory(
         ConversationResolver.checked(memory, conversation, "with_memory"),
         settings,
         takes_messages=bool(models_in(chain)),
+        search=None if retriever is None else SourceSearch(retriever, "with_memory"),
     )
     return _ChainWithMemory(chain, host, bound_schemas(chain) if host.takes_messages else ())
 
@@ -91,7 +98,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     @property
     def config_specs(self) -> list[ConfigurableFieldSpec]:
-        own = self._chain.config_specs
+        own = [*self._chain.config_specs, *(self._host.search.runnable.config_specs if self._host.search else ())]
         return get_unique_config_specs([*own, *(spec for spec in _SPECS if all(spec.id != s.id for s in own))])
 
     def get_graph(self, config: RunnableConfig | None = None) -> Any:
@@ -103,7 +110,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     @property
     def OutputType(self) -> Any:
-        return self._chain.OutputType
+        return dict[str, Any] if self._host.search else self._chain.OutputType
 
     def bind_tools(self, *args: Any, **kwargs: Any) -> AnyRunnable:
         return self._rebound("bind_tools", *args, **kwargs)
@@ -129,21 +136,29 @@ class _ChainWithMemory(Runnable[Any, Any]):
             request = replace(request, tools=tools, target=target_in(self._chain, options))
         return ChainTurn(self._host, given, config, request)
 
+    def _keyed(self, output: Any) -> Any:
+        """With a retriever, the output or a chunk of it as a dict that the sources can join."""
+        if self._host.search is None:
+            return output
+        return AddableDict(output if isinstance(output, Mapping) else {"answer": output})
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = self._turn(given, config, kwargs)
+            turn.retrieve()
             output = turn.call.call(lambda request: self._chain.invoke(*request, **kwargs))
             turn.finish(output)
-            return output
+            return {**self._keyed(output), SOURCES: turn.sources()} if self._host.search else output
 
         return self._call_with_config(body, input, config)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         async def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = self._turn(given, config, kwargs)
+            await turn.aretrieve()
             output = await turn.call.acall(lambda request: self._chain.ainvoke(*request, **kwargs))
             await shielded(turn.finish, output)
-            return output
+            return {**self._keyed(output), SOURCES: turn.sources()} if self._host.search else output
 
         return await self._acall_with_config(body, input, config)
 
@@ -159,6 +174,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
     def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         def body(given: Iterator[Any], run_manager: Any, config: RunnableConfig) -> Iterator[Any]:
             turn = self._turn(joined(list(given)), config, kwargs)
+            turn.retrieve()
             chunks: list[Any] = []
 
             def send(invocation: Invocation) -> Iterator[Any]:
@@ -170,10 +186,12 @@ class _ChainWithMemory(Runnable[Any, Any]):
             try:
                 for chunk in turn.call.stream(send):
                     chunks.append(chunk)
-                    yield chunk
+                    yield self._keyed(chunk)
                 complete = True
             finally:
                 turn.finish_stream(chunks, complete)
+            if self._host.search:
+                yield AddableDict({SOURCES: turn.sources()})
 
         return self._transform_stream_with_config(input, body, config)
 
@@ -182,6 +200,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
     ) -> AsyncIterator[Any]:
         async def body(given: AsyncIterator[Any], run_manager: Any, config: RunnableConfig) -> AsyncIterator[Any]:
             turn = self._turn(joined([part async for part in given]), config, kwargs)
+            await turn.aretrieve()
             chunks: list[Any] = []
 
             async def attempt(invocation: Invocation) -> AsyncIterator[Any]:
@@ -198,10 +217,12 @@ class _ChainWithMemory(Runnable[Any, Any]):
                 async with closed(await turn.call.astream(send)) as stream:
                     async for chunk in stream:
                         chunks.append(chunk)
-                        yield chunk
+                        yield self._keyed(chunk)
                 complete = True
             finally:
                 await shielded(turn.finish_stream, chunks, complete)
+            if self._host.search:
+                yield AddableDict({SOURCES: turn.sources()})
 
         return self._atransform_stream_with_config(input, body, config)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
@@ -14,6 +15,7 @@ from langchain_unlost.prompt_hook import MemoryHook, ReplyReader
 from langchain_unlost.providers import is_blank, read
 from langchain_unlost.replies import joined, partial_reply_in, question_in, reply_in
 from langchain_unlost.reranker import HISTORY_TOKENS
+from langchain_unlost.sources import SourceSearch
 from langchain_unlost.templates import TemplateRun
 from langchain_unlost.threads import ConversationResolver, checkpointer_name, is_graph_state
 from langchain_unlost.tracing import report_context, reported
@@ -31,6 +33,7 @@ from unlost.adapter_api import (
     chats,
     written_history,
 )
+from unlost.calls import offload
 from unlost.messages import Message
 from unlost.settings import Settings
 
@@ -60,6 +63,7 @@ class Host:
     settings: ChainSettings
     takes_messages: bool
     """Whether the chain begins with a model. Otherwise it takes a dict."""
+    search: SourceSearch | None = None
     structured: bool = False
     """Whether the output as a whole is the reply, even if it is a dict."""
     history_checked: bool = False
@@ -88,6 +92,8 @@ class ChainTurn:
         self._reader = _Reader(settings.history_key)
 
         self._turn: MemoryTurn | None = None
+        self._chat: Conversation | None = None
+        self._found: list[Document] = []
         self._frame: Frame | None = Frame()
         """None if the input differs from the stored history and may not be stored, so that it goes as it is."""
         self._waiting: chats.Unstored | None = None
@@ -100,6 +106,35 @@ class ChainTurn:
             is_answer=lambda chunk: not isinstance(chunk, Mapping),  # A dict may hold only the input or its sources.
             is_final=lambda: self._reader.acted or request.attempts.is_answered,
         )
+
+    def retrieve(self) -> None:
+        """Search for the question, if the chain has a retriever."""
+        if (search := self._host.search) and (asked := self._conversation_so_far()):
+            self._use(search, search.runnable.invoke(asked, self._config))
+
+    async def aretrieve(self) -> None:
+        if (search := self._host.search) and (asked := await offload(self._conversation_so_far)):
+            self._use(search, await search.runnable.ainvoke(asked, self._config))
+
+    def sources(self) -> list[Document]:
+        return self._turn.sources(self._found) if self._turn else []
+
+    def _conversation_so_far(self) -> list[Any]:
+        """The latest messages with those that are not stored yet, or nothing if the user has said none of them."""
+        self._turn = self._begin()
+        if self._frame is None or self._chat is None:
+            raise ConfigurationError(
+                "with_memory(store=False) was given a history that differs from the stored one, so memory cannot place "
+                "the retriever's passages. Pass only the new messages, or leave out retriever=."
+            )
+        new = [Message.of("user", self._question)] if self._is_text else self._frame.new
+        messages = [*self._chat.recent(), *(message.to_dict() for message in new)]
+        return messages if any(message["role"] == "user" for message in messages) else []
+
+    def _use(self, search: SourceSearch, found: list[Document]) -> None:
+        assert self._turn is not None
+        self._found = found
+        self._turn.use_passages(search.texts(found))
 
     def finish(self, output: Any) -> None:
         settings = self._settings
@@ -168,7 +203,7 @@ class ChainTurn:
     def _begin(self) -> MemoryTurn:
         settings = self._settings
         # A side model inside a tool reads its caller's conversation, where a subagent would get a new one.
-        chat = self._host.threads.of(self._config, self._listed, as_tool=not settings.store)
+        self._chat = chat = self._host.threads.of(self._config, self._listed, as_tool=not settings.store)
         history = None if settings.shares_placeholder else self._inputs.get(settings.history_key)
         if history or (settings.whole_history and history is not None):
             self._sync_history(chat, history or ())

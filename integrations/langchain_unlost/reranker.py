@@ -75,7 +75,7 @@ class HeadTailReranker(
             raise ConfigurationError(
                 f"wrap() got a {type(retriever).__name__}. Pass a retriever, such as vector_store.as_retriever()."
             )
-        if _takes_history(retriever):
+        if takes_history(retriever):
             return retriever | self  # Chains give a BaseRetriever the question without its history.
         return RerankedRetriever(retriever=retriever, reranker=self)
 
@@ -196,9 +196,14 @@ class RerankedRetriever(BaseRetriever):
         return await self.reranker.ainvoke(await self.retriever.ainvoke(query, config, **kwargs), config, query=query)
 
 
-def _takes_history(retriever: object) -> bool:
+def as_prompted(reranker: HeadTailReranker, document: Document) -> str:
+    """One of the reranker's results, as its `document_prompt` writes it."""
+    return reranker._render(document, document.metadata[RANK_KEY], document.page_content)
+
+
+def takes_history(retriever: object) -> bool:
     inner = getattr(retriever, "bound", None) or getattr(retriever, "first", None)
-    return isinstance(retriever, HistoryAware) or (isinstance(inner, Runnable) and _takes_history(inner))
+    return isinstance(retriever, HistoryAware) or (isinstance(inner, Runnable) and takes_history(inner))
 
 
 def _checked(given: Any) -> list[Document]:

@@ -42,12 +42,12 @@ def history_aware(
     if isinstance(rewriter, Runnable):
         rewriter = summarizer_from(rewriter)
     follower = Follower(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
-    searching, reranker = _apart(retriever)
+    searching, reranker = apart(retriever)
     following = HistoryAware(searching, follower, input_key, history_key)
     return following if reranker is None else following | reranker
 
 
-def _apart(retriever: Runnable[str, list[Document]]) -> tuple[Runnable[str, list[Document]], HeadTailReranker | None]:
+def apart(retriever: Runnable[str, list[Document]]) -> tuple[Runnable[str, list[Document]], HeadTailReranker | None]:
     """A reranker has to see the fused results: its limit is for them all, and its order is not a ranking."""
     if isinstance(retriever, RerankedRetriever):
         return retriever.retriever, retriever.reranker

@@ -15,12 +15,13 @@ from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError
 from unlost.memory.conversation import Conversation
 from unlost.memory.misplaced import NoFrameworkMemory
-from unlost.memory.options import Options, Scope, Speaker, Summarizer, Zone
+from unlost.memory.options import Options, Scope, Selection, Speaker, Summarizer, Zone
 from unlost.memory.services import Services
 from unlost.memory.tape.transcript import Paging
 from unlost.memory.tools.archive import Archive
 from unlost.memory.wording import MemoryWording
 from unlost.placement.ranking import Scorer
+from unlost.prompt.passages import PassageLayout
 from unlost.search import qdrant as qdrant_access
 from unlost.search.embedding import Embedder
 from unlost.search.vectors import Vectors
@@ -69,6 +70,11 @@ class Memory(NoFrameworkMemory):
         timezone: whose days messages are dated by: a tzinfo, a name, or a function of the user that gives one.
         wording: other words around memory's sections, and for the summarizer.
         cache_breakpoints: mark the prompt's stable prefix for a model whose cache needs that, such as Claude.
+        select: "recent" sends the latest turns. "relevant" sends the thread that the question is in and the last few
+            turns, even when everything would fit.
+        passage_layout: where the passages of an adapter's `retriever=` stand. "tail" is just before the question, the
+            best nearest. "head-and-tail" puts the best before the history, the second best after it, and the others
+            in its middle, which defeats a provider's cache.
     """
 
     def __init__(
@@ -98,6 +104,8 @@ class Memory(NoFrameworkMemory):
         timezone: Zone | None = None,
         wording: MemoryWording | None = None,
         cache_breakpoints: bool = True,
+        select: Selection = "recent",
+        passage_layout: PassageLayout = "tail",
     ) -> None:
         if checked_budget(budget) and max_tokens is not None:
             raise ConfigurationError("Memory: pass either budget= or max_tokens=, and not both.")
@@ -116,6 +124,8 @@ class Memory(NoFrameworkMemory):
             result_tokens=result_tokens,
             keep_tool_traffic=keep_tool_traffic,
             cache_breakpoints=cache_breakpoints,
+            select=select,
+            passage_layout=passage_layout,
             background=background,
             timeout=timeout,
             recall_roles=recall_roles,

@@ -118,6 +118,7 @@ _PROMPT = _partly(  # See recording.Record.
     examples=_each(_SPELLED),
     steps=_each(_SPELLED),
     placed=_each({**_SPELLED, "turns_back": (natural, _NONE), "offset": natural}),
+    passages=_partly({}, head=[int, str], middle=[int, str], tail=[int, str]),
     role_order=lambda name: name in [order.value for order in RoleOrder],
     edits=_each(
         _partly({"seq": natural, "tokens": int}, around=[str, str], cuts=[_CUT] * 3, before=str, after=str, closing=str)

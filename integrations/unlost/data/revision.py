@@ -21,7 +21,7 @@ from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
 
-_SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps", "placed")
+_SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps", "placed", "passages")
 _RESTATED = ("before", "after", "closing")
 
 
@@ -184,6 +184,8 @@ def _without_passages(record: dict[str, Any]) -> dict[str, Any]:
     """The app's text around a question, or before the history, holds what was retrieved for it."""
     for example in (*record.get("examples", ()), *record.get("placed", ())):
         example["message"] = {"role": example["message"]["role"], "content": FORGOTTEN}
+    for section in record.get("passages", {}).values():
+        section[1] = FORGOTTEN
     for edit in record.get("edits", ()):
         if "around" in edit:
             edit["around"] = [text and FORGOTTEN for text in edit["around"]]

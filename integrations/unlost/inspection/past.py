@@ -16,6 +16,7 @@ from unlost.memory.window.recording import Record
 from unlost.memory.wording import current_wording
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage, Section, Trim, Turn
+from unlost.prompt.passages import Passages, passages_section
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.trimming import applied
 from unlost.prompt.turns import starts_turn, turn_of
@@ -117,6 +118,9 @@ class PromptLog:
             left["system"] = tokens - system.tokens
         words = current_wording(record.wording)
         quoted = self._sections.of(record, words)
+        passages = {
+            place: passages_section(words.passages, body, tokens) for place, (tokens, body) in record.passages.items()
+        }
         made = Prompt(
             counter,
             system,
@@ -132,6 +136,7 @@ class PromptLog:
             self._turns(record, counter),
             next(iter(counted(quoted.get("recalled"))), None),
             counted(quoted.get("reminder"), sections.notice_section(words)),
+            passages=Passages(sections=passages),
             placed=tuple(PlacedMessage(_item(one), one["turns_back"], one["offset"]) for one in record.placed),
             role_order=RoleOrder(record.role_order) if record.role_order else RoleOrder.ALTERNATING,
             incoming=record.query is not None and not record.sent,

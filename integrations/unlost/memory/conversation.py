@@ -147,13 +147,15 @@ class Conversation(NoFrameworkMemory):
         )
 
     def recent(self, count: int = 40) -> list[dict[str, Any]]:
-        """The last messages since the last reset, as they were added. It writes nothing, and reads no more."""
+        """The last messages since the last handoff or reset, as they were added. It writes nothing."""
         if type(count) is not int or count < 0:
             raise ConfigurationError(f"count is {count!r:.20}. Pass a number of messages, 0 or more.")
 
         def read(sql: Sql) -> list[dict[str, Any]]:
             state = self._journal.state(sql)
-            newest = entries.read(sql, entries.clipped(state.line, state.reset_at), entries.SPOKEN, newest_first=True)
+            newest = entries.read(
+                sql, entries.clipped(state.line, state.phase_start), entries.SPOKEN, newest_first=True
+            )
             return [entry.value for entry in islice(newest, count)][::-1]
 
         return self._services.database.read(read)

@@ -11,6 +11,7 @@ from pydantic import Field, InstanceOf, ValidationInfo, field_validator
 
 from unlost.errors import BudgetError, ConfigurationError
 from unlost.memory.wording import MemoryWording
+from unlost.prompt.passages import PassageLayout
 from unlost.settings import Settings, plain_function
 from unlost.storage.entries import from_stamp
 from unlost.tokens import TokenCounter
@@ -19,6 +20,7 @@ from unlost.tokens.counter import fingerprint
 
 Summarizer = Callable[[str], str | Awaitable[str]]
 Scope = Literal["conversation", "user"]
+Selection = Literal["recent", "relevant"]
 Speaker = Literal["user", "assistant", "tool"]
 Zone = tzinfo | str | Callable[[str | None], tzinfo | str | None]
 
@@ -62,6 +64,8 @@ class Options(Settings, title="Memory"):
     timezone: InstanceOf[tzinfo] | Callable[..., Any] | None = None
     wording: MemoryWording = MemoryWording()
     cache_breakpoints: bool = True
+    select: Selection = "recent"
+    passage_layout: PassageLayout = "tail"
 
     @field_validator("summarizer", "embedder", mode="before")
     @classmethod
@@ -127,6 +131,11 @@ class Options(Settings, title="Memory"):
     @cached_property
     def result_limit(self) -> int:
         return self.result_tokens or largest_result(self.budget, self.max_tokens)
+
+    @property
+    def passages_share(self) -> float:
+        share: float = self.budget.passages if self.budget else Budget.model_fields["passages"].default
+        return share
 
     @cached_property
     def loaded_tokens(self) -> int:

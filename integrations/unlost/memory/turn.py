@@ -30,7 +30,6 @@ from unlost.tokens.counter import FULL_PRICE, TokenCounter, pricing, tokens_once
 
 T = TypeVar("T")
 
-_PASSAGES_SHARE: float = Budget.model_fields["passages"].default
 _ENGINE_TOKENS = 750  # LlamaIndex keeps 500 tokens free beside its template, and fails if it cannot.
 _ASSUMED = (
     "Memory has no size, and sees no model that declares one, so it keeps prompts to {:,} tokens. Pass "
@@ -94,6 +93,8 @@ class MemoryTurn:
         self._recorder: Recorder | None = None
         self._unsettled: _Size | None = None
         self._handed_question = ""
+        self._passages: tuple[str, ...] = ()
+        self._passages_sent = 0
         self._tokens_inside = 0
         """What the host's own text took of the limit when the history was handed out."""
 
@@ -105,6 +106,15 @@ class MemoryTurn:
     @property
     def budget(self) -> Budget | None:
         return self._journal.options.budget
+
+    def use_passages(self, texts: Sequence[str]) -> None:
+        """Have every request of the turn hold these, which come best first, as far as they fit."""
+        self._passages = tuple(texts)
+
+    def sources(self, found: Sequence[T]) -> list[T]:
+        """Of the results that the passages were made of, those in the last request, in the order of their numbers."""
+        indexes = self._assembled.sources.passages if self._assembled else ()
+        return [found[index] for index in indexes[: self._passages_sent]]
 
     def hand_out(self, format: Format[T], request: AppRequest | None = None) -> Built[T]:
         """The history for a framework to put its own text around. A plugin that finds it there builds from the tape."""
@@ -158,6 +168,7 @@ class MemoryTurn:
             max_tokens=limit,
             reserve=reserve,
             app_text=around + wanted,
+            passages=self._passages,
             inline_system=quotes_system,
             given_instructions=() if quotes_system else _system_texts(frame),
             run={writing.stored_key(key) for key in settings.run},
@@ -182,6 +193,7 @@ class MemoryTurn:
 
     def record(self, prompt: Prompt, *, is_whole_request: bool) -> None:
         self.was_sent = self.was_sent or is_whole_request
+        self._passages_sent = len(prompt.passages.texts)
         if prompt.incoming:
             self._handed_question = prompt.turns[-1].words
         if self._assembled and self.settings.stores and self.settings.records:
@@ -252,7 +264,7 @@ class MemoryTurn:
         return bool(self._read(size).start)
 
     def _passage_tokens(self, limit: int) -> int:
-        return int(limit * (self.budget.passages if self.budget else _PASSAGES_SHARE))
+        return int(limit * self._journal.options.passages_share)
 
     def _with_room_for_passages(self, prompt: Prompt) -> Prompt:
         """The host splits its passages over several requests if the history leaves them too little room.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from unlost.messages import FORGOTTEN, Message
 from unlost.prompt.parts import CountedMessage, Section, Span, Turn
+from unlost.prompt.passages import NO_PASSAGES
 from unlost.prompt.prompt import PlacedMessage, Prompt
 from unlost.prompt.rendering import layout_of, render
 from unlost.prompt.turns import is_stand_in, starts_turn, turns_of
@@ -128,8 +129,10 @@ def narrowed(prompt: Prompt, arrived: Sequence[Message]) -> Prompt:
             kept.append(replace(turn, rest=rest) if has_user else Turn(None, rest))
         return tuple(turn for turn in kept if turn.items)
 
+    lost_passages = any(id(section) in lost for section in prompt.passages.sections.values())
     return replace(
         prompt,
+        passages=NO_PASSAGES if lost_passages else prompt.passages,
         system=None if id(prompt.system) in lost else prompt.system,
         examples=kept_turns(prompt.examples),
         head=tuple(section for section in prompt.head if id(section) not in lost),

@@ -7,7 +7,7 @@ from typing import Literal
 from unlost.prompt.parts import Section
 from unlost.tokens import TokenCounter
 
-Placement = Literal["tail", "head-and-tail"]
+PassageLayout = Literal["tail", "head-and-tail"]
 Place = Literal["head", "middle", "tail"]
 
 
@@ -17,24 +17,24 @@ class Passages:
 
     texts: tuple[str, ...] = ()
     """Best first. A passage's number is its rank, so the weakest can go and leave the other numbers as they are."""
-    placement: Placement = "tail"
+    layout: PassageLayout = "tail"
     heading: str = ""
     sections: Mapping[Place, Section] = field(default_factory=dict)
 
     @staticmethod
-    def of(texts: Sequence[str], placement: Placement, heading: str, counter: TokenCounter) -> "Passages":
+    def of(texts: Sequence[str], layout: PassageLayout, heading: str, counter: TokenCounter) -> "Passages":
         numbered = [f"[{number}] {text}" for number, text in enumerate(texts, 1)]
         by_place: dict[Place, list[str]]
-        if placement == "tail":
+        if layout == "tail":
             by_place = {"tail": numbered[::-1]}
         else:
             by_place = {"head": numbered[:1], "middle": numbered[2:], "tail": numbered[1:2]}
         sections = {}
         for place, listed in by_place.items():
             if listed:
-                section = Section("passages", "retrieved_passages", heading, "\n\n".join(listed), origin="retriever")
+                section = passages_section(heading, "\n\n".join(listed))
                 sections[place] = section.counted(counter.text, counter.prompt(()))
-        return Passages(tuple(texts), placement, heading, sections)
+        return Passages(tuple(texts), layout, heading, sections)
 
     @property
     def tokens(self) -> int:
@@ -44,7 +44,7 @@ class Passages:
         return (self.sections[place],) if place in self.sections else ()
 
     def best(self, count: int, counter: TokenCounter) -> "Passages":
-        return Passages.of(self.texts[:count], self.placement, self.heading, counter)
+        return Passages.of(self.texts[:count], self.layout, self.heading, counter)
 
     def within(self, limit: int, counter: TokenCounter) -> "Passages":
         """Without as many of the weakest as it takes."""
@@ -52,6 +52,10 @@ class Passages:
         while passages.texts and passages.tokens > limit:
             passages = passages.best(len(passages.texts) - 1, counter)
         return passages
+
+
+def passages_section(heading: str, body: str, tokens: int = 0) -> Section:
+    return Section("passages", "retrieved_passages", heading, body, tokens, origin="retriever")
 
 
 NO_PASSAGES = Passages()

@@ -24,7 +24,7 @@ def is_slow(prompt: Prompt) -> bool:
 def ends_in_flux(prompt: Prompt) -> bool:
     """Whether the request ends with a question that no later one will repeat as it stands."""
     turn = prompt.turns[-1]
-    has_neighbours = bool(prompt.trailing) or any(one.turns_back == 0 for one in prompt.placed)
+    has_neighbours = bool(prompt.trailing or prompt.passages.texts) or any(one.turns_back == 0 for one in prompt.placed)
     return not turn.rest and (has_neighbours or turn.edits is not UNEDITED)
 
 
@@ -42,6 +42,8 @@ def stable_ends(prompt: Prompt, layout: Layout, *, looks_back: bool = True) -> l
     cuts = (position for position, item, turn in _backwards(layout) if turn is current and _is_cut_result(item))
     if any(map(_is_cut_result, current.rest)) and (cut := next(cuts, last)) != last:
         ends.append(cut)
+    if prompt.passages.at("head"):  # The next turn has other passages, so only this turn's steps share its prefix.
+        return ends
 
     finished = ((position, turn) for position, item, turn in _backwards(layout) if turn.rest and item is turn.rest[-1])
     is_far = not looks_back

@@ -118,9 +118,14 @@ class State:
         return self.backlog and self.loaded_tokens < options.loaded_tokens
 
     @property
+    def phase_start(self) -> int:
+        """The current phase holds what comes after this seq."""
+        return self.anchor.after if self.anchor else 0
+
+    @property
     def start(self) -> int:
         """The queue holds what comes after this seq."""
-        return self.eviction.through if self.eviction else self.anchor.after if self.anchor else 0
+        return self.eviction.through if self.eviction else self.phase_start
 
 
 def digest(message: Message) -> str:
@@ -214,7 +219,7 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
         state = _with_what_has_left(sql, state)
     if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
         queue.insert(0, item_of(question, options))
-    turns = entries.count(sql, entries.clipped(line, state.anchor.after if state.anchor else 0), ["user"])
+    turns = entries.count(sql, entries.clipped(line, state.phase_start), ["user"])
     return replace(state, queue=tuple(queue), backlog=backlog, turns=turns)
 
 
@@ -268,7 +273,7 @@ def _applied(state: State, entry: Entry) -> State:
             blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
             return replace(state, blocks={label: block for label, block in blocks.items() if block})
         case "summary" | "eviction":
-            summary = log.summary_in(entry, state.anchor.after if state.anchor else 0)
+            summary = log.summary_in(entry, state.phase_start)
             state = replace(state, summaries=log.extended(state.summaries, filter(None, [summary])))
             return evicted(state, Eviction.of(value, entry.seq)) if entry.kind == "eviction" else state
         case "anchor":

@@ -17,7 +17,7 @@ from unlost.memory.summaries.writing import HEADING
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
 from unlost.memory.tools.specs import NAMES
-from unlost.memory.window import recall, reminders, sections
+from unlost.memory.window import recall, reminders, retrieved, sections
 from unlost.memory.window.allocation import HeadLimits, TokenAllocation
 from unlost.memory.window.context import Sources
 from unlost.memory.window.opening import Basis, opening
@@ -59,6 +59,8 @@ class Inputs:
     """Tokens that the host adds outside these messages and tools."""
     app_text: int = 0
     """Tokens of the app's other text, such as passages. The history leaves them room, but keeps a fifth itself."""
+    passages: tuple[str, ...] = ()
+    """What the app's retriever found, best first, for memory to place."""
     inline_system: bool = False
     """Quote the system text in the first user turn, for a host that adds a system message of its own."""
     given_instructions: Sequence[str] = ()
@@ -107,6 +109,7 @@ class _Assembly:
         self.frame, self.sources = self._fixed_parts()
         self.fixed = self.frame.tokens
         self.overhead = self.fixed - size(one for one in self.frame.head if one.region != "system")
+        self.retrieved = self._retrieved() if inputs.passages else retrieved.Chosen()
 
     def run(self) -> Assembled:
         inputs, options = self.inputs, self.options
@@ -146,6 +149,7 @@ class _Assembly:
             conversation=self.journal.name,
             found=len(draft.recollection.hits),
             found_seqs=draft.recollection.own_seqs(),
+            passages=self.retrieved.indexes,
         )
         return Assembled(prompt, sources, state, planner.has_pretended, options, inputs)
 
@@ -186,6 +190,13 @@ class _Assembly:
         )
         return prompt, sources
 
+    def _retrieved(self) -> retrieved.Chosen:
+        state, inputs = self.state, self.inputs
+        free = self.limit - self.fixed - size(self.incoming) - inputs.app_text
+        is_full = state.eviction is not None or state.backlog
+        question = inputs.query or (state.running.message.text if state.running else "")
+        return retrieved.chosen(inputs.passages, question, free, free if is_full else size(state.queue), self.options)
+
     def _summary(self, log: Log) -> Section | None:
         """A log that could not be condensed is shown only in part, so that it does not crowd out the rest."""
         if not log:
@@ -222,7 +233,8 @@ class _Assembly:
         if asking and (state.running or not state.queue or state.queue[-1].message.role != "assistant"):
             fillers.append(max(NO_REPLY, ACKNOWLEDGED, key=options.measure))
         taken = self.fixed + size(self.incoming) + sum(options.framing + options.measure(text) for text in fillers)
-        room = TokenAllocation.of(self.limit - taken, self.inputs.app_text, self.limit, options)
+        app_text = self.inputs.app_text + self.retrieved.passages.tokens
+        room = TokenAllocation.of(self.limit - taken, app_text, self.limit, options)
         window = window_of(
             state.queue, options, self.inputs.counter, self.cache.derived, asking=asking, run=self.inputs.run
         )
@@ -291,6 +303,8 @@ class _Assembly:
         recalled = draft.recollection.section(min(room.most_recalled, spare), draft.earlier, options, for_best=for_best)
         if recalled:
             prompt = replace(prompt, recalled=recalled)
+        if self.retrieved.passages.texts:
+            prompt = replace(prompt, passages=self.retrieved.passages)
         if warning and state.warned is None and not self.inputs.read_only:
             entry = Entry.new("warning", {"after": self.state.queue[-1].seq})
             self.journal.write(lambda sql, now: [entry] if now.warned is None else [], create=False)

@@ -49,6 +49,8 @@ class Sources(NamedTuple):
     """How many passages recall found, shown or not."""
     found_seqs: Collection[int] = ()
     """This conversation's messages that those are from. A past prompt has only their number."""
+    passages: Sequence[int] = ()
+    """Which of the retriever's results each of the prompt's passages is."""
 
 
 @dataclass(frozen=True)

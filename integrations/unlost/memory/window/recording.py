@@ -15,6 +15,7 @@ from unlost.memory.tape.state import Eviction, State
 from unlost.memory.window.context import Sources, region_tokens
 from unlost.messages import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
+from unlost.prompt.passages import Place
 from unlost.prompt.prompt import Prompt, RoleOrder
 from unlost.prompt.quotes import Quote
 from unlost.storage.codec import Counts, Plain
@@ -34,6 +35,7 @@ USUAL_SETTINGS: Mapping[str, Any] = {
     "recall_tools": (),
     "notes": True,
     "keep_results": None,
+    "select": "recent",
 }
 """What a setting was if a record does not name it. These belong to the format, so they do not follow Memory's."""
 
@@ -105,6 +107,8 @@ class Record(NamedTuple):
     """The app's replacements for memory's own words."""
     placed: Sequence[Mapping[str, Any]] = ()
     """{tokens, message, turns_back, offset} for each `PlacedMessage`."""
+    passages: Mapping[Place, Sequence[Any]] = {}
+    """By their place, [tokens, text] of the retriever's passages that memory placed."""
     role_order: str | None = None
     """The value of a `RoleOrder`, unless the roles were made to alternate."""
 
@@ -152,6 +156,7 @@ def describe(seen: State, prompt: Prompt, sources: Sources, options: Options) ->
         layout=LAYOUT,
         cites=sources.cites,
         placed=[{**_spelled(one.item), "turns_back": one.turns_back, "offset": one.offset} for one in prompt.placed],
+        passages={place: [one.tokens, one.body] for place, one in prompt.passages.sections.items()},
         role_order=None if prompt.role_order is RoleOrder.ALTERNATING else prompt.role_order.value,
         **_of_head(prompt, sources),
         **_of_sections(prompt, sources),
