@@ -1,0 +1,41 @@
+"""Finds which speakers a text names, as "@ines_duarte", "Ines Duarte" and "Inês's" all name one."""
+
+from collections import Counter
+from collections.abc import Collection
+from itertools import accumulate
+
+from unlost.text.terms import folded, terms
+from unlost.text.words import words
+
+_MOST_PARTS = 3
+"""How many parts of a name are compared. A part is a word, a number or a Chinese character."""
+
+
+class Speakers:
+    """The people in a conversation. Each is known by their name, and by any start of it that nobody else's has."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        starts = {name: _starts(_parts(name)) for name in sorted(names)}
+        bearers = Counter(start for name in names for start in starts[name])
+        unique = {start: name for name in names for start in starts[name] if bearers[start] == 1}
+        self._name_of = unique | {"".join(_parts(name)): name for name in starts}
+        self._phrases = frozenset(phrase for phrase in self._name_of if len(phrase) > 1)
+        self.terms = frozenset(terms(" ".join(names)))
+        """The terms of their names, which say nothing about a subject."""
+
+    def named_in(self, phrases: frozenset[str]) -> set[str]:
+        return {self._name_of[phrase] for phrase in self._phrases & phrases}
+
+
+def phrases_in(text: str) -> frozenset[str]:
+    """Each run of words that is short enough to be a name, without case, accents and spaces."""
+    parts = _parts(text)
+    return frozenset(start for index in range(len(parts)) for start in _starts(parts[index:]))
+
+
+def _parts(text: str) -> list[str]:
+    return [word.partition("'")[0] for word in words(folded(text))]
+
+
+def _starts(parts: list[str]) -> list[str]:
+    return list(accumulate(parts[:_MOST_PARTS]))

@@ -1,0 +1,155 @@
+"""Finds the earlier turns that are in a question's thread.
+
+Turns with the assistant are grouped by the words that they share, and talk between people by who names whom. A wrong
+guess must cost tokens and not information, so a question that fits several threads gets them all.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from math import sqrt
+from typing import NamedTuple
+
+from unlost.tasks.exchanges import Exchange
+from unlost.tasks.reading import Reading
+from unlost.tasks.speakers import Speakers, phrases_in
+from unlost.tasks.subjects import is_keyword, word_count
+from unlost.text.languages import plain_terms, stems
+
+_ALIKE = 0.08
+"""The least cosine between the terms of a turn and those of a subject at which the turn joins the subject."""
+_NEARLY = 0.2
+"""A question gets each subject whose cosine is at least this share of the best one."""
+_NEAR = 15
+"""For this many turns, a remark that names nobody may belong to any thread."""
+
+
+class Post(NamedTuple):
+    """All that is read from the text of one turn."""
+
+    speaker: str
+    phrases: frozenset[str]
+    """The user's words, in the form in which names are looked for."""
+    keywords: frozenset[str]
+    """What the user's words are about."""
+    terms: frozenset[str]
+    """The keywords, the user's everyday words, which may be a subject too, and the keywords of the answer."""
+    leans: bool
+    """Whether it cannot be understood alone, as "Yes, do that." cannot."""
+    may_lean: bool
+    """Whether it says as little as "And the rollback?" does."""
+    is_answered: bool
+
+    @classmethod
+    def of(cls, exchange: Exchange) -> "Post":
+        reading = Reading(exchange)
+        said = reading.keywords or reading.subject
+        keywords = said.union(stems(reading.text)) if said else said
+        return cls(
+            speaker=exchange.speaker,
+            phrases=phrases_in(reading.text),
+            keywords=keywords,
+            terms=keywords.union(reading.subject, filter(is_keyword, plain_terms(exchange.answer))),
+            leans=reading.leans,
+            may_lean=word_count(said) <= 1 and not reading.requests,
+            is_answered=bool(exchange.answer) or exchange.acted,
+        )
+
+
+def thread_of(posts: Sequence[Post]) -> list[int]:
+    """The indexes, rising, of the earlier posts in the thread of the last one. A new subject has none.
+
+    >>> turns = ["Plan the database migration.", "Suggest a wedding venue.", "Summarise the migration."]
+    >>> thread_of([Post.of(Exchange(turn)) for turn in turns])
+    [0]
+    """
+    if len(posts) < 2:
+        return []
+    *earlier, question = posts
+    names = {post.speaker for post in posts}
+    if len(names) == 1:
+        return sorted(_by_subject(dict(enumerate(earlier)), question, Speakers(())))
+    speakers = Speakers(names)
+    answered = {index: post for index, post in enumerate(earlier) if post.is_answered}
+    return sorted(_by_subject(answered, question, speakers) | _by_speaker(posts, speakers))
+
+
+def _by_subject(earlier: dict[int, Post], question: Post, speakers: Speakers) -> set[int]:
+    """Put each turn with the subject that it is most like, and find the turns of the question's subjects."""
+    subjects = _Subjects()
+    subject_of: dict[int, int] = {}
+    last_subject_of: dict[str, int] = {}
+    subject = None
+    for index, post in earlier.items():
+        terms = post.terms - speakers.terms
+        likeness = subjects.likeness(terms)
+        if subject is not None and (post.leans or post.may_lean):
+            likeness[subject] = likeness.get(subject, 0) + _ALIKE
+        alike = [(cosine, other) for other, cosine in likeness.items() if cosine >= _ALIKE]
+        _, subject = max(alike, default=(0, index))  # A new subject goes by the index of its first turn.
+        subjects.add(subject, terms)
+        subject_of[index] = last_subject_of[post.speaker] = subject
+
+    likeness = subjects.likeness(question.terms - speakers.terms)
+    least = _NEARLY * max(likeness.values(), default=0)
+    chosen: set[int | None] = {other for other, cosine in likeness.items() if cosine >= least}
+    if question.leans or (question.may_lean and not chosen):
+        people = speakers.named_in(question.phrases) | {question.speaker}
+        chosen.update([subject], map(last_subject_of.get, people))
+    return {index for index in earlier if subject_of[index] in chosen}
+
+
+def _by_speaker(posts: Sequence[Post], speakers: Speakers) -> set[int]:
+    """Put each unanswered turn with the person that it names, or else with its speaker, and find the question's."""
+    asked, question = len(posts) - 1, posts[-1]
+    talk = {index: post for index, post in enumerate(posts[:-1]) if not post.is_answered}
+    named = [speakers.named_in(post.phrases) - {post.speaker} for post in posts]
+    thread_at: dict[int, int] = {}  # A thread goes by the index of its first turn.
+    current: dict[str, int] = {}
+
+    def joined_by(index: int) -> set[int]:
+        speaker = posts[index].speaker
+        own = {current[speaker]} if speaker in current else set()
+        theirs = {current[name] for name in named[index] if name in current}
+        # A helper moves between threads, and whoever opened one does not follow them.
+        if any(posts[thread].speaker == speaker for thread in own):
+            return {thread for thread in theirs if posts[thread].speaker in named[index]} or own
+        return theirs or own
+
+    for index, post in talk.items():
+        thread_at[index] = current[post.speaker] = max(joined_by(index), default=index)
+
+    keywords = question.keywords - speakers.terms
+    authors = named[asked] or current.keys()
+    found = {index for index, post in talk.items() if post.speaker in authors and keywords & post.keywords}
+    chosen = joined_by(asked)
+    if not chosen and found:
+        chosen.add(thread_at[max(found)])
+    elif not chosen and (question.leans or question.may_lean) and asked - 1 in talk:
+        chosen.add(thread_at[asked - 1])
+    if chosen:
+        found.update(index for index in talk if asked - index <= _NEAR and not named[index])
+    return found | {index for index in talk if thread_at[index] in chosen}
+
+
+class _Subjects:
+    """Counts how many turns of each subject use each term."""
+
+    def __init__(self) -> None:
+        self._uses: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        self._squared_length: Counter[int] = Counter()
+
+    def add(self, subject: int, terms: frozenset[str]) -> None:
+        growth = 0
+        for term in terms:
+            uses = self._uses[term]
+            count = uses[subject] = uses.get(subject, 0) + 1
+            growth += 2 * count - 1  # What the square of the count has gained.
+        self._squared_length[subject] += growth
+
+    def likeness(self, terms: frozenset[str]) -> dict[int, float]:
+        """The cosine with each subject that uses any of the terms. The sums are whole, so their order cannot matter."""
+        shared: defaultdict[int, int] = defaultdict(int)
+        for term in terms:
+            for subject, count in self._uses[term].items():
+                shared[subject] += count
+        return {subject: count / sqrt(len(terms) * self._squared_length[subject]) for subject, count in shared.items()}
