@@ -1,16 +1,15 @@
-"""The LlamaIndex app of rag_chat.py: a usual chat engine, with one line for each plugin."""
+"""The LlamaIndex app of rag_chat.py: a chat engine whose memory is given the retriever."""
 
 from argparse import Namespace
 from collections.abc import Callable
 
 from llama_index.core import Document, Settings, VectorStoreIndex
 from llama_index.core.callbacks import CallbackManager, TokenCountingHandler
-from llama_index.core.chat_engine import ContextChatEngine
 from llama_index.core.node_parser import TokenTextSplitter
 from llama_index.vector_stores.qdrant import QdrantVectorStore
 
 import unlost
-from llama_index_unlost import ConsolidationCallback, HeadTailPostprocessor, TieredMemory, history_aware, with_callbacks
+from llama_index_unlost import ConsolidationCallback, TieredMemory, as_chat_engine, with_callbacks
 from support.collection import Collection
 from support.command import Answer
 from support.llama_index_models import MiniLMEmbedding, chat_model
@@ -30,13 +29,11 @@ def build(
     if is_empty:
         index.insert_nodes(nodes)
 
-    history = TieredMemory(memory.conversation(options.conversation))
-    engine = ContextChatEngine.from_defaults(
-        history_aware(index.as_retriever(similarity_top_k=10), history),  # 1. Retrieval
-        node_postprocessors=[HeadTailPostprocessor(budget=budget)],  # 2. Placement
-        llm=with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget),  # 3. Consolidation
-        memory=history,  # 4. Memory
-        system_prompt="Answer the user's latest question briefly, from the context and the conversation.",
+    engine = as_chat_engine(
+        index.as_retriever(similarity_top_k=10),
+        TieredMemory(memory.conversation(options.conversation)),
+        llm=with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget),
+        system_prompt="Answer the user's latest question briefly, from the passages and the conversation.",
     )
 
     def ask(question: str) -> Answer:

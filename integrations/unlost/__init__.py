@@ -15,6 +15,7 @@ from unlost.errors import (
 )
 from unlost.memory.conversation import Conversation
 from unlost.memory.summaries.reading import Summary
+from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.transcript import StoredMessage
 from unlost.memory.tools.actions import Tool
 from unlost.memory.tools.archive import Archive, ArchiveHit
@@ -54,6 +55,7 @@ __all__ = [
     "Note",
     "Notes",
     "Page",
+    "Phase",
     "Placement",
     "PositionProfile",
     "StorageError",

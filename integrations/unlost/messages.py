@@ -138,14 +138,11 @@ class Message:
 
     def merged(self, later: "Message") -> "Message":
         """One message with this one's content and reasoning and then `later`'s, whose other fields it keeps."""
-        first, data = self, dict(later.data)
-        if self.role == "user" and self.data.get("name") not in (None, data.get("name")):
-            first, later = self._signed(), later._signed()  # Two speakers must not become one.
-            data.pop("name", None)
+        data = dict(later.data)
         for key in REASONING_FIELDS:
             if earlier := self.data.get(key):
                 data[key] = joined(earlier, data.get(key))
-        return Message.parse({**data, "content": joined(first.data.get("content"), later.data.get("content"))})
+        return Message.parse({**data, "content": joined(self.data.get("content"), later.data.get("content"))})
 
     def without_reasoning(self) -> "Message":
         data = {key: value for key, value in self.data.items() if key not in REASONING_FIELDS}
@@ -159,9 +156,6 @@ class Message:
             return self
         spelled = ((block, isinstance(part_of(block, False), Opaque)) for block in self._blocks())
         return self.replace(content=[{"type": "text", "text": as_json(b)} if odd else b for b, odd in spelled])
-
-    def _signed(self) -> "Message":
-        return self.with_text(f"{name}: {self.text}") if (name := self.data.get("name")) else self
 
     def _blocks(self) -> list[Any]:
         return as_blocks(self.data.get("content"))

@@ -118,3 +118,14 @@ def test_a_refused_request_is_sent_once_more_and_stored_once(kind, memory, caplo
     assert COUNTER.prompt(sent) <= 450
     assert caplog.text.count("once more") == 1
     assert [text(one) for one in chat.history()[12:]] == ["And the quay?", REPLY]
+
+
+def test_a_constructed_prompt_holds_the_questions_thread(kind, opened):
+    app = kind(opened(budget=BUDGET, select="relevant"), BUDGET, strategy="auto")
+    # Turns with one and the same long answer would be on one subject.
+    vars(app.model).update({"default": "OK."} if isinstance(app, Engine) else {"script": lambda sent: "OK."})
+    for subject in ["database migration", "party venue", "designer advert", "garden fence", "laptop order", "tax form"]:
+        app.ask("c", f"Describe the {subject}.")
+    sent = whole(app.ask("c", "Summarise the database migration."))
+    assert "Describe the database migration." in sent and "Describe the tax form." in sent
+    assert "party venue" not in sent

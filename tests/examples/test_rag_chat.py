@@ -18,7 +18,7 @@ def test_answers_from_the_folder_and_shows_the_servers_token_count(run, framewor
     with OpenAIServer(["Within 14 days."]) as server:
         printed = run("rag_chat", server, ["", "When are refunds paid?", " "], folder, "--framework", framework)
     [request] = server.requests
-    assert shown(request).index("Refunds are paid within 14 days") < shown(request).index(" opened.")
+    assert shown(request).index("Refunds are paid within 14 days") > shown(request).index(" opened.")
     assert f"Within 14 days.\n[prompt {server.size(request)} of 1848 tokens, reply " in printed.out
     assert "passages from refunds.md, " in printed.out
 

@@ -150,8 +150,10 @@ def test_an_index_becomes_an_engine_that_follows_the_subject_in_one_line(memory)
     assert len(memory.get_all()) == 4
     with pytest.raises(unlost.ConfigurationError, match="Remove chat_mode="):
         as_chat_engine(index, memory, chat_mode="best")
-    with pytest.raises(unlost.ConfigurationError, match="Pass an index"):
-        as_chat_engine(Retriever(), memory)
+    with pytest.raises(unlost.ConfigurationError, match="Pass a retriever or an index"):
+        as_chat_engine(PASSAGES, memory)
+    with pytest.raises(unlost.ConfigurationError, match="no use for similarity_top_k"):
+        as_chat_engine(Retriever(), memory, similarity_top_k=1)
 
 
 def test_an_unreadable_memory_costs_a_warning(monkeypatch, caplog):

@@ -10,6 +10,7 @@ from unlost.errors import MissingExtraError
 
 if TYPE_CHECKING:
     from unlost.evaluation.position.experiment import Experiment as Probe
+    from unlost.evaluation.position.layouts import LayoutExperiment
     from unlost.evaluation.runner import Runner
     from unlost.evaluation.simulation.experiment import Experiment as Simulation
 
@@ -47,7 +48,9 @@ def runner_from(arguments: argparse.Namespace) -> "Runner":
     )
 
 
-def conduct(experiment: "Probe | Simulation", arguments: argparse.Namespace, advice: str = "") -> None:
+def conduct(
+    experiment: "Probe | LayoutExperiment | Simulation", arguments: argparse.Namespace, advice: str = ""
+) -> None:
     if arguments.estimate:
         print(experiment.estimate())
         return

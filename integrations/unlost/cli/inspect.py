@@ -26,6 +26,7 @@ def register(subparsers: Any) -> None:
     add("conversation", nargs="?", metavar="CONVERSATION", help="a conversation's id")
     add("--html", type=Path, metavar="FILE", help="write a page that shows every recorded prompt")
     add("--prompt", type=int, metavar="N", help="print the Nth recorded prompt in full")
+    add("--phase", type=int, metavar="N", help="print the Nth phase: 1 is the start, and each anchor begins another")
     add("--max-tokens", type=int, metavar="N", help="the current prompt's budget (default: the last recorded one)")
     parser.set_defaults(run=run)
 
@@ -37,10 +38,12 @@ def run(arguments: argparse.Namespace) -> None:
     options = (arguments.html, arguments.max_tokens)
     if arguments.prompt is not None and options != (None, None):
         raise ConfigurationError("--prompt prints a prompt as it was. Leave out --html and --max-tokens.")
+    if arguments.phase is not None and (arguments.prompt, *options) != (None,) * 3:
+        raise ConfigurationError("--phase prints a phase's messages. Leave out --prompt, --html and --max-tokens.")
     if arguments.max_tokens is not None and arguments.max_tokens < 1:
         raise ConfigurationError(f"--max-tokens is {arguments.max_tokens}. Give a number above 0.")
     with closing(open_database(arguments.database, read_only=True)) as database:
-        if (arguments.conversation, arguments.prompt, *options) == (None,) * 4:
+        if (arguments.conversation, arguments.prompt, arguments.phase, *options) == (None,) * 5:
             print(database.read(listing))
             return
         try:
@@ -59,6 +62,7 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.inspection.dry_run import dry_run
     from unlost.inspection.page import page
     from unlost.inspection.past import PromptLog
+    from unlost.memory.tape import phases
     from unlost.memory.window.display import counted
 
     if arguments.html:
@@ -66,6 +70,11 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
     past = database.read(lambda sql: PromptLog(sql, listing.conversation(sql, arguments.conversation)))
     if arguments.prompt is not None:
         print(report.recorded(past, arguments.prompt))
+        return
+    listed = database.read(lambda sql: phases.listed(sql, past.line))
+    if arguments.phase is not None:
+        chosen = phases.numbered(listed, arguments.phase)
+        print(report.phase(database.read(lambda sql: phases.as_text(sql, chosen, past.line))))
         return
     try:
         now = dry_run(database, past, arguments.max_tokens)
@@ -80,7 +89,7 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
         arguments.html.write_bytes(written)
         print(f"Wrote {arguments.html}, with {counted(len(past.prompts), 'recorded prompt')} and every message's text.")
     else:
-        print(report.standing(past) + (f"\n\n{report.current(now)}" if now else ""))
+        print(report.standing(past, listed) + (f"\n\n{report.current(now)}" if now else ""))
 
 
 def _check_target(target: Path, database: Path | None) -> None:

@@ -19,6 +19,7 @@ def register(subparsers: Any) -> None:
     add("--items", type=int, default=100, metavar="N", help="questions to ask at each position (default %(default)s)")
     add("--passages", type=int, default=20, metavar="N", help="passages in a prompt (default %(default)s)")
     add("--positions", type=int, default=5, metavar="N", help="positions to try, evenly spread (default %(default)s)")
+    add("--history", type=int, default=0, metavar="N", help="compare memory's passage layouts around N turns of chat")
     add("--max-tokens", type=int, default=64, metavar="N", help="the limit of a reply (default %(default)s)")
     add("--temperature", type=float, default=0, metavar="T", help="for sampling replies (default %(default)s)")
     add("--seed", type=int, default=0, metavar="N", help="fixes the questions and distractors (default %(default)s)")
@@ -29,7 +30,11 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from unlost.evaluation.position.experiment import Design, Experiment
+    from unlost.evaluation.position.layouts import LayoutExperiment
 
     design = Design(**{name: getattr(arguments, name) for name in Design.model_fields})
+    if design.history:
+        conduct(LayoutExperiment(runner_from(arguments), arguments.data, design), arguments)
+        return
     advice = f" Give a post-processor profile={str(arguments.out / 'profile.json')!r}."
     conduct(Experiment(runner_from(arguments), arguments.data, design), arguments, advice)

@@ -10,7 +10,7 @@ from unlost.content import Media, Opaque
 from unlost.messages import FORGOTTEN
 from unlost.prompt.parts import Turn
 from unlost.prompt.trimming import level
-from unlost.tasks.exchanges import Exchange, speaker_of, words_of
+from unlost.tasks.exchanges import Exchange, words_of
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import is_question
 from unlost.tokens import TokenCounter
@@ -40,8 +40,8 @@ def exchanges_in(turns: Sequence[Turn], pins: Sequence[str], left_out: Container
             words = words.removesuffix(line).rstrip()
         answers = (words_of(item.message).strip() for item in reversed(turn.rest) if item.message.role == "assistant")
         answer = next(filter(None, answers), "")
-        exchanges.append(Exchange("" if words == FORGOTTEN else words, answer, _acted(turn, left_out), _speaker(turn)))
-    return [*exchanges, Exchange(turns[-1].words.strip(), speaker=_speaker(turns[-1]))]
+        exchanges.append(Exchange("" if words == FORGOTTEN else words, answer, _acted(turn, left_out), turn.speaker))
+    return [*exchanges, Exchange(turns[-1].words.strip(), speaker=turns[-1].speaker)]
 
 
 def _acted(turn: Turn, left_out: Container[int]) -> bool:
@@ -51,10 +51,6 @@ def _acted(turn: Turn, left_out: Container[int]) -> bool:
         return True  # Memory keeps this turn's tool traffic out of the prompt.
     messages = [item.message for item in turn.rest]
     return any(one.calls or any(isinstance(part, Media | Opaque) for part in one.parts) for one in messages)
-
-
-def _speaker(turn: Turn) -> str:
-    return speaker_of(turn.user.message) if turn.user else ""
 
 
 def statements_of(exchanges: Sequence[Exchange]) -> list[Statement]:

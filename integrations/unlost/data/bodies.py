@@ -77,7 +77,7 @@ _SHAPES: dict[str, Any] = {
         {"through": natural, "quotes": _each((_NOTE, [*_NOTE, str, _each([natural, natural])]))},
         turnings=_each(natural),
     ),
-    "correction": {"text": (str, _NONE)},
+    "correction": _partly({"text": (str, _NONE)}, speaker=str),
     "shortening": _partly({"through": natural}, results=natural),
 }
 _PROMPT = _partly(  # See recording.Record.

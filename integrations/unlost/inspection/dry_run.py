@@ -62,7 +62,9 @@ def dry_run(database: Database, past: PromptLog, max_tokens: int | None) -> DryR
     stand_in = [{"name": min(NAMES)}] * guided
     reserve = tools + reserved - (options.counter.prompt([], stand_in) - options.framing)
     limit = max_tokens or (last.settings.get("max_tokens", last.max_tokens) if last.sent else last.max_tokens)
-    inputs = Inputs(options.counter, limit, None, system, stand_in, reserve, inline_system=last.inline_system)
+    inputs = Inputs(
+        options.counter, limit, system=system, tools=stand_in, reserve=reserve, inline_system=last.inline_system
+    )
     with closing(open_database(None)) as scratch:
         for tape in database.read(partial(_needed, past, options)):
             _copy(database, scratch, tape, _counted_by(past))

@@ -28,7 +28,7 @@ from unlost.storage.tapes import Tape
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
-_QUOTABLE = (*entries.SPOKEN, "correction")
+_QUOTABLE = (*entries.SPOKEN, "correction", "anchor")
 
 
 class Recorded(NamedTuple):
@@ -188,12 +188,12 @@ class PromptLog:
         return Block(**value, seq=seq) if value else Block(FORGOTTEN, 0)
 
     def _look_up(self, other: str, seq: int) -> tuple[CountedMessage, str] | None:
-        """A message or a correction, with its speaker's or tool's name."""
+        """A message, a correction or a handoff's state, with the name of its speaker, tool or phase."""
         entry = self._others[other].get(seq) if other else self.entries.get(seq)
         if entry is None or entry.kind not in _QUOTABLE:
             return None
         item = item_from(entry) if other or seq not in self.items else self.items[seq]
-        return item, self._name(entry, not other) if entry.kind in entries.SPOKEN else ""
+        return item, self._name(entry, not other) if entry.kind in entries.SPOKEN else name_of(item.message)
 
     def _name(self, entry: Entry, own: bool) -> str:
         """Of a message's speaker or, for a result, of the tool that was called."""

@@ -1,39 +1,44 @@
 """One conversation, for a terminal. Whatever came from the database is made printable first."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from unlost.errors import ConfigurationError
 from unlost.inspection.dry_run import DryRun, options_for
 from unlost.inspection.listing import minute
 from unlost.inspection.past import PromptLog
 from unlost.memory.summaries import log
-from unlost.memory.tape.state import Anchor, Block
+from unlost.memory.tape.phases import Phase
+from unlost.memory.tape.state import Block
 from unlost.memory.window.context import prompt_of, shown_text
 from unlost.memory.window.display import counted, printable
 from unlost.prompt.rendering import layout_of, render
 from unlost.storage import entries
 
 
-def standing(past: PromptLog) -> str:
+def standing(past: PromptLog, phases: Sequence[Phase]) -> str:
     """What is stored: the blocks, the summaries and the anchors."""
     tape = past.tape
     messages = sum(past.is_current(entry.seq) for entry in past.of_kind(*entries.MESSAGES))
     user = f" of {printable(tape.owner)}" if tape.owner else ""
-    marks = [entry for entry in past.of_kind("anchor", "eviction") if past.is_current(entry.seq)]
-    anchors = [Anchor(**entry.value, seq=entry.seq) for entry in marks if entry.kind == "anchor"]
+    evictions = sum(past.is_current(entry.seq) for entry in past.of_kind("eviction"))
     totals = (
         counted(messages, "message"),
         counted(len(past.prompts), "recorded prompt"),
-        counted(len(marks) - len(anchors), "eviction"),
+        counted(evictions, "eviction"),
     )
     return "\n\n".join(
         [
             f"Conversation {printable(tape.name)}{user}: {', '.join(totals)}",
             _section("Blocks", _blocks(*past.blocks())),
             _section("Summaries", _summaries(past)),
-            _section("Anchors", _anchors(anchors)),
+            _section("Anchors", _anchors(phases[1:])),
         ]
     )
+
+
+def phase(text: str) -> str:
+    title, *lines = text.split("\n")
+    return _section(printable(title), lines)
 
 
 def current(run: DryRun) -> str:
@@ -84,8 +89,9 @@ def _summaries(past: PromptLog) -> Iterator[str]:
         yield from _indented(summary.text)
 
 
-def _anchors(anchors: Iterable[Anchor]) -> Iterator[str]:
-    for anchor in anchors:
-        name = "reset" if anchor.reset else f"handoff to {anchor.name}"
-        yield f"{name}, {minute(anchor.at)} UTC; the prompt starts after {anchor.after}"
-        yield from _indented(anchor.state)
+def _anchors(listed: Iterable[Phase]) -> Iterator[str]:
+    for one in listed:
+        name = "reset" if one.is_reset else f"handoff to {one.name}"
+        begun = f"{one.at:%Y-%m-%d %H:%M} UTC"
+        yield f"{name}, {begun}; the prompt starts after {one.first - 1} (--phase {one.number})"
+        yield from _indented(one.state)

@@ -14,8 +14,9 @@ from unlost.memory.options import Scope
 from unlost.memory.services import Services
 from unlost.memory.summaries import reading
 from unlost.memory.summaries.reading import Summary
-from unlost.memory.tape import forks, transcript, writing
+from unlost.memory.tape import forks, phases, transcript, writing
 from unlost.memory.tape.journal import Journal
+from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.state import REPLACES
 from unlost.memory.tape.syncing import Extent
 from unlost.memory.tape.transcript import Paging, StoredMessage
@@ -129,15 +130,26 @@ class Conversation(NoFrameworkMemory):
         context.messages = built.messages
         return context
 
-    def history(self, *, branches: bool = False) -> list[dict[str, Any]]:
-        """Every message, exactly as it was added. With `branches`, also those that an edit or a retry replaced."""
+    def history(self, *, branches: bool = False, phase: int | None = None) -> list[dict[str, Any]]:
+        """Every message, exactly as it was added.
+
+        Args:
+            branches: also give those that an edit or a retry replaced.
+            phase: give only those of the phase with this number. See `phases`.
+        """
 
         def read(sql: Sql) -> list[dict[str, Any]]:
             state = self._journal.state(sql)
             line = lines.ancestry(sql, state.tape) if branches and state.tape else state.line
+            if phase is not None:
+                line = phases.line_of(phases.numbered(phases.listed(sql, state.line), phase), line)
             return [entry.value for entry in entries.read(sql, line, entries.MESSAGES)]
 
         return self._services.database.read(read)
+
+    def phases(self) -> list[Phase]:
+        """The stretches of the conversation between its anchors, oldest first. Each handoff and reset begins one."""
+        return self._services.database.read(lambda sql: phases.listed(sql, self._journal.state(sql).line))
 
     def messages(self, *, limit: int = 50, page: int = 1, newest_first: bool = False) -> list[StoredMessage]:
         """A page of the history, with each message's time and handle."""
@@ -171,7 +183,7 @@ class Conversation(NoFrameworkMemory):
         until: datetime | date | None = None,
         scope: Scope = "conversation",
     ) -> list[Hit]:
-        """Find messages, best first. With no query, list them oldest first.
+        """Find messages and the states of handoffs, best first. With no query, list them oldest first.
 
         `since` and `until` are inclusive. `scope="user"` covers all of this user's conversations.
         """
@@ -185,14 +197,14 @@ class Conversation(NoFrameworkMemory):
         return find_messages(self._services.finder, reach, search, lambda passage: False)
 
     def read(self, handle: int, page: int = 1) -> Page:
-        """One page of a stored message, or of what a summary was made from, by its handle."""
+        """One page of a stored message, of a handoff's state, or of what a summary was made from, by its handle."""
         line, usable = self._journal.read().line, isinstance(handle, int) and handle > 0
         entry = self._services.database.read(lambda sql: entries.at_seq(sql, line, handle)) if usable else None
         if entry and entry.kind in ("summary", "eviction"):
             text = self._services.database.read(lambda sql: reading.opened(sql, line, handle))
             if text is not None:
                 return page_of(text, page, self._journal.options)
-        if entry is None or entry.kind not in entries.SPOKEN:
+        if entry is None or entry.kind not in (*entries.SPOKEN, "anchor"):
             raise ConfigurationError(f"No message has the handle {handle!r:.20}. Use one from a search or from a cut.")
         return page_of(text_of(entry), page, self._journal.options)
 
@@ -252,8 +264,8 @@ class Conversation(NoFrameworkMemory):
     ) -> Context:
         return await offload(self.context, query, system=system, tools=tools, max_tokens=max_tokens)
 
-    async def ahistory(self, *, branches: bool = False) -> list[dict[str, Any]]:
-        return await offload(self.history, branches=branches)
+    async def ahistory(self, *, branches: bool = False, phase: int | None = None) -> list[dict[str, Any]]:
+        return await offload(self.history, branches=branches, phase=phase)
 
     async def arecent(self, count: int = 40) -> list[dict[str, Any]]:
         return await offload(self.recent, count)

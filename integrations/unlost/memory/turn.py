@@ -25,6 +25,7 @@ from unlost.request.formats import Format
 from unlost.request.pending import AppRequest
 from unlost.storage import entries
 from unlost.storage.entries import Entry
+from unlost.tasks.exchanges import speaker_of
 from unlost.tokens.budget import QUESTION_SHARE, Budget
 from unlost.tokens.counter import FULL_PRICE, TokenCounter, pricing, tokens_once, tool_tokens
 
@@ -163,6 +164,7 @@ class MemoryTurn:
                 waits = True
         inputs = Inputs(
             query=words,
+            speaker=speaker_of(frame.question) if frame.question else "",
             system=None if quotes_system else frame.system,
             tools=request.tools,
             max_tokens=limit,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from unlost.messages import Message
 from unlost.prompt.quotes import Quote, dated, with_gaps
 from unlost.quoting import Tag, quote
+from unlost.tasks.exchanges import speaker_of
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import Cut
@@ -37,6 +38,8 @@ class CountedMessage(NamedTuple):
     """If set, `message` and `tokens` are those of the shortened message."""
     offset: int = 0
     """The seconds east of UTC at which it was written."""
+    is_handoff: bool = False
+    """True for a handoff's state that is to be quoted like a message. Its `name` is the phase's."""
 
     @staticmethod
     def of(message: Message, counter: TokenCounter) -> "CountedMessage":
@@ -106,6 +109,10 @@ class Turn:
         """What the user wrote."""
         text = self.user.message.text if self.user else ""
         return text[slice(*self.edits.question)] if self.edits.question else text
+
+    @property
+    def speaker(self) -> str:
+        return speaker_of(self.user.message) if self.user else ""
 
     @property
     def steps(self) -> list[list[CountedMessage]]:

@@ -10,6 +10,7 @@ from unlost.content import Opaque
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage, Section, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
+from unlost.tasks.exchanges import speaker_of
 
 
 class Piece(NamedTuple):
@@ -46,9 +47,22 @@ def _merged(pieces: Sequence[Piece]) -> Message:
     messages = [piece.part.message for piece in pieces]
     kept = first.derived if isinstance(first, Section) else {}
     if _merged not in kept or kept[_merged][0] != messages:
-        kept[_merged] = messages, reduce(Message.merged, messages)
+        kept[_merged] = messages, reduce(Message.merged, _signed(pieces))
     merged: Message = kept[_merged][1]
     return merged
+
+
+def _signed(pieces: Sequence[Piece]) -> list[Message]:
+    """The messages. Several users must not become one, so each then begins with its speaker's label."""
+    said = [part.message for _, part, _ in pieces if isinstance(part, CountedMessage) and part.message.role == "user"]
+    if len(set(map(speaker_of, said))) < 2:
+        return [piece.part.message for piece in pieces]
+    return [part.message if isinstance(part, Section) else _labelled(part.message) for _, part, _ in pieces]
+
+
+def _labelled(message: Message) -> Message:
+    unnamed = Message.parse({key: value for key, value in message.data.items() if key != "name"})
+    return unnamed.spliced(0, 0, f"{speaker_of(message) or 'user'}: ")
 
 
 def _is_merged(first: Piece, later: Piece, order: RoleOrder) -> bool:
@@ -85,9 +99,9 @@ def _history(prompt: Prompt) -> list[Layout]:
         additions[index].append((one.offset, Piece("app", one.item)))
     index, offset = _start_of_reading(turns)
     additions[index] += [(offset, piece) for piece in _sections(prompt.leading)]
-    # Unanswered questions belong with the last one, and the sections go before them all.
+    # The same speaker's unanswered questions belong with the last one, and the sections go before them all.
     asking = len(turns) - 1
-    while asking > index and not turns[asking - 1].rest:
+    while asking > index and not turns[asking - 1].rest and turns[asking - 1].speaker == turns[-1].speaker:
         asking -= 1
     if weaker := prompt.passages.at("middle"):
         middle = (index + asking + 1) // 2

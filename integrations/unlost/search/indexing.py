@@ -25,14 +25,16 @@ WHOLE = "¦"
 
 _BATCH = 400
 _LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
-_INDEXED = (*entries.SPOKEN, "document")
+_INDEXED = (*entries.SPOKEN, "document", "anchor")
 # A model's searches of its memory, and their results, only repeat what is indexed already.
 ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
 
 
 def text_of(entry: Entry) -> str:
-    """The text that an entry is found by: a document's, or a message's with its tool calls."""
-    return str(entry.value["text"]) if entry.kind == "document" else spoken(Message.parse(entry.value))
+    """The text that an entry is found by: a document's, a handoff's state, or a message's with its tool calls."""
+    if entry.kind in ("document", "anchor"):
+        return str(entry.value["text" if entry.kind == "document" else "state"])
+    return spoken(Message.parse(entry.value))
 
 
 def spoken(message: Message) -> str:
@@ -83,7 +85,7 @@ def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list
     found: list[Passage] = []
     for entry in batch:
         text, name, who, first, is_plain = "", "", "", 0, False
-        if entry.kind == "document":
+        if entry.kind in ("document", "anchor"):
             text = text_of(entry)
         elif (message := Message.parse(entry.value)).role == "tool":
             text = spoken(message)

@@ -207,6 +207,16 @@ def outline(sql: Sql, line: Line, kinds: Sequence[str]) -> list[Entry]:
     return [Entry(*row) for span in line for row in sql.rows(_outline(tuple(kinds)), **span._asdict())]
 
 
+def larger_than(sql: Sql, line: Line, kind: str, tokens: int) -> list[int]:
+    """The seqs of the messages of a kind that were stored with a higher count."""
+    return [seq for span in line for (seq,) in sql.rows(_larger(kind), **span._asdict(), most=tokens)]
+
+
+@cache
+def _larger(kind: str) -> Statement:
+    return select(_C.seq).where(*_WITHIN, _C.kind == kind, _C.tokens > bindparam("most"))
+
+
 @cache
 def _page(kinds: tuple[str, ...], newest_first: bool) -> Statement:
     return _SELECT.where(*_of_kind(kinds)).order_by(_C.seq.desc() if newest_first else _C.seq).limit(_PAGE)

@@ -6,7 +6,8 @@ guess must cost tokens and not information, so a question that fits several thre
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from math import sqrt
+from itertools import chain
+from math import log, sqrt
 from typing import NamedTuple
 
 from unlost.tasks.exchanges import Exchange
@@ -15,11 +16,11 @@ from unlost.tasks.speakers import Speakers, phrases_in
 from unlost.tasks.subjects import is_keyword, word_count
 from unlost.text.languages import plain_terms, stems
 
-_ALIKE = 0.08
+_ALIKE = 0.05
 """The least cosine between the terms of a turn and those of a subject at which the turn joins the subject."""
 _NEARLY = 0.2
 """A question gets each subject whose cosine is at least this share of the best one."""
-_NEAR = 15
+_NEAR = 10
 """For this many turns, a remark that names nobody may belong to any thread."""
 
 
@@ -75,7 +76,7 @@ def thread_of(posts: Sequence[Post]) -> list[int]:
 
 def _by_subject(earlier: dict[int, Post], question: Post, speakers: Speakers) -> set[int]:
     """Put each turn with the subject that it is most like, and find the turns of the question's subjects."""
-    subjects = _Subjects()
+    subjects = _Subjects([post.terms for post in earlier.values()])
     subject_of: dict[int, int] = {}
     last_subject_of: dict[str, int] = {}
     subject = None
@@ -89,9 +90,12 @@ def _by_subject(earlier: dict[int, Post], question: Post, speakers: Speakers) ->
         subjects.add(subject, terms)
         subject_of[index] = last_subject_of[post.speaker] = subject
 
-    likeness = subjects.likeness(question.terms - speakers.terms)
+    asked = question.terms - speakers.terms
+    likeness = subjects.likeness(asked)
     least = _NEARLY * max(likeness.values(), default=0)
     chosen: set[int | None] = {other for other, cosine in likeness.items() if cosine >= least}
+    if not chosen:  # The question may be about what nearly every turn is about.
+        chosen.update(subject_of[index] for index, post in earlier.items() if asked & post.terms)
     if question.leans or (question.may_lean and not chosen):
         people = speakers.named_in(question.phrases) | {question.speaker}
         chosen.update([subject], map(last_subject_of.get, people))
@@ -132,9 +136,15 @@ def _by_speaker(posts: Sequence[Post], speakers: Speakers) -> set[int]:
 
 
 class _Subjects:
-    """Counts how many turns of each subject use each term."""
+    """Counts how many turns of each subject use each term. A term that nearly all turns have weighs nothing.
 
-    def __init__(self) -> None:
+    The weights are whole numbers, so the order in which they are summed cannot matter.
+    """
+
+    def __init__(self, turns: Sequence[frozenset[str]]) -> None:
+        holders = Counter(chain.from_iterable(turns))
+        by_count = {count: int(10 * log(max(1, len(turns)) / count)) for count in {1, *holders.values()}}
+        self._weight = defaultdict(lambda: by_count[1], {term: by_count[count] for term, count in holders.items()})
         self._uses: defaultdict[str, dict[int, int]] = defaultdict(dict)
         self._squared_length: Counter[int] = Counter()
 
@@ -143,13 +153,16 @@ class _Subjects:
         for term in terms:
             uses = self._uses[term]
             count = uses[subject] = uses.get(subject, 0) + 1
-            growth += 2 * count - 1  # What the square of the count has gained.
+            growth += self._weight[term] * (2 * count - 1)  # What the square of the count has gained.
         self._squared_length[subject] += growth
 
     def likeness(self, terms: frozenset[str]) -> dict[int, float]:
-        """The cosine with each subject that uses any of the terms. The sums are whole, so their order cannot matter."""
+        """The cosine with each subject that uses any of the terms."""
         shared: defaultdict[int, int] = defaultdict(int)
+        own_length = 0
         for term in terms:
+            own_length += (weight := self._weight[term])
             for subject, count in self._uses[term].items():
-                shared[subject] += count
-        return {subject: count / sqrt(len(terms) * self._squared_length[subject]) for subject, count in shared.items()}
+                shared[subject] += weight * count
+        lengths = self._squared_length
+        return {subject: total / sqrt(own_length * lengths[subject]) for subject, total in shared.items() if total}

@@ -48,3 +48,17 @@ def test_a_bad_path_fails_before_anything_is_asked(capsys, tmp_path, options):
         assert run(server, "--quiet", *options) == 1
     assert capsys.readouterr().err.startswith(("unlost: file", "unlost: missing.jsonl"))
     assert server.requests == []
+
+
+def test_the_layouts_are_compared_with_a_history_between_the_ends(capsys, tmp_path):
+    def reads_the_last_message(messages):
+        key = messages[-1]["content"].split()[-1].rstrip("?")
+        return (
+            "".join(line.split()[-1] for line in messages[-1]["content"].splitlines() if f"] {key} =" in line) or "No."
+        )
+
+    with serving(reads_the_last_message) as server:
+        assert run(server, "--history", "4", "--passages", "5") == 0
+    assert {len(request["messages"]) for request in server.requests} == {10}
+    assert "At rank 1, tail is better. At rank 3, tail is better." in capsys.readouterr().out
+    assert (tmp_path / "probe-results" / "layouts.json").exists()

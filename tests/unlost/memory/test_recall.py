@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.unlost.memory.chats import assistant, prose, section, shown, small_talk, talk, user
+from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, talk, user
 
 
 @pytest.fixture
@@ -85,3 +85,14 @@ def test_matches_that_cannot_be_recalled_do_not_crowd_out_one_that_can(opened):
 def test_user_scope_with_no_user_says_so_once(opened, caplog):
     talk(opened(recall_scope="user").conversation("c"), 3)
     assert caplog.text.count("needs a user") == 1
+
+
+@pytest.mark.parametrize("turns_since", [0, 60])
+def test_another_part_of_a_tool_result_that_was_too_large_is_recalled(opened, turns_since):
+    clauses = [f"Clause {number}. The tenant shall keep room {number} clean." for number in range(900)]
+    clauses[450] = "Clause 450. The deposit for the boathouse key is 735 euros."
+    chat = opened(max_tokens=2000).conversation("c")
+    chat.add(user("Fetch my lease."), call("1"), result("1", "\n".join(clauses)), assistant("I have it."))
+    talk(chat, turns_since)
+    chat.add(user("How much is the deposit for the boathouse key?"))
+    assert clauses[450] in section(chat.context(), "recalled_messages")

@@ -187,3 +187,10 @@ def test_the_hash_seed_changes_nothing():
 
 def test_the_example_in_the_docstring():
     assert doctest.testmod(threads) == (0, 2)
+
+
+@pytest.mark.parametrize("subjects", [["tax return"], ["tax return", "wedding menu", "roof repair", "marathon plan"]])
+def test_words_that_every_turn_has_tie_no_subjects_together_and_hide_none(subjects):
+    names = subjects * 5
+    earlier = [Exchange(f"About the {name}: what is the next step?", "Check each item carefully.") for name in names]
+    assert thread(earlier, "Summarise the tax return") == list(range(0, len(names), len(subjects)))

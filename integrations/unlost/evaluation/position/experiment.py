@@ -1,5 +1,6 @@
 """Moves each question's passage through the positions, and asks the model at each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -21,6 +22,7 @@ class Design(Settings, title="probe"):
     max_tokens: int = Field(gt=0)
     temperature: float = Field(ge=0)
     seed: int
+    history: int = Field(default=0, ge=0, le=10_000)
 
     @property
     def places(self) -> list[int]:
@@ -30,27 +32,23 @@ class Design(Settings, title="probe"):
 
 
 @dataclass(frozen=True, slots=True)
-class _Trial:
+class Trial:
     item: int
     question: Question
     position: int | None
     messages: list[dict[str, str]]
+    layout: str = ""
 
 
-class Experiment:
-    """A probe that is laid out and can be priced, but has asked nothing yet."""
+class Trials:
+    """Prompts that are laid out and can be priced, but have not been asked yet."""
 
-    def __init__(self, model: object, data: Data | None, design: Design) -> None:
-        self._session, self._design, self._generated = Session(model), design, data is None
-        items, passages, seed = design.items, design.passages, design.seed
-        if data is None:
-            tasks = key_value_tasks(items=items, passages=passages, per_task=len(design.places), seed=seed)
-        else:
-            tasks = question_tasks(data, items=items, passages=passages, seed=seed)
-        self._trials = _trials(tasks, design.places)
+    def __init__(self, model: object, design: Design, trials: Sequence[Trial]) -> None:
+        self._session, self.design, self._trials = Session(model), design, trials
+        self.model_name = self._session.name
 
     def estimate(self) -> str:
-        session, limit, temperature = self._session, self._design.max_tokens, self._design.temperature
+        session, limit, temperature = self._session, self.design.max_tokens, self.design.temperature
         unasked = [
             trial.messages
             for trial in self._trials
@@ -60,26 +58,27 @@ class Experiment:
         cached = len(self._trials) - len(unasked)
         return f"{sentence} {cached:,} replies are in the cache already." if cached else sentence
 
-    def run(self) -> ProbeResult:
+    def answered(self) -> tuple[list[tuple[Trial, Answer]], int]:
+        """The trials of the questions that have all their replies, and how many questions do not."""
         self._session.say(self.estimate())
         answers = self._session.each(self._ask, self._trials, label="probe")
         unfinished = {trial.item for trial, answer in zip(self._trials, answers, strict=True) if answer is None}
-        complete = tuple(answer for answer in answers if answer and answer.item not in unfinished)
-        if len({answer.item for answer in complete}) < 2:
+        pairs = zip(self._trials, answers, strict=True)
+        complete = [(trial, answer) for trial, answer in pairs if answer and trial.item not in unfinished]
+        if len({trial.item for trial, _ in complete}) < 2:
             raise ConfigurationError(
                 "The cache holds every reply for fewer than 2 of these questions. "
                 "Give the same model and settings as the run that filled it, or let that run go on."
             )
-        settings = {"task": "key-value" if self._generated else "questions", **self._design.model_dump()}
-        return ProbeResult(self._session.name, settings, complete, len(unfinished))
+        return complete, len(unfinished)
 
     @property
     def _seed(self) -> int | None:
         """A greedy reply needs no seed, and some providers refuse one."""
-        return self._design.seed if self._design.temperature else None
+        return self.design.seed if self.design.temperature else None
 
-    def _ask(self, trial: _Trial) -> Answer:
-        design, question = self._design, trial.question
+    def _ask(self, trial: Trial) -> Answer:
+        design, question = self.design, trial.question
         reply = self._session.ask(
             trial.messages, max_tokens=design.max_tokens, temperature=design.temperature, seed=self._seed
         )
@@ -88,10 +87,30 @@ class Experiment:
         )
 
 
-def _trials(tasks: list[Task], places: list[int]) -> list[_Trial]:
+class Experiment(Trials):
+    """The probe of positions."""
+
+    def __init__(self, model: object, data: Data | None, design: Design) -> None:
+        tasks = tasks_of(data, design, items=design.items, per_task=len(design.places))
+        super().__init__(model, design, _trials(tasks, design.places))
+        self._task = "key-value" if data is None else "questions"
+
+    def run(self) -> ProbeResult:
+        answered, unfinished = self.answered()
+        settings = {"task": self._task, **self.design.model_dump(exclude={"history"})}
+        return ProbeResult(self.model_name, settings, tuple(answer for _, answer in answered), unfinished)
+
+
+def tasks_of(data: Data | None, design: Design, *, items: int, per_task: int) -> list[Task]:
+    if data is None:
+        return key_value_tasks(items=items, passages=design.passages, per_task=per_task, seed=design.seed)
+    return question_tasks(data, items=items, passages=design.passages, seed=design.seed)
+
+
+def _trials(tasks: list[Task], places: list[int]) -> list[Trial]:
     # Best-first order with no scores keeps the order given, so the post-processors' own code lays out each prompt.
     placer = Placer(order="best-first", deduplicate=False, tokenizer=len)
-    trials: list[_Trial] = []
+    trials: list[Trial] = []
     numbers: dict[Question, int] = {}
     for task in tasks:
         alone = [(question, None, [question.passage]) for question in task.questions]
@@ -99,7 +118,7 @@ def _trials(tasks: list[Task], places: list[int]) -> list[_Trial]:
             placed = placer.arrange([Passage(text) for text in passages], question.text).kept
             prompt = "\n\n".join([task.instruction, *(row.text for row in placed), f"Question: {question.text}"])
             item = numbers.setdefault(question, len(numbers) + 1)
-            trials.append(_Trial(item, question, position, [{"role": "user", "content": prompt}]))
+            trials.append(Trial(item, question, position, [{"role": "user", "content": prompt}]))
     return trials
 
 

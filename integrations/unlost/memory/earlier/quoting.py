@@ -9,7 +9,7 @@ from unlost.content import Media
 from unlost.memory.earlier import steps
 from unlost.messages import FORGOTTEN, Message
 from unlost.prompt.parts import CountedMessage
-from unlost.prompt.quotes import Quote
+from unlost.prompt.quotes import Quote, dated
 from unlost.quoting import storable
 from unlost.search.indexing import name_of, spoken
 from unlost.storage import entries
@@ -32,7 +32,8 @@ def quote_of(item: CountedMessage, spans: Spans | None = None) -> Quote:
         shown = "\n".join(filter(None, [shown, " ".join(attachments)]))
     is_whole = spans in (None, whole)
     name = name_of(message)
-    return Quote(item.at, "", item.seq, spans or whole, message.role, storable(shown), name, item.offset, is_whole)
+    role = "handoff" if item.is_handoff else message.role
+    return Quote(item.at, "", item.seq, spans or whole, role, storable(shown), name, item.offset, is_whole)
 
 
 def quote_of_step(step: Sequence[CountedMessage], *, in_full: bool = False) -> Quote:
@@ -48,10 +49,23 @@ def quote_of_step(step: Sequence[CountedMessage], *, in_full: bool = False) -> Q
 
 
 def item_from(entry: Entry) -> CountedMessage:
-    """A message, or the app's correction of a note as if the user had said it. It is not counted."""
-    is_correction = entry.kind == "correction"
-    message = Message.of("user", entry.value["text"] or "") if is_correction else Message.parse(entry.value)
+    """A message, a handoff's state, or the app's correction of a note as if the user had said it. It is not counted."""
+    if entry.kind == "anchor":
+        message = Message.parse({"role": "user", "content": entry.value["state"], "name": entry.value["name"]})
+        return CountedMessage(entry.seq, entry.at, message, 0, offset=entry.offset, is_handoff=True)
+    if entry.kind == "correction":
+        message = Message.parse(
+            {"role": "user", "content": entry.value["text"] or "", "name": entry.value.get("speaker")}
+        )
+    else:
+        message = Message.parse(entry.value)
     return CountedMessage(entry.seq, entry.at, message, 0, offset=entry.offset)
+
+
+def transcript_of(messages: Iterable[Entry]) -> str:
+    """Each whole, under its day and with its speaker."""
+    quotes = (quote_of(item_from(entry)) for entry in messages)
+    return dated((quote.local, quote.line) for quote in quotes)
 
 
 def reference_to(quote: Quote) -> Reference:

@@ -1,6 +1,7 @@
 """The tools by which a model manages its own memory, defined once for every framework."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,12 +10,14 @@ from unlost.calls import offload
 from unlost.errors import BlockError, ConfigurationError, MessageError
 from unlost.memory.services import Services
 from unlost.memory.summaries.reading import heading
+from unlost.memory.tape import phases
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tools import specs
-from unlost.memory.tools.pages import page_tokens
+from unlost.memory.tools.pages import Page, page_of, page_tokens
 from unlost.memory.tools.searching import Search, SearchScope, find_messages
 from unlost.memory.working.blocks import Blocks
 from unlost.messages import copied
+from unlost.prompt.quotes import label
 from unlost.providers.gemini import plain_schema
 from unlost.quoting import encodable, quote
 from unlost.search.excerpts import around
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 
 _TOKENS_A_HIT = 110
 _MOST_HITS = 5
+_PHASE = re.compile(r"phases|phase-(\d{1,9})")
 
 
 class Tool:
@@ -116,7 +120,10 @@ class _Actions:
         is_message = handle.isdecimal() and len(handle) < 18 and handle not in archive.names()
         if is_message and int(handle) <= self._journal.read().reset_at:
             raise ConfigurationError(f"No message has the handle {handle}. Use one from a search or from a cut.")
-        page = self._chat.read(int(handle), asked.page) if is_message else archive.read(handle, asked.page)
+        if (phase := _PHASE.fullmatch(handle)) and handle not in archive.names():
+            page = self._phase(int(phase[1]) if phase[1] else None, asked.page)
+        else:
+            page = self._chat.read(int(handle), asked.page) if is_message else archive.read(handle, asked.page)
         return f"{quote('memory_data', page.text)}\nPage {page.number} of {page.total}."
 
     def conversation_search(self, asked: specs.SearchConversation) -> str:
@@ -142,7 +149,7 @@ class _Actions:
         for hit in sorted(hits, key=lambda hit: (hit.at, hit.conversation, hit.handle)):
             readable = hit.excerpt != hit.text or len(hit.text) > 200
             handle = f" (handle {hit.handle})" if readable and hit.conversation == self._chat.id else ""
-            lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {hit.role}{handle}: ", hit.excerpt))
+            lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {label(hit.role, hit.name)}{handle}: ", hit.excerpt))
         is_plain_search = search.query and asked.page == 1 and not (asked.start_date or asked.end_date)
         best_summaries = self._chat.summaries(search.query)[:1] if is_plain_search else []
         summaries = [(f"summary {heading(summary)}: ", summary.text) for summary in best_summaries]
@@ -152,6 +159,16 @@ class _Actions:
         hits = self._chat.archive.search(asked.query, limit=self._hits, page=asked.page, tags=asked.tags)
         lines = [(f"[{hit.at:%Y-%m-%d}] {hit.name[:60]}, page {hit.page}: ", hit.text) for hit in hits]
         return self._listing(lines, asked.page, asked.query, is_full=len(lines) == self._hits)
+
+    def _phase(self, number: int | None, page: int) -> Page:
+        """With no number, the list of phases."""
+        readable = phases.since_reset(self._chat.phases())
+        if number is None:
+            text = "\n".join(f"[{one.at:%Y-%m-%d}] {one.name} (handle phase-{one.number})" for one in readable)
+        else:
+            phase, line = phases.numbered(readable, number), self._journal.read().line
+            text = self._services.database.read(lambda sql: phases.as_text(sql, phase, line))
+        return page_of(text, page, self._options)
 
     def _listing(self, lines: list[tuple[str, str]], page: int, query: str, *, is_full: bool) -> str:
         if not lines:
@@ -163,9 +180,9 @@ class _Actions:
         counter, room, shown = self._options.counter, page_tokens(self._options), {}
         # Short lines first, so that what they do not need goes to the long ones.
         for left, index in enumerate(sorted(range(len(lines)), key=lambda i: len(lines[i][1]))):
-            label, text = lines[index]
-            share = room // (len(lines) - left) - counter.text(label) - 1
-            shown[index] = label + around(text.strip(), query, share, counter)
+            prefix, text = lines[index]
+            share = room // (len(lines) - left) - counter.text(prefix) - 1
+            shown[index] = prefix + around(text.strip(), query, share, counter)
             room -= counter.text(shown[index]) + 1
         more = f"Page {page}. There may be more on page {page + 1}." if is_full else f"Page {page}, the last."
         return "\n".join((quote("memory_data", "\n".join(shown[index] for index in sorted(shown))), more))

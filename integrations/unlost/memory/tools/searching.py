@@ -25,18 +25,21 @@ from unlost.storage.tapes import Tape
 
 @dataclass(frozen=True)
 class Hit:
-    """A message that a search found."""
+    """A message, or the state of a handoff, that a search found."""
 
     text: str
     """The whole message, as it was written."""
     excerpt: str = field(repr=False)
     """The part of it that matched. For a short message, all of it."""
     role: str
+    """That of the message, or "handoff"."""
     at: datetime
     conversation: str
     handle: int
     """Its place in that conversation. `Conversation.read` takes it."""
     score: float
+    name: str = ""
+    """Of its speaker, its tool or its handoff."""
 
 
 class Search(Settings, title="search"):
@@ -66,7 +69,7 @@ class Search(Settings, title="search"):
             until += entries.DAY - 1
         if since is not None and until is not None and since >= until:
             raise ConfigurationError("since is after until, so nothing could match. Swap them.")
-        return Filter(self.roles or entries.SPOKEN, since, until)
+        return Filter(self.roles or (*entries.SPOKEN, "anchor"), since, until)
 
 
 class SearchScope:
@@ -150,11 +153,12 @@ def find_messages(finder: Finder, reach: SearchScope, search: Search, skip: Call
                 Hit(
                     text,
                     text[passage.start : passage.stop],
-                    entry.kind,
+                    "handoff" if entry.kind == "anchor" else entry.kind,
                     local_time(entry.at, entry.offset),
                     name,
                     entry.seq,
                     score,
+                    entry.value["name"] if entry.kind == "anchor" else passage.name,
                 )
             )
     return hits

@@ -61,7 +61,7 @@ class SearchArchive(Arguments):
 
 
 class Read(Arguments):
-    """Read a page of a message or a summary (by its handle) or of an archived document (by its name)."""
+    """Read a page of a message, summary or phase (by handle; "phases" lists those) or archived document (by name)."""
 
     tool = "read_result"
     handle: str

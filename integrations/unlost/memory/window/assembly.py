@@ -19,6 +19,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.tools.specs import NAMES
 from unlost.memory.window import recall, reminders, retrieved, sections
 from unlost.memory.window.allocation import HeadLimits, TokenAllocation
+from unlost.memory.window.constructing import Constructed, Constructor
 from unlost.memory.window.context import Sources
 from unlost.memory.window.opening import Basis, opening
 from unlost.memory.window.planning import Draft, EvictionPlanner
@@ -30,6 +31,7 @@ from unlost.messages import Message
 from unlost.prompt.fitting import Rules, fit
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import MemoryInfo, Prompt, RoleOrder
+from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
 from unlost.storage.entries import Entry
@@ -52,6 +54,8 @@ class Inputs:
     max_tokens: int
     query: str | None = None
     """The user's words, if they are not stored yet."""
+    speaker: str = ""
+    """The `name` of the message that they are in."""
     system: Message | None = None
     """The app's system message, which memory's instructions join."""
     tools: Sequence[Mapping[str, Any]] = ()
@@ -105,7 +109,9 @@ class _Assembly:
         self.rules = Rules(self.options.result_limit)
         self.incoming: tuple[Turn, ...] = ()
         if inputs.query is not None:
-            self.incoming = (Turn(CountedMessage.of(Message.of("user", inputs.query), inputs.counter)),)
+            asked = Message.of("user", inputs.query)
+            asked = asked.replace(name=inputs.speaker) if inputs.speaker else asked
+            self.incoming = (Turn(CountedMessage.of(asked, inputs.counter)),)
         self.frame, self.sources = self._fixed_parts()
         self.fixed = self.frame.tokens
         self.overhead = self.fixed - size(one for one in self.frame.head if one.region != "system")
@@ -135,7 +141,8 @@ class _Assembly:
         warning = self.guided and planner.warns(draft)
         if not warning:
             draft = planner.made_room(draft, self._draft)
-        prompt = self._finish(draft, warning)
+        shown, start = self._constructed(draft) if options.select == "relevant" else (draft, draft.state.start)
+        prompt = self._finish(shown, warning)
         if options.background and not (inputs.passing or inputs.read_only):
             planner.prepare(draft, self.services.background)
             self._index_ahead(draft)
@@ -144,11 +151,11 @@ class _Assembly:
             eviction=state.eviction,
             summaries=state.summaries,
             earlier=state.earlier,
-            start=state.start,
+            start=start,
             cites=self.guided,
             conversation=self.journal.name,
-            found=len(draft.recollection.hits),
-            found_seqs=draft.recollection.own_seqs(),
+            found=len(shown.recollection.hits),
+            found_seqs=shown.recollection.own_seqs(),
             passages=self.retrieved.indexes,
         )
         return Assembled(prompt, sources, state, planner.has_pretended, options, inputs)
@@ -247,14 +254,46 @@ class _Assembly:
         recalled = partial(self._recalled, state, window, room)
         return Draft(state, room, window, notes, summary, earlier, recalled, held, held + size(window.turns))
 
-    def _earlier(self, state: State, notes: tuple[ActiveNote, ...]) -> Section | None:
+    def _constructed(self, draft: Draft) -> tuple[Draft, int]:
+        """The draft with the question's thread in place of the queue, and the seq after which that was looked for.
+
+        A whole thread needs nothing of the other subjects. Otherwise the summaries and the earlier words stay, and
+        recall looks at every message that is not shown.
+        """
+        state, running = draft.state, draft.window.running
+        question = next(iter(self.incoming), running)
+        if question is None or question.user is None:
+            return draft, state.start
+        constructor = Constructor(self.journal, state, draft.window, question, self.trimmer)
+        room = draft.room.capacity - (running.tokens if running else 0)
+        has_lost_steps = bool(state.eviction and state.eviction.pinned)
+
+        def with_head(summary: Section | None, quotes: tuple[Quote, ...]) -> tuple[Constructed, Section | None]:
+            """Turns that go add their notes to the head, so its size is that with no turn shown."""
+            quoted = replace(state, earlier=quotes)
+            most = size(filter(None, [summary, self._earlier(quoted, constructor.within(0).notes, "all notes")]))
+            made = constructor.within(room - most)
+            return made, self._earlier(quoted, made.notes, "other notes")
+
+        summary = None
+        made, earlier = with_head(None, ())
+        if has_lost_steps or not made.is_complete:
+            summary = draft.summary
+            made, earlier = with_head(summary, state.earlier)
+        unshown = frozenset(() if made.is_complete else made.window.left_out.keys() - draft.window.left_out.keys())
+        recalled = partial(self._recalled, state, made.window, draft.room, unshown)
+        held = size(filter(None, [summary, earlier]))
+        used = held + size(made.window.turns)
+        return Draft(state, draft.room, made.window, made.notes, summary, earlier, recalled, held, used), made.start
+
+    def _earlier(self, state: State, notes: tuple[ActiveNote, ...], name: str = "earlier section") -> Section | None:
         """Its size does not follow the question's, so it changes only at an eviction or when a note does."""
         if not notes and not state.earlier:
             return None
         options, cites = self.options, self.guided
         limits = self._head_limits()
         basis = notes, state.earlier, state.eviction, limits, cites
-        return self._kept("earlier section", basis, lambda: showing.section(state, notes, limits, options, cites=cites))
+        return self._kept(name, basis, lambda: showing.section(state, notes, limits, options, cites=cites))
 
     def _steady(self, name: str, make: Callable[[], T]) -> T:
         """As at the running turn's first step, if the model has reasoned since: a change would void its reasoning."""
@@ -265,22 +304,28 @@ class _Assembly:
             known = self.cache.derived[name] = basis, make()
         return known[1]
 
-    def _recalled(self, state: State, window: Window, room: TokenAllocation) -> Recollection:
-        """The steps of a tool loop share one search, which also keeps their prefix the same."""
+    def _recalled(
+        self, state: State, window: Window, room: TokenAllocation, unshown: frozenset[int] | None = None
+    ) -> Recollection:
+        """The steps of a tool loop share one search, which also keeps their prefix the same.
+
+        `unshown` are the messages of the queue that a constructed prompt leaves to recall.
+        """
         current, past = next(iter(self.incoming), window.running), (state.start, state.reset_at)
         asked = current.user if current and current.user and current.user.seq else None
         basis = asked and (state.tape and state.tape.id, asked, past, state.erased)
-        known: tuple[object, Recollection] = self.cache.derived.get("recalled", (None, None))
+        name = "recalled" if unshown is None else "recalled beside thread"
+        known: tuple[object, Recollection] = self.cache.derived.get(name, (None, None))
         if current and current.rest and basis and known[0] == basis:
             return known[1]
-        search = current and current.words, past
+        search = current and current.words, past, name
         if search not in self.searches:
             turns = window.turns + self.incoming if current else ()
             self.searches[search] = recall.candidates(
-                self.services.finder, state, turns, room.most_recalled, self.options, self.cache.derived
+                self.services.finder, state, turns, room.most_recalled, self.options, self.cache.derived, unshown or ()
             )
         if basis:
-            self.cache.derived["recalled"] = basis, self.searches[search]
+            self.cache.derived[name] = basis, self.searches[search]
         return self.searches[search]
 
     def _finish(self, draft: Draft, warning: bool) -> Prompt:

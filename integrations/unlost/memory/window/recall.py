@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from unlost.calls import call
@@ -15,6 +15,7 @@ from unlost.memory.window.recalled_units import Recollection
 from unlost.memory.working.noting import DOUBTFUL
 from unlost.prompt.parts import Turn
 from unlost.prompt.quotes import Quote
+from unlost.prompt.trimming import STUB
 from unlost.search.dates import local_time
 from unlost.search.finder import Finder, Found, Query, has_long_answers
 from unlost.search.following import plan
@@ -40,27 +41,47 @@ _OWN_SUBJECT = 3
 
 
 def candidates(
-    finder: Finder, state: State, turns: Sequence[Turn], room: int, options: Options, derived: dict[str, Any]
+    finder: Finder,
+    state: State,
+    turns: Sequence[Turn],
+    room: int,
+    options: Options,
+    derived: dict[str, Any],
+    unshown: Collection[int],
 ) -> Recollection:
-    """What is worth recalling for the last turn, best first. Never what the turns show, nor what a reset hid."""
+    """What is worth recalling for the last turn, best first. Never what the turns show, nor what a reset hid.
+
+    `unshown` are messages that the prompt lacks, although they have not been evicted.
+    """
     own, asked, hidden = state.tape, turns[-1].user if turns else None, state.start
     if own is None or room <= 0 or asked is None or not (question := turns[-1].words):
         return Recollection()
-    if hidden <= state.reset_at and options.recall_scope != "user":
+    cut = _cut_results(turns[:-1]) if "assistant" in options.recall_roles else {}
+    phase = state.anchor.seq if state.anchor and hidden > state.reset_at else 0
+    newest = max(hidden, phase, *cut, *unshown)
+    if newest <= state.reset_at and options.recall_scope != "user":
         return Recollection()
-    shown = _shown(turns[:-1], derived, hidden)
+    shown = _shown(turns[:-1], derived if options.select == "recent" else {}, hidden)
     pinned = state.eviction and state.eviction.pinned
     lineage = {span.tape for span in state.line} | {own.id}
     now, offset = (asked.at, asked.offset) if asked.seq else _now(state, options)
     since = now - int(options.recall_age.total_seconds() * 10**6) if options.recall_age else None
-    only, bare = Filter(kinds := options.recalled_kinds, since), question.strip()
+    kinds, bare = (*options.recalled_kinds, "anchor"), question.strip()
     tools = None if "tool" in options.recall_roles else options.recall_tools
 
     def admit(p: Passage) -> bool:
         _, seq, at, _, _, kind, text, _, _, name = p
-        if (seq > hidden or seq == pinned) and p.tape in lineage:
+        is_own = p.tape in lineage
+        if is_own and seq in cut:
+            is_in_view = text.strip() in cut[seq]
+        elif kind == "anchor":
+            is_in_view = seq == phase
+        else:
+            is_in_view = (seq > hidden and seq not in unshown) or seq == pinned
+        if (is_own and is_in_view) or (since and at < since):
             return False
-        if kind not in kinds or (since and at < since) or (kind == "tool" and tools is not None and name not in tools):
+        is_wanted = kind in kinds and (kind != "tool" or tools is None or name in tools)
+        if not is_wanted and not (is_own and seq in documents):
             return False
         return (text := text.strip()) not in shown and text != bare and reach.admits(p)
 
@@ -77,8 +98,10 @@ def candidates(
     words = word_count(subject_terms(question))
     subject, leans = _subject(turns, words)
     try:
+        documents = {*cut, *_evicted_documents(finder, state, options, derived)}
+        only = Filter(tuple(dict.fromkeys([*kinds, "tool"])) if documents else kinds, since)
         reach = SearchScope(finder.database, state, options.recall_scope, since_reset=True)
-        within = reach.indexed(lambda tape: min(hidden, tape.head) if tape.id in lineage else tape.head)
+        within = reach.indexed(lambda tape: min(newest, tape.head) if tape.id in lineage else tape.head)
         found = search(question) if words or is_question(question) else []
         # A short question that may stand on its own gives the subject one place in five.
         enough = 1 if leans and is_question(question) else 2  # The subject has many words, and none was asked for.
@@ -96,6 +119,25 @@ def candidates(
     except StorageError as error:
         logger.warning("Nothing is recalled this turn. %s", error)
         return Recollection()
+
+
+def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
+    """By their seqs, what the turns show of tool results that were too large. Those that are masked stay out."""
+    cut = (item for turn in turns if not turn.stored for item in turn.rest if item.trim)
+    return {item.seq: item.message.text for item in cut if item.message.role == "tool" and item.tokens > STUB}
+
+
+def _evicted_documents(finder: Finder, state: State, options: Options, derived: dict[str, Any]) -> Collection[int]:
+    """Tool results that no prompt could hold whole. Later questions may ask about other parts of them."""
+    if "assistant" not in options.recall_roles:
+        return ()
+    line = entries.clipped(state.line, state.reset_at, state.start)
+    basis = line, options.result_limit
+    known: tuple[object, Collection[int]] = derived.get("documents", (None, ()))
+    if known[0] != basis:
+        found = finder.database.read(lambda sql: entries.larger_than(sql, line, "tool", options.result_limit))
+        known = derived["documents"] = basis, found
+    return known[1]
 
 
 def _named_sections_first(hits: list[Passage], question: str) -> list[Passage]:

@@ -136,7 +136,7 @@ class Recollection:
         def quoted(spans: Spans) -> Quote:
             return quote_of(item, merged((first + start, first + stop) for start, stop in spans))
 
-        if hit.kind == "user":
+        if hit.kind in ("user", "anchor"):
             yield quote_of(item), True
         yield quoted(outline.section(span)), True
         yield quoted(outline.whole_blocks(span)), not outline.holds_code_or_table(span)
@@ -156,7 +156,7 @@ class Recollection:
             seqs = {seq for seq in seqs if (tape, seq) not in self._items}
             self._items.update(((tape, seq), None) for seq in seqs)
             for entry in self.scope.entries_at(tape, seqs):
-                if entry.kind in entries.SPOKEN:
+                if entry.kind in (*entries.SPOKEN, "anchor"):
                     self._items[tape, entry.seq] = item_from(entry)
 
     def _results(self, hit: Passage) -> list[CountedMessage]:

@@ -19,10 +19,14 @@ def restatable(notes: Sequence[ActiveNote]) -> list[StoredNote]:
 
 
 def at_tail(notes: Sequence[StoredNote], turns: Sequence[Turn], room: int, options: Options) -> Section | None:
-    """Instructions, and other notes that share a word with the question. A recent message may have undone them."""
+    """Instructions, and the asker's notes on the question's subject, unless a recent message doubts them."""
     recent = [Said.of(turn.user.whole) for turn in turns if turn.user]
     asked = recent[-1].terms if recent else frozenset()
-    bearing = [note for note in reversed(notes) if note.kind == "instruction" or asked & note.terms]
+    asker = recent[-1].quote.name if recent else ""
+    own = {note.key for note in notes if note.quote.name == asker or not asker}
+    bearing = [
+        note for note in reversed(notes) if note.kind == "instruction" or (asked & note.terms and note.key in own)
+    ]
     bearing.sort(key=lambda note: len(asked & note.terms), reverse=True)
 
     packing = Packing(room - sections.tokens_of(sections.reminder_section((), options.wording), options), options)

@@ -52,6 +52,8 @@ class Note:
     start: int
     """Where in that message it starts."""
     corrected: bool
+    speaker: str = ""
+    """The `name` of that message."""
 
 
 class Notes(Sequence[Note]):
@@ -90,7 +92,8 @@ class Notes(Sequence[Note]):
         place = isinstance(note, Note) and (note.conversation, note.handle, note.start)
         if place not in [(one.conversation, one.handle, one.start) for one in self]:
             raise ConfigurationError("That is not one of this conversation's notes now. Take one from `notes`.")
-        entry = Entry.new("correction", {"text": text}, key=f"{note.handle}:{note.start}")
+        body = {"text": text, "speaker": note.speaker} if note.speaker and text else {"text": text}
+        entry = Entry.new("correction", body, key=f"{note.handle}:{note.start}")
         self._journal.of_conversation(note.conversation).write(lambda *_: [entry], create=False)
 
     def _listed(self) -> list[Note]:
@@ -103,7 +106,7 @@ class Notes(Sequence[Note]):
         own = _Chat(_active(noted, state.corrections, line), noted.turnings)
         for note, seq, is_corrected in _together(own, _of_others(journal, state)):
             at, name = local_time(note.quote.at, note.quote.offset), note.quote.conversation or journal.name
-            listed.append(Note(note.text, note.kind, at, name, seq, note.start, is_corrected))
+            listed.append(Note(note.text, note.kind, at, name, seq, note.start, is_corrected, note.quote.name))
         return listed
 
 

@@ -1,5 +1,6 @@
 """Keeps the list of a conversation's notes. A rule may add to it, and only a model or the app may retire from it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
@@ -19,7 +20,8 @@ from unlost.storage.entries import Line
 from unlost.tasks.subjects import is_question
 from unlost.text.languages import content_terms
 
-MOST = 64
+MOST, _MOST_OF_ALL = 64, 512
+"""The notes that are kept of one speaker, and of all together."""
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """From the kind that is kept longest."""
 
@@ -100,6 +102,8 @@ class Said(NamedTuple):
 
     def bearing_on(self, note: StoredNote, *, is_next: bool = False) -> int:
         """How likely it is to undo the note: 0 if nothing suggests so."""
+        if self.quote.name != note.quote.name and note.kind != "instruction":
+            return 0  # Anyone can change how the assistant is to answer, but a fact is its speaker's own.
         shared = len(self.terms & note.terms)
         if self.names_language and note.kind == "instruction" and cues.LANGUAGE.is_in(note.text):
             if self.is_question:
@@ -144,7 +148,7 @@ def scanned(noted: Noted, items: Iterable[CountedMessage], through: int, picked:
         new = {statement.start: note_of(item, statement) for statement in _statements_of(item)}
         new.update((note.start, note) for note in picked if note.quote.seq == item.seq)
         notes += [new[start] for start in sorted(new)]
-        if len(notes) > 2 * MOST:
+        if new and len(notes) > 2 * MOST:
             notes = _bounded(notes)
         previous = item.seq
     return Noted(max(through, noted.through), tuple(_bounded(notes)), turnings)
@@ -165,9 +169,19 @@ def judged(noted: Noted, picked: Sequence[StoredNote], retired: Mapping[str, Cou
 
 
 def by_priority(notes: Sequence[StoredNote]) -> list[StoredNote]:
-    """Instructions first, then preferences, then facts, and of each kind the newest."""
+    """Instructions first, then preferences, then facts, and of each kind the newest. Speakers take turns."""
+    return [note for _, note in _in_turns(notes)]
+
+
+def _in_turns(notes: Sequence[StoredNote]) -> list[tuple[int, StoredNote]]:
+    """Each note with the number of its own speaker's notes that come before it, and in the order of those numbers."""
+    counts = Counter[str]()
+    numbered = []
     newest_first = notes[::-1]
-    return sorted(newest_first, key=_rank)
+    for note in sorted(newest_first, key=_rank):
+        numbered.append((counts[note.quote.name], note))
+        counts[note.quote.name] += 1
+    return sorted(numbered, key=lambda pair: pair[0])
 
 
 def _rank(note: StoredNote) -> tuple[bool, int]:
@@ -225,7 +239,7 @@ def followed(note: StoredNote, said: Said, *, is_next: bool = False) -> StoredNo
     if not strength or note.status == "retired":
         return note
     sequels = [Sequel(strength, said.quote), *note.sequels]
-    sequels.sort(key=lambda one: (-one.strength, len(one.quote.text)))
+    sequels.sort(key=lambda one: (one.quote.name != note.quote.name, -one.strength, len(one.quote.text)))
     return replace(note, sequels=tuple(sequels[:_MOST_SEQUELS]))
 
 
@@ -233,5 +247,5 @@ def _bounded(notes: list[StoredNote]) -> list[StoredNote]:
     """The oldest of the least kind go first."""
     if len(notes) <= MOST:
         return notes
-    kept = set(map(id, by_priority(notes)[:MOST]))
+    kept = {id(note) for number, note in _in_turns(notes)[:_MOST_OF_ALL] if number < MOST}
     return [note for note in notes if id(note) in kept]

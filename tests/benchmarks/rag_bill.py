@@ -1,0 +1,76 @@
+"""How much of a RAG chat's input a provider's prompt cache holds, by where the passages stand.
+
+python -m tests.benchmarks.rag_bill rag_chats.json long_chats.json [--budget 16000]
+
+The first file is that of `following`, and the second that of `bill`. BM25 finds four of MTRAG's passages for each turn.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from langchain_core.runnables import RunnableLambda
+
+import unlost
+from langchain_unlost import history_aware, with_memory
+from langchain_unlost.convert import MESSAGES
+from tests.benchmarks.bill import FREE_BREAKPOINTS, Account
+from tests.benchmarks.following import load, searching
+from tests.benchmarks.retrieval import BM25
+from tests.langchain_unlost.fakes import RecordingModel, in_turn, thread
+from unlost.evaluation.output import table
+from unlost.providers.caching import stable_ends
+from unlost.request.formats import find_tag
+
+TURNS, PASSAGES = 100, 4
+WAYS = {"`retriever=`": "tail", '`passage_layout="head-and-tail"`': "head-and-tail"}
+
+
+def play(turns, retriever, layout, budget):
+    account, model = Account(), RecordingModel(script=in_turn(*(answer for _, answer in turns)))
+    with unlost.Memory(max_tokens=budget, summarizer=account.summarize, passage_layout=layout) as memory:
+        chain = with_memory(model, memory, retriever=history_aware(retriever, parallel=False))
+        for question, _ in turns:
+            chain.invoke(question, thread())
+            built = find_tag(model.sent[-1], MESSAGES)
+            breakpoints = stable_ends(built.prompt, built.layout)[:FREE_BREAKPOINTS]
+            account.send([message.text for message in model.sent.pop()], breakpoints)
+    return account
+
+
+def pairs(texts):
+    return list(zip(texts[::2], texts[1::2], strict=False))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("rag_chats", type=Path)
+    parser.add_argument("long_chats", type=Path)
+    parser.add_argument("--budget", type=int, default=16000)
+    arguments = parser.parse_args()
+    corpus, tasks = load(arguments.rag_chats)
+    retriever = searching(BM25(corpus)) | RunnableLambda(lambda found: found[:PASSAGES])
+
+    longest = {task["turns"][0]: pairs(task["turns"]) for task in sorted(tasks, key=lambda task: len(task["turns"]))}
+    short = [chat for chat in longest.values() if len(chat) >= 6]
+    joined = [turn for chat in short for turn in chat]
+    beam = [
+        [one["content"] for one in chat["messages"]] for chat in json.loads(arguments.long_chats.read_bytes())["BEAM"]
+    ]
+    sets = {
+        "BEAM, 100 turns": [pairs(chat)[:TURNS] for chat in beam if len(chat) >= 2 * TURNS][:3],
+        "MTRAG, joined to 100 turns": [joined[start : start + TURNS] for start in (0, TURNS, 2 * TURNS)],
+        "MTRAG, 6 to 11 turns": short[:20],
+    }
+    rows = []
+    for name, chats in sets.items():
+        for way, layout in WAYS.items():
+            accounts = [play(turns, retriever, layout, arguments.budget) for turns in chats]
+            bills = [[getattr(account, kind) for account in accounts] for kind in ("explicit", "automatic")]
+            shares = [sum(bill.read for bill in listed) / sum(bill.tokens for bill in listed) for listed in bills]
+            rows.append([name, way, *(f"{share:.0%}" for share in shares)])
+    print(table(["Chats", "", "Explicit", "Automatic"], rows))
+
+
+if __name__ == "__main__":
+    main()
