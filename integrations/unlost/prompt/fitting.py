@@ -9,10 +9,11 @@ from unlost.content import Reasoning
 from unlost.errors import BudgetError
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Change, Prompt
-from unlost.prompt.trimming import Trimmer
+from unlost.prompt.trimming import Trimmer, question_of
+from unlost.search.skimming import plan_skim
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
-from unlost.tokens.cutting import TAIL_SHARE, plan_cut
+from unlost.tokens.cutting import TAIL_SHARE
 
 logger = logging.getLogger("unlost")
 
@@ -217,7 +218,7 @@ def _cut_placed(prompt: Prompt, rules: Rules) -> Prompt:
         is_system = one.item.message.role == "system"
         if prompt.excess > 0 and (rules.passages_in_system or not is_system) and one.item.message.is_plain:
             target = max(_LEAST_SYSTEM if is_system else _LEAST_TEXT, one.item.tokens - prompt.excess)
-            shorter = one._replace(item=_trimmer(prompt).to(one.item, target))
+            shorter = one._replace(item=_trimmer(prompt).to(one.item, target, question_of(prompt.turns[-1])))
             prompt = replace(prompt, placed=(*prompt.placed[:index], shorter, *prompt.placed[index + 1 :]))
     return prompt
 
@@ -229,7 +230,7 @@ def _cut_system(prompt: Prompt, rules: Rules) -> Prompt:
     text, target = whole.message.text, prompt.counter.text(prompt.system.message.text)
     while (excess := prompt.excess) > 0 and target > _LEAST_SYSTEM:
         target = max(_LEAST_SYSTEM, target - excess)
-        cut = plan_cut(text, target, prompt.counter, tail_share=0.5)
+        cut = plan_skim(text, question_of(prompt.turns[-1]), target, prompt.counter, tail=0.5)
         prompt = replace(prompt, system=_trimmer(prompt).with_cut(whole, cut))
     return prompt
 
@@ -238,7 +239,7 @@ def _cut_question(prompt: Prompt, rules: Rules, least: int = _LEAST_TEXT) -> Pro
     turn = prompt.turns[-1]
     if turn.user is None or turn.edits.question:
         return _cut_span(prompt, 1, least, TAIL_SHARE)
-    user = _trimmer(prompt).to(turn.user, max(least, turn.user.tokens - prompt.excess))
+    user = _trimmer(prompt).to(turn.user, max(least, turn.user.tokens - prompt.excess), question_of(turn))
     return prompt.with_current(replace(turn, user=user).with_edits(prompt.counter))
 
 
@@ -255,7 +256,7 @@ def _cut_span(prompt: Prompt, index: int, least: int, tail_share: float) -> Prom
     target = counter.text(earlier.apply(text) if (earlier := cuts[index]) else text)
     while (excess := prompt.excess) > 0 and target > least:
         target = max(least, target - excess)
-        cuts[index] = plan_cut(text, target, counter, tail_share=tail_share)
+        cuts[index] = plan_skim(text, turn.words, target, counter, tail=tail_share)
         prompt = prompt.with_current(turn.with_edits(counter, cuts=tuple(cuts)))
     return prompt
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from unlost.content import CALL_BLOCKS, Media, Opaque, Reasoning
 from unlost.messages import Message
 from unlost.prompt.parts import CountedMessage, Trim, Turn, size
+from unlost.search.skimming import plan_skim
 from unlost.tokens import TokenCounter
-from unlost.tokens.cutting import Cut, plan_cut
+from unlost.tokens.cutting import Cut
 
 MEDIA_LEFT_OUT = "[an attachment was left out: it does not fit]"
 STUB = 64
@@ -25,24 +26,28 @@ class Trimmer:
     cuts_any_reply: bool = False
     """Otherwise a reply with a provider's own blocks stays or goes whole, since those depend on each other."""
 
-    def to(self, item: CountedMessage, max_tokens: int) -> CountedMessage:
-        """The item within `max_tokens`, or as near as it can get: a call's reasoning and the cut's marker stay."""
+    def to(self, item: CountedMessage, max_tokens: int, question: str = "") -> CountedMessage:
+        """The item within `max_tokens`, or as near as it can get: a call's reasoning and the cut's marker stay.
+
+        Of its middle, what the `question` asks about stays.
+        """
         is_providers = item.message.role == "assistant" and not item.message.is_plain
         if item.tokens <= max_tokens or (is_providers and not self.cuts_any_reply):
             return item
         whole = item.whole
-        known, key = whole.message.derived, (self, max_tokens, whole.seq)
+        known, key = whole.message.derived, (self, max_tokens, whole.seq, question)
         if (trimmed := known.get(key)) is None:
             if len(known) >= _REMEMBERED:
                 known.clear()
-            trimmed = known[key] = self._trimmed(whole, max_tokens)
+            trimmed = known[key] = self._trimmed(whole, max_tokens, question)
         return trimmed if trimmed.tokens < item.tokens else item
 
     def results(self, turn: Turn, max_tokens: int) -> Turn:
         """The turn with each tool result within `max_tokens`."""
         if turn.tokens <= max_tokens:
             return turn
-        rest = tuple(self.to(item, max_tokens) if item.message.role == "tool" else item for item in turn.rest)
+        question = question_of(turn)
+        rest = tuple(self.to(item, max_tokens, question) if item.message.role == "tool" else item for item in turn.rest)
         return turn if size(rest) == size(turn.rest) else replace(turn, rest=rest)
 
     def earlier_steps(self, turn: Turn, room: int, limit: int) -> Turn:
@@ -57,7 +62,7 @@ class Trimmer:
         room, sizes = room - turn.tokens + size(earlier), [item.tokens for item in earlier]
         for cap in _halves(limit):
             if cap == STUB or sum([tokens if tokens < cap else cap for tokens in sizes]) <= room:
-                earlier = tuple([self.to(item, cap) for item in earlier])
+                earlier = tuple([self.to(item, cap, question_of(turn)) for item in earlier])
                 if size(earlier) <= room:
                     break
         return replace(turn, rest=(*earlier, *last))
@@ -71,7 +76,7 @@ class Trimmer:
         cap = max(item.tokens for item in last)
         while size(last) > room and cap > least:
             cap = max(least, min(cap - 1, level([item.tokens for item in last], room)))
-            last = [self.to(item, cap) for item in last]
+            last = [self.to(item, cap, question_of(turn)) for item in last]
             cap -= cap // 8 if size(last) > room and cap - cap // 8 > least else 0  # Some of it cannot be cut.
         return replace(turn, rest=(*earlier, *last))
 
@@ -79,7 +84,7 @@ class Trimmer:
         message = applied(whole.message, trim := Trim(whole, cut))
         return whole._replace(message=message, tokens=self.counter.message(message), trim=trim)
 
-    def _trimmed(self, item: CountedMessage, max_tokens: int) -> CountedMessage:
+    def _trimmed(self, item: CountedMessage, max_tokens: int, question: str) -> CountedMessage:
         message, counter = item.message.flattened(), self.counter
         hint = self.hint.format(handle=item.seq) if item.seq else ""
         nothing = Cut(0, 0, hint)
@@ -93,7 +98,7 @@ class Trimmer:
         while True:
             share = max(0, room) // (len(message.calls) + bool(message.text) or 1)
             tried = trim._replace(
-                text=self._cut(message.text, share + marker, hint),
+                text=self._cut(message.text, share + marker, hint, question),
                 arguments=self._cut(longest, share + marker, hint) if message.calls else None,
             )
             shortened = applied(item.message, tried)
@@ -102,10 +107,15 @@ class Trimmer:
                 return item._replace(message=shortened, tokens=tokens, trim=tried)
             room -= max(tokens - max_tokens, room // 10)
 
-    def _cut(self, text: str, max_tokens: int, hint: str) -> Cut | None:
+    def _cut(self, text: str, max_tokens: int, hint: str, question: str = "") -> Cut | None:
         if len(text) < 16 * max_tokens and self.counter.text(text) <= max_tokens:
             return None
-        return plan_cut(text, max_tokens, self.counter, hint)
+        return plan_skim(text, question, max_tokens, self.counter, hint)
+
+
+def question_of(turn: Turn) -> str:
+    """What the user wrote, before any cut. A turn is cut by its own question, so it is cut alike in later prompts."""
+    return turn.user.whole.message.text if turn.user and turn.user.trim else turn.words
 
 
 def level(sizes: list[int], room: int) -> int:

@@ -14,6 +14,9 @@ Spans = tuple[Span, ...]
 
 _LEAD_IN = 300
 """A paragraph this short says what the code or the table after it is."""
+_SMALL, _FRAGMENT = 400, 60
+"""A small unit has at most about the first in bytes. One with fewer than the second takes in what follows."""
+_LINE = re.compile(r".+\s*|\s+")
 _MODIFIERS = r"(?:(?:export|default|async|pub|public|private|protected|static|abstract|final) )*"
 _DEFINITION = re.compile(
     rf"^[ \t]*{_MODIFIERS}(?:(?:def|function|func|fn|fun|sub|class|struct|interface|enum|(?i:create table)) (\w+)"
@@ -26,9 +29,9 @@ _DEFINITION = re.compile(
 class Outline:
     """A text's sections and blocks."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, known_blocks: list[Block] | None = None) -> None:
         self.text = text
-        self.blocks = blocks(text)
+        self.blocks = known_blocks or blocks(text)
         self._starts = [block.start for block in self.blocks]
 
     def passages(self) -> Iterator[Span]:
@@ -60,15 +63,19 @@ class Outline:
     def least(self, span: Span) -> Spans:
         """The sentences or lines that the span touches, with their table's header or their code's fences."""
         first, last = self._reach(span)
-        spans = []
+        spans = list(self.frames(span))
         for block in self.blocks[first : last + 1]:
             start, stop = max(span[0], block.start), min(span[1], block.stop)
-            if block.kind == "prose":
-                spans.append(self._sentences(block, start, stop))
-            else:
-                spans += [(block.start, block.body_start), self._lines(block, start, stop)]
-                spans.append((block.body_stop, block.stop))
+            widened = self._sentences if block.kind == "prose" else self._lines
+            spans.append(widened(block, start, stop))
         return merged(spans)
+
+    def frames(self, span: Span) -> Iterator[Span]:
+        """The headers of the tables that the span touches, and the fences of the code."""
+        first, last = self._reach(span)
+        for block in self.blocks[first : last + 1]:
+            yield block.start, block.body_start
+            yield block.body_stop, block.stop
 
     def holds_code_or_table(self, span: Span) -> bool:
         first, last = self._reach(span)
@@ -115,6 +122,24 @@ class Outline:
 def passages(text: str) -> Iterable[Span]:
     """See `Outline.passages`. A short text is one passage."""
     return [(0, len(text))] if _bytes(text) <= PASSAGE_BYTES else Outline(text).passages()
+
+
+def small_units(text: str) -> Iterator[Span]:
+    """Lines, the sentences of a long line, or stretches of one that has none. Together they are the whole text."""
+    start = 0
+    for stop in _small_ends(text):
+        if stop == len(text) or _bytes(text[start:stop]) >= _FRAGMENT:
+            yield start, stop
+            start = stop
+
+
+def _small_ends(text: str) -> Iterator[int]:
+    for line in _LINE.finditer(text):
+        if _bytes(line[0]) <= _SMALL:
+            yield line.end()
+            continue
+        for start, stop in sentence_spans(line[0]):
+            yield from (line.start() + start + end for _, end in stretches(line[0][start:stop], _SMALL))
 
 
 def merged(spans: Iterable[Span]) -> Spans:

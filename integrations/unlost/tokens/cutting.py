@@ -1,6 +1,6 @@
 """Cuts long text in the middle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -10,6 +10,8 @@ from unlost.errors import BudgetError
 from unlost.settings import Settings
 from unlost.text.breaks import break_after, break_before
 from unlost.text.markdown import Block, code_blocks
+from unlost.text.sentences import Span
+from unlost.text.units import merged
 from unlost.tokens.counter import TokenCounter, Tokenizer, counter_for
 
 TAIL_SHARE = 0.6
@@ -17,18 +19,29 @@ TAIL_SHARE = 0.6
 
 @dataclass(frozen=True, slots=True)
 class Cut:
-    """How many characters stay at each end of a text, and what the marker between them adds."""
+    """How many characters stay at each end of a text, what stays between them, and what the first marker adds."""
 
     head: int
     tail: int
     hint: str = ""
     fences: str = ""
     """What follows the marker to close the code that the head ends in, and to open the code that the tail begins in."""
+    kept: Sequence[Span] = ()
+    """The parts of the middle that stay, in order. They bring their own fences."""
+
+    @staticmethod
+    def keeping(text: str, spans: Iterable[Span], hint: str) -> "Cut":
+        kept = list(merged(spans))
+        head = kept.pop(0)[1] if kept and kept[0][0] == 0 else 0
+        tail = len(text) - kept.pop()[0] if kept and kept[-1][1] == len(text) else 0
+        return Cut(head, tail, hint, kept=tuple(kept))
 
     def apply(self, text: str) -> str:
-        left_out = len(text) - self.head - self.tail
-        marker = f"[… {left_out} characters left out{'; ' if self.hint else ''}{self.hint} …]"
-        parts = (text[: self.head], marker, self.fences, text[len(text) - self.tail :])
+        parts = [text[: self.head]]
+        position, hint = self.head, self.hint and f"; {self.hint}"
+        for start, stop in (*self.kept, (len(text) - self.tail, len(text))):
+            parts += [f"[… {start - position} characters left out{hint} …]", self.fences, text[start:stop]]
+            position, hint = stop, ""
         return "\n".join(part for part in parts if part)
 
 
@@ -58,14 +71,20 @@ def plan_cut(text: str, max_tokens: int, counter: TokenCounter, hint: str = "", 
     room = max_tokens - counter.text(Cut(0, 0, hint).apply(text)) - 2
     code = code_blocks(text) if room > 0 else []
     while room > 0:
-        tail = fitting_length(text, int(room * tail_share), counter, from_end=True)
-        head = fitting_length(text[: len(text) - tail], room - int(room * tail_share), counter)
+        head, tail = fitting_ends(text, room, counter, tail_share)
         cut = Cut(head, tail, hint, _fences(code, head, len(text) - tail))
         excess = counter.text(cut.apply(text)) - max_tokens
         if excess <= 0:
             return cut
         room -= excess
     return Cut(0, 0, hint)
+
+
+def fitting_ends(text: str, max_tokens: int, counter: TokenCounter, tail_share: float) -> tuple[int, int]:
+    """The characters of the head and of the tail that fit together."""
+    for_tail = int(max_tokens * tail_share)
+    tail = fitting_length(text, for_tail, counter, from_end=True)
+    return fitting_length(text[: len(text) - tail], max_tokens - for_tail, counter), tail
 
 
 def _fences(code: Sequence[Block], gap_start: int, gap_stop: int) -> str:
