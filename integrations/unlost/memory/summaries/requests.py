@@ -10,9 +10,10 @@ from unlost.memory.wording import filled
 from unlost.memory.working.noting import StoredNote, by_priority
 from unlost.prompt.parts import CountedMessage, size
 from unlost.prompt.quotes import dated, label
-from unlost.prompt.trimming import level
+from unlost.prompt.trimming import Trimmer, level
 from unlost.quoting import quote
 from unlost.search.indexing import name_of, spoken
+from unlost.search.skimming import plan_skim
 from unlost.storage.entries import DAY
 from unlost.text.thinking import thinking_end
 from unlost.tokens.cutting import plan_cut
@@ -24,6 +25,8 @@ _LEAST_ANSWER = 300
 _PICKING = 1000
 """A summarizer with less room than this is not asked about notes."""
 _NOTES_SHARE = 12
+_MOST_REPEATED = 300
+"""Of a request that every call repeats."""
 
 
 @dataclass
@@ -31,16 +34,26 @@ class Requests:
     options: Options
     limit: int
     """The size of one summary."""
+    running: CountedMessage | None = None
+    """The request that the model is still working on. No answer holds its findings yet, so the summaries have to."""
+
+    def is_running(self, seq: int) -> bool:
+        """Whether the message is among the steps of that request."""
+        return self.running is not None and seq > self.running.seq
 
     @property
     def asks_for_notes(self) -> bool:
         return self.options.notes and self.options.summarizer_limit >= _PICKING
 
     def batches(self, items: Sequence[CountedMessage]) -> list[list[CountedMessage]]:
-        """The messages of each call. A turn is divided only if it cannot fit alone, so a request keeps its outcome."""
+        """The messages of each call. A turn is divided only if it cannot fit alone, so a request keeps its outcome.
+
+        The running request's steps get the room that they had in the prompt, and it leads each call that holds some.
+        """
         room = self._room
         caps = {"user": room, "assistant": min(_LEAST_ANSWER, room), "tool": room // 4}
-        costs = [min(item.tokens, caps[item.message.role]) + _LINE_COST for item in items]
+        most = (self.options.result_limit if self.is_running(item.seq) else caps[item.message.role] for item in items)
+        costs = [min(item.tokens, cap) + _LINE_COST for item, cap in zip(items, most, strict=True)]
         for index in range(1, len(items)):
             if _day_of(items[index]) != _day_of(items[index - 1]):
                 costs[index] += _DAY_COST
@@ -52,9 +65,10 @@ class Requests:
         used = 0
         for item, tokens, turn in zip(items, costs, rest_of_turn, strict=True):
             needed = turn if item.message.role == "user" and turn <= room else tokens
-            if not batches or used + needed > room:
-                batches.append([])
-                used = 0
+            follows_lone_call = self.is_running(item.seq) and batches and _is_lone_call(batches[-1])
+            if not batches or (used + needed > room and not follows_lone_call):
+                batches.append(list(self._repeated) if self.is_running(item.seq) else [])
+                used = size(batches[-1]) + _LINE_COST * len(batches[-1])
             batches[-1].append(item)
             used += tokens
         return batches
@@ -77,7 +91,10 @@ class Requests:
         others = [item.tokens for item in batch if item.message.role != "user"]
         cap = max(min(_LEAST_ANSWER, room // 4), level(others, room - needed + sum(others)))
         caps = {"assistant": min(cap, max(_LEAST_ANSWER, 2 * self.limit)), "tool": cap}
-        lines = ((item.at + item.offset * 10**6, self._line(item, caps.get(item.message.role))) for item in batch)
+        lines, question = [], ""
+        for item in batch:
+            question = item.whole.message.text if item.message.role == "user" else question
+            lines.append((item.at + item.offset * 10**6, self._line(item, caps.get(item.message.role), question)))
         transcript = dated(lines)
         listed = quote("user_notes", "\n".join(map(_note_line, notes))) + "\n\n" if notes else ""
         # The batch was sized from stored counts. The limit is a promise, so a tight prompt is counted too.
@@ -94,7 +111,15 @@ class Requests:
 
     def for_summaries(self, summaries: Sequence[StoredSummary]) -> str:
         listed = "\n\n".join(f"[{one.days}]\n{one.text}" for one in summaries)
+        if self.is_running(summaries[-1].through):
+            listed = "\n\n".join([*(self._line(item, None, "") for item in self._repeated), listed])
         return self._prompt(quote("earlier_summary", within(listed, self._room, self.options)), "")
+
+    @cached_property
+    def _repeated(self) -> list[CountedMessage]:
+        """The running request, or the ends of a long one."""
+        most = min(_MOST_REPEATED, self._room // 4)
+        return [Trimmer(self.options.counter).to(self.running, most)] if self.running else []
 
     @cached_property
     def _room(self) -> int:
@@ -112,19 +137,25 @@ class Requests:
             messages += f"\n\n{wording.pick_notes}"
         return filled(wording.summarize, summary=summaries, messages=messages, words=self.limit * 3 // 5)
 
-    def _line(self, item: CountedMessage, cap: int | None) -> str:
+    def _line(self, item: CountedMessage, cap: int | None, question: str) -> str:
         message, text = item.message, spoken(item.message)
         if message.role == "assistant":
             text = text[thinking_end(text) :]
         text = text.lstrip() or "(an attachment)"
-        if cap and item.tokens > cap:
-            text = within(text, cap, self.options)
+        if cap and item.tokens > cap and self.options.counter.text(text) > cap:
+            asked = question if message.role == "tool" else ""
+            text = plan_skim(text, asked, cap, self.options.counter).apply(text)
         number = f"#{item.seq} " if message.role == "user" and self.asks_for_notes else ""
         return f"{number}{label(message.role, name_of(message))}: {text}"
 
 
 def within(text: str, limit: int, options: Options) -> str:
     return text if options.counter.text(text) <= limit else plan_cut(text, limit, options.counter).apply(text)
+
+
+def _is_lone_call(batch: Sequence[CountedMessage]) -> bool:
+    """Whether it holds only a request and a call, which are not worth a summary without the result."""
+    return len(batch) == 2 and batch[0].message.role == "user" and bool(batch[1].message.calls)
 
 
 def _day_of(item: CountedMessage) -> int:

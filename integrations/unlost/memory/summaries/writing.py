@@ -47,6 +47,8 @@ class LogWriter:
     log: Log
     notes: Sequence[StoredNote]
     """Those that the summarizer may retire."""
+    running: CountedMessage | None = None
+    """The request that the model is still working on, if its steps are leaving."""
     written: list[StoredSummary] = field(default_factory=list)
     verdicts: Verdicts = field(default_factory=Verdicts)
     skipped: int = 0
@@ -56,8 +58,9 @@ class LogWriter:
     def write(self, owed: Sequence[Stretch], new: Stretch) -> None:
         """In the order in which things were said, so that a note is judged before what takes it back."""
         batches = [batch for stretch in (*owed, new) for batch in self._batches(stretch)]
-        if len(batches) > SUMMARIZER_CALLS:
-            batches = batches[-SUMMARIZER_CALLS:]
+        most = max(SUMMARIZER_CALLS, sum(self._requests.is_running(batch.through) for batch in batches))
+        if len(batches) > most:
+            batches = batches[-most:]
             self.skipped = max(self.skipped, batches[0].after)
         # Messages that the summarizer will never take must cost one call an eviction, and hold up no later ones.
         for batch in (one for one in batches if one.after < new.after):
@@ -77,7 +80,7 @@ class LogWriter:
 
     @cached_property
     def _requests(self) -> Requests:
-        return Requests(self.options, self._entry_limit)
+        return Requests(self.options, self._entry_limit, self.running)
 
     def _batches(self, stretch: Stretch) -> list[Stretch]:
         batches: list[Stretch] = []
@@ -102,7 +105,7 @@ class LogWriter:
         saw = {*(note.quote.seq for note in listed), *(item.seq for item in batch.items if item.seq <= batch.after)}
         self._add(StoredSummary(batch.after, batch.through, text, min(times), max(times), sorted(saw)))
         if self.options.notes:
-            self.verdicts = self.verdicts.with_later(verdicts_of(reply, batch.items, notes))
+            self.verdicts = self.verdicts.with_later(verdicts_of(reply, [item.whole for item in batch.items], notes))
         return True
 
     def _to_condense(self) -> Sequence[StoredSummary]:
@@ -128,7 +131,10 @@ class LogWriter:
             return False
         after, through = children[0].after, children[-1].through
         first_at, last_at = min(one.first_at for one in children), max(one.last_at for one in children)
-        saw = sorted({seq for child in children for seq in child.saw if seq <= after})
+        seen = {seq for child in children for seq in child.saw}
+        if self.running and self._requests.is_running(through):
+            seen.add(self.running.seq)
+        saw = sorted(seq for seq in seen if seq <= after)
         self._add(StoredSummary(after, through, answer[0], first_at, last_at, saw))
         return True
 

@@ -73,7 +73,9 @@ def _written(journal: Journal, state: State, noted: Noted, new: Stretch, limit: 
     """The log, once the summarizer has been given the new messages and those that it still owes a summary."""
     options = journal.options
     notes = [note for note in noted.notes if note.status != "retired" and note.key not in state.corrections]
-    writer = LogWriter(options, limit, state.summaries, notes)
+    # An imported history may end in a tool loop of any length, which gets no more calls than the rest of it.
+    running = None if state.backlog else state.running
+    writer = LogWriter(options, limit, state.summaries, notes, running)
     owed = []
     for after, through in gaps(state.summaries, _covered(state), state.start):
         line = entries.clipped(state.line, after, through)
