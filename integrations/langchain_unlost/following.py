@@ -11,12 +11,12 @@ from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableCo
 from langchain_unlost.convert import MESSAGES, is_summary
 from unlost.adapter_api import written_newest_first
 from unlost.errors import ConfigurationError
-from unlost.messages import Message
+from unlost.messages import Message, name_of
 from unlost.placement.passages import source_of
 from unlost.search.following import Plan
 from unlost.search.fusing import fuse
 from unlost.search.retrieving import Follower
-from unlost.tasks.exchanges import Exchange, exchanges_before, speaker_of
+from unlost.tasks.exchanges import Exchange, exchanges_before
 
 logger = logging.getLogger("unlost")
 
@@ -96,7 +96,7 @@ class HistoryAware(Runnable[Any, list[Document]]):
         turn = next((message for message in messages if message.role == "user"), None)
         if turn is None:
             raise ConfigurationError("history_aware found no user message in its input. Pass the user's question.")
-        return Exchange(turn.text, speaker=speaker_of(turn)), exchanges_before(None, messages)
+        return Exchange(turn.text, speaker=name_of(turn)), exchanges_before(None, messages)
 
     def _parts(self, given: Mapping[str, Any]) -> tuple[Any, Sequence[Any]]:
         asked = next((key for key in self._input_keys if given.get(key) is not None), None)

@@ -24,6 +24,7 @@ from unlost.content import (
     parts_of,
 )
 from unlost.errors import MessageError
+from unlost.quoting import encodable
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -159,6 +160,12 @@ class Message:
 
     def _blocks(self) -> list[Any]:
         return as_blocks(self.data.get("content"))
+
+
+def name_of(message: Message) -> str:
+    """Its `name`, as one short line."""
+    name = message.data.get("name")
+    return " ".join(encodable(name).replace("\0", " ").split())[:64] if isinstance(name, str) else ""
 
 
 def parse_all(messages: Iterable[object]) -> list[Message]:

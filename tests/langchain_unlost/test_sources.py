@@ -40,7 +40,7 @@ def test_the_steps_of_a_tool_loop_share_one_search_and_no_checkpoint_holds_it(ag
     assert texts(app.invoke({"messages": [("user", ASKED)]}, thread())["sources"]) == PASSAGES[:2]
     assert retriever.asked == [ASKED]
     assert text(model.sent[0][0]) == text(model.sent[1][0]) != ASKED
-    assert PASSAGES[0] not in repr(list(app.get_state_history(thread()))[0].values)
+    assert PASSAGES[0] not in repr([state.values for state in app.get_state_history(thread())])
 
 
 def test_the_retriever_gets_the_question_as_other_middleware_has_left_it(agent):

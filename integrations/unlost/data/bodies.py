@@ -49,7 +49,8 @@ def _is_wording(words: dict[str, Any]) -> bool:
 
 
 _NONE = type(None)
-_CUT = (_NONE, [natural, natural, str], [natural, natural, str, str])
+_ENDS = [natural, natural, str]
+_CUT = (_NONE, _ENDS, [*_ENDS, str], [*_ENDS, str, _each([natural, natural])])
 _SPELLED = {"tokens": int, "message": Message.parse}
 _REFERENCE = (
     natural,

@@ -14,13 +14,12 @@ from unlost.memory.window import sections
 from unlost.memory.window.context import Context, Sources
 from unlost.memory.window.recording import Record
 from unlost.memory.wording import current_wording
-from unlost.messages import Message
+from unlost.messages import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Trim, Turn
 from unlost.prompt.passages import Passages, passages_section
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.trimming import applied
 from unlost.prompt.turns import starts_turn, turn_of
-from unlost.search.indexing import name_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry

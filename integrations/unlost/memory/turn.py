@@ -14,7 +14,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.window import recording
 from unlost.memory.window.assembly import Assembled, Inputs, Searches, assemble
 from unlost.memory.window.context import Context
-from unlost.messages import Message
+from unlost.messages import Message, name_of
 from unlost.prompt.fitting import Rules, make_room
 from unlost.prompt.framing import Frame, framed
 from unlost.prompt.parts import CountedMessage
@@ -25,7 +25,6 @@ from unlost.request.formats import Format
 from unlost.request.pending import AppRequest
 from unlost.storage import entries
 from unlost.storage.entries import Entry
-from unlost.tasks.exchanges import speaker_of
 from unlost.tokens.budget import QUESTION_SHARE, Budget
 from unlost.tokens.counter import FULL_PRICE, TokenCounter, pricing, tokens_once, tool_tokens
 
@@ -164,7 +163,7 @@ class MemoryTurn:
                 waits = True
         inputs = Inputs(
             query=words,
-            speaker=speaker_of(frame.question) if frame.question else "",
+            speaker=name_of(frame.question) if frame.question else "",
             system=None if quotes_system else frame.system,
             tools=request.tools,
             max_tokens=limit,

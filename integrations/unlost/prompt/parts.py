@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from unlost.messages import Message
+from unlost.messages import Message, name_of
 from unlost.prompt.quotes import Quote, dated, with_gaps
 from unlost.quoting import Tag, quote
-from unlost.tasks.exchanges import speaker_of
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import Cut
@@ -112,7 +111,7 @@ class Turn:
 
     @property
     def speaker(self) -> str:
-        return speaker_of(self.user.message) if self.user else ""
+        return name_of(self.user.message) if self.user else ""
 
     @property
     def steps(self) -> list[list[CountedMessage]]:

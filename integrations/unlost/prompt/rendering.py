@@ -7,10 +7,9 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from unlost.content import Opaque
-from unlost.messages import Message
+from unlost.messages import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
-from unlost.tasks.exchanges import speaker_of
 
 
 class Piece(NamedTuple):
@@ -55,14 +54,14 @@ def _merged(pieces: Sequence[Piece]) -> Message:
 def _signed(pieces: Sequence[Piece]) -> list[Message]:
     """The messages. Several users must not become one, so each then begins with its speaker's label."""
     said = [part.message for _, part, _ in pieces if isinstance(part, CountedMessage) and part.message.role == "user"]
-    if len(set(map(speaker_of, said))) < 2:
+    if len(set(map(name_of, said))) < 2:
         return [piece.part.message for piece in pieces]
     return [part.message if isinstance(part, Section) else _labelled(part.message) for _, part, _ in pieces]
 
 
 def _labelled(message: Message) -> Message:
     unnamed = Message.parse({key: value for key, value in message.data.items() if key != "name"})
-    return unnamed.spliced(0, 0, f"{speaker_of(message) or 'user'}: ")
+    return unnamed.spliced(0, 0, f"{name_of(message) or 'user'}: ")
 
 
 def _is_merged(first: Piece, later: Piece, order: RoleOrder) -> bool:

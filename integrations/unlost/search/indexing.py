@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 
 from unlost.content import ToolCall
-from unlost.messages import FORGOTTEN, Message
-from unlost.quoting import encodable, storable
+from unlost.messages import FORGOTTEN, Message, name_of
+from unlost.quoting import storable
 from unlost.search.dates import stamp_terms
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql
@@ -41,12 +41,6 @@ def spoken(message: Message) -> str:
     return "\n".join(
         filter(None, [message.flattened().text, *(f"{call.name}({call.arguments})" for call in message.calls)])
     )
-
-
-def name_of(message: Message) -> str:
-    """Its `name`, as one short line."""
-    name = message.data.get("name")
-    return " ".join(encodable(name).replace("\0", " ").split())[:64] if isinstance(name, str) else ""
 
 
 def speaker(message: Message) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages import FORGOTTEN, Message, name_of
 from unlost.text.thinking import without_thinking
 
 _MOST_READ = 8
@@ -28,10 +28,6 @@ def words_of(message: Message) -> str:
     return without_thinking(message.text) if message.role == "assistant" else message.text.strip()
 
 
-def speaker_of(message: Message) -> str:
-    return " ".join(str(message.data.get("name") or "").split())
-
-
 def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[Exchange]:
     """The last few questions with their answers, oldest first. It reads no more messages than it needs.
 
@@ -47,7 +43,7 @@ def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[
         elif message.role == "user":
             question = words_of(message)
             if not (is_running and turn is not None and question == turn.strip()):
-                found.append(Exchange(question, answer, acted, speaker_of(message)))
+                found.append(Exchange(question, answer, acted, name_of(message)))
             answer, acted, is_running = "", False, False
             if len(found) == _MOST_READ:
                 break

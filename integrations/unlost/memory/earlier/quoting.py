@@ -7,11 +7,11 @@ from typing import Any
 
 from unlost.content import Media
 from unlost.memory.earlier import steps
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages import FORGOTTEN, Message, name_of
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote, dated
 from unlost.quoting import storable
-from unlost.search.indexing import name_of, spoken
+from unlost.search.indexing import spoken
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from unlost.memory.earlier.quoting import item_from, quote_of
+from unlost.memory.earlier.quoting import transcript_of
 from unlost.memory.summaries.log import StoredSummary, summary_in
-from unlost.prompt.quotes import dated
 from unlost.search.ranking import rarity
 from unlost.storage import entries
 from unlost.storage.database import Sql
@@ -73,7 +72,7 @@ def opened(sql: Sql, line: Line, handle: int) -> str | None:
     if summary.children:
         return "\n\n".join(f"{heading(child)}\n{child.text}" for child in summary.children)
     within = entries.read(sql, entries.clipped(line, summary.first - 1, summary.last), entries.SPOKEN)
-    return dated((quote.local, quote.line) for quote in (quote_of(item_from(entry)) for entry in within))
+    return transcript_of(within)
 
 
 def heading(summary: Summary) -> str:
