@@ -44,8 +44,8 @@ def with_memory(
     Args:
         chain: a runnable that takes a dict. One that begins with a chat model is sent the whole prompt instead.
         retriever: memory searches it for each question, with the conversation in mind, and places the passages. The
-            output is then a dict with `"sources"`, whose first is the model's passage [1]. Unless the chain's own
-            output is a dict, that is the `"answer"`.
+            output is then a dict: `"answer"` is the chain's own output, and the first of the `"sources"` is the
+            model's passage [1].
         input_key: the input's key for the question: a string, a message or a list of messages.
         history_key: the key under which the chain is given the history, for its MessagesPlaceholder. If it is also
             the `input_key`, that one placeholder is given the history and the question.
@@ -138,9 +138,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
     def _keyed(self, output: Any) -> Any:
         """With a retriever, the output or a chunk of it as a dict that the sources can join."""
-        if self._host.search is None:
-            return output
-        return AddableDict(output if isinstance(output, Mapping) else {"answer": output})
+        return AddableDict(answer=output) if self._host.search else output
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:

@@ -67,6 +67,7 @@ class Host:
     structured: bool = False
     """Whether the output as a whole is the reply, even if it is a dict."""
     history_checked: bool = False
+    warned_of_passages: bool = False
 
 
 class ChainTurn:
@@ -142,6 +143,7 @@ class ChainTurn:
             output = {"output": output["raw"] if isinstance(output.get("raw"), BaseMessage) else output}
         if settings.store:
             self._store(reply_in(output, settings.output_key, {**self._inputs, settings.history_key: None}))
+        self._check_passages()
         if self._reader.found is not None and not self._host.history_checked:
             self._host.history_checked = True
             if not self._reader.found:
@@ -151,6 +153,16 @@ class ChainTurn:
                     settings.history_key,
                     repr(self._reader.likely_key) if self._reader.likely_key else "",
                 )
+
+    def _check_passages(self) -> None:
+        latest = self._request.attempts.latest
+        if latest and latest.owed_passages.texts and not self._host.warned_of_passages:
+            self._host.warned_of_passages = True
+            logger.warning(
+                "No model was sent the retriever's passages. with_memory places them in a ChatPromptTemplate that has "
+                "a MessagesPlaceholder named %r. If you build the messages yourself, put with_memory around the model.",
+                self._settings.history_key,
+            )
 
     def finish_stream(self, chunks: Sequence[Any], complete: bool) -> None:
         if complete:

@@ -82,17 +82,21 @@ class TieredChatEngine(BaseChatEngine):
     def _begin(self, question: str, history: list[ChatMessage] | None) -> "_EngineTurn":
         if history is not None:
             self._memory.set(history)
-        return self._turn(question, self._retriever.retrieve(question))
+        nodes = self._retriever.retrieve(question)
+        for postprocessor in self._postprocessors:
+            nodes = postprocessor.postprocess_nodes(nodes, QueryBundle(question))
+        return _EngineTurn(self._memory, self._llm, self._prefix, question, nodes)
 
     async def _abegin(self, question: str, history: list[ChatMessage] | None) -> "_EngineTurn":
         if history is not None:
             await self._memory.aset(history)
-        return await offload(self._turn, question, await self._retriever.aretrieve(question))
-
-    def _turn(self, question: str, nodes: list[NodeWithScore]) -> "_EngineTurn":
+        nodes = await self._retriever.aretrieve(question)
         for postprocessor in self._postprocessors:
-            nodes = postprocessor.postprocess_nodes(nodes, query_bundle=QueryBundle(question))
-        return _EngineTurn(self._memory, self._llm, self._prefix, question, nodes)
+            if hasattr(postprocessor, "apostprocess_nodes"):  # Early 0.12 releases lack it.
+                nodes = await postprocessor.apostprocess_nodes(nodes, QueryBundle(question))
+            else:
+                nodes = await offload(postprocessor.postprocess_nodes, nodes, QueryBundle(question))
+        return await offload(_EngineTurn, self._memory, self._llm, self._prefix, question, nodes)
 
 
 class _EngineTurn:
@@ -105,6 +109,8 @@ class _EngineTurn:
         self.llm = llm.llm if isinstance(llm, WrappedLLM) else llm
         self._question = Message.of("user", question)
         self._nodes = nodes
+        self._sent: list[NodeWithScore] = []
+        self._outputs: list[ToolOutput] = []
         self._options = untracked(self.llm)
 
         settings = TurnSettings(role_order=RoleOrder.AS_GIVEN, is_whole_request=True)
@@ -121,11 +127,8 @@ class _EngineTurn:
         self.call = Call([], request, self._arguments)
 
     def sources(self) -> dict[str, Any]:
-        """The fields of a response that list them."""
-        nodes = self._turn.sources(self._nodes)
-        asked = {"message": self._question.text}
-        output = ToolOutput(tool_name="retriever", content=str(nodes), raw_input=asked, raw_output=nodes)
-        return {"sources": [output], "source_nodes": nodes}
+        """The fields of a response that list them. A stream that is retried later changes both lists in place."""
+        return {"sources": self._outputs, "source_nodes": self._sent}
 
     def store(self, reply: str) -> None:
         self._turn.store([self._question, Message.of("assistant", reply)])
@@ -156,6 +159,9 @@ class _EngineTurn:
                 await shielded(self.store, shown)
 
     def _arguments(self, built: list[ChatMessage] | None) -> Arguments:
+        self._sent[:] = nodes = self._turn.sources(self._nodes)
+        asked = {"message": self._question.text}
+        self._outputs[:] = [ToolOutput(tool_name="retriever", content=str(nodes), raw_input=asked, raw_output=nodes)]
         report(MemoryEvent, self._turn.context().to_dict)
         role = self.llm.metadata.system_role  # Some models want their instructions under another role.
         messages = [

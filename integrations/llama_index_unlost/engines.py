@@ -28,6 +28,7 @@ def as_chat_engine(
     prefix_messages: Sequence[ChatMessage] = (),
     node_postprocessors: Sequence[BaseNodePostprocessor] = (),
     rewriter: Rewriter | LLM | None = None,
+    chat_history: list[ChatMessage] | None = None,
     **options: Any,
 ) -> BaseChatEngine:
     """A chat engine that searches with the conversation in mind, and in which a TieredMemory places the passages.
@@ -42,6 +43,7 @@ def as_chat_engine(
         prefix_messages: further messages that stand before the history.
         node_postprocessors: they select and rank the passages, best first.
         rewriter: an LLM, or a function from a prompt to text, that writes a standalone question. See `history_aware`.
+        chat_history: it becomes the memory's history.
         options: for an index's `as_retriever`, such as `similarity_top_k` and `filters`.
     """
     if options.pop("chat_mode", "context") != "context":
@@ -55,6 +57,8 @@ def as_chat_engine(
             "heading with unlost.Memory(wording=unlost.MemoryWording(passages=...))."
         )
     following = _following(_retriever_of(retriever, options), memory, rewriter)
+    if chat_history:
+        memory.set(chat_history)
     llm = llm or Settings.llm
     is_tiered = isinstance(memory, TieredMemory)
     # A ContextChatEngine adds the LLM's own system prompt by itself.

@@ -119,7 +119,8 @@ def shares(cases):
     rows = []
     for case in cases:
         earlier = range(len(case.posts) - 1)
-        sent = {*thread_of(case.posts), *earlier[-RECENT:]}
+        answered = [index for index in earlier if case.posts[index].is_answered]  # For a question in no thread.
+        sent = {*(thread_of(case.posts) or answered), *earlier[-RECENT:]}
         newest = earlier[-len(sent) :]
         rows.append([fmean(i in way for i in part) for way in (sent, newest) for part in (case.own, case.others)])
     return [100 * fmean(column) for column in zip(*rows, strict=True)]

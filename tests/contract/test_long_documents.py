@@ -5,6 +5,7 @@ import pytest
 import unlost
 from tests.contract.apps import APPS
 from tests.contract.scanning import AGENTS, REQUEST, Reader, Summarizer, findings_in, in_langchain, survey
+from tests.replays import replayed
 
 ANSWER = "The deposit for the boathouse key is 735 euros."
 QUESTION = "How much is the deposit for the boathouse key?"
@@ -100,3 +101,15 @@ def test_pages_that_left_while_the_summarizer_was_down_are_caught_up_with_their_
     chat = memory.conversation("c")
     findings = survey(chat, 12, {1, 2, 3, 4, 5})
     assert findings_in(in_langchain(memory, chat, Reader(12))) == findings
+
+
+def test_a_paste_that_waits_to_be_stored_with_its_question_keeps_the_part_asked_about(opened):
+    pytest.importorskip("langchain_core")
+    from langchain_unlost import with_memory
+    from tests.langchain_unlost.fakes import RecordingModel, text, thread
+
+    model, memory = RecordingModel(window=BUDGET.max_tokens), opened(budget=BUDGET)
+    with_memory(model, memory).invoke([("user", LEASE), ("user", QUESTION)], thread("c"))
+    assert ANSWER in model.shown and QUESTION in model.shown
+    assert memory.conversation("c").history()[0]["content"] == LEASE
+    assert replayed(memory, "c") == [list(map(text, model.sent[-1]))]

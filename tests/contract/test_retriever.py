@@ -201,7 +201,7 @@ def test_a_best_passage_that_is_too_large_keeps_the_part_asked_about(kind, opene
     assert clauses[250] in text(app.sent[-1]) and COUNTER.prompt(app.sent) <= 900
 
 
-@each_adapter
+@every_app
 def test_after_a_refusal_for_length_the_sources_are_those_of_the_retry(kind, opened):
     app = kind(opened(max_tokens=4000), lambda query: ranked(10, words=30), window=700)
     sources = app.ask(ASKED)
@@ -237,3 +237,46 @@ def test_the_record_of_passages_is_exported_and_goes_with_its_question(kind, ope
     memory.forget(conversation="c", message=memory.conversation("c").messages()[0].handle)
     memory.export(tmp_path / "all.jsonl")
     assert PASSAGES[1] not in (tmp_path / "all.jsonl").read_text()
+
+
+@each_adapter
+def test_only_passages_with_text_have_numbers_and_their_own_references_are_not_taken_for_any(kind, opened):
+    cited = "Kilns are hot.\n\n[2] Smith, Kilns."
+    app = kind(opened(max_tokens=4000), lambda query: [" ", cited, "Glaze is glass."])
+    assert app.ask(ASKED) == [cited, "Glaze is glass."]
+    assert numbered(app.sent) == {1: "Kilns are hot.", 2: "Glaze is glass."}
+    assert "Smith, Kilns." in whole(app.sent)
+
+
+def test_an_engine_takes_a_history_and_awaits_its_postprocessors(opened):
+    pytest.importorskip("llama_index.core", minversion="0.12.52")
+    from llama_index.core.llms import ChatMessage
+    from llama_index.core.postprocessor.types import BaseNodePostprocessor
+
+    from llama_index_unlost import TieredMemory, as_chat_engine
+    from tests.llama_index_unlost.fakes import ListRetriever, ScriptedLLM
+
+    class FirstIfAwaited(BaseNodePostprocessor):
+        def _postprocess_nodes(self, nodes, query_bundle=None):
+            return nodes
+
+        async def _apostprocess_nodes(self, nodes, query_bundle=None):
+            return nodes[:1]
+
+    llm = ScriptedLLM(default=ANSWER)
+    engine = as_chat_engine(
+        ListRetriever(ranked(3)),
+        TieredMemory(opened(max_tokens=4000).conversation("c")),
+        llm=llm,
+        node_postprocessors=[FirstIfAwaited()],
+        chat_history=[ChatMessage("I am Ada."), ChatMessage("Hello.", role="assistant")],
+    )
+    assert len(asyncio.run(engine.achat(ASKED)).source_nodes) == 1
+    assert text(llm.sent[-1][0]) == "I am Ada."
+
+
+@each_adapter
+def test_the_heading_can_be_replaced(kind, opened):
+    app = kind(opened(max_tokens=4000, wording=unlost.MemoryWording(passages="Funde:")), pottery)
+    app.ask(ASKED)
+    assert "<retrieved_passages>\nFunde:\n" in whole(app.sent)

@@ -3,12 +3,13 @@
 import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage
-from langchain_core.output_parsers import StrOutputParser
+from langchain_core.output_parsers import JsonOutputParser
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda, RunnablePassthrough
 
 import unlost
-from langchain_unlost import HeadTailReranker, history_aware, with_memory
-from tests.langchain_unlost.fakes import PROMPT, REPLY, RecordingModel, calling, fare, in_turn, text, thread
+from langchain_unlost import HeadTailReranker, history_aware, with_callbacks, with_memory
+from tests.langchain_unlost.fakes import PROMPT, RecordingModel, calling, fare, in_turn, text, thread
 from tests.langchain_unlost.test_retriever import Retriever, texts
 from tests.pottery import ASKED, PASSAGES
 
@@ -75,10 +76,47 @@ def test_the_apps_reranker_selects_and_writes_the_passages_and_memory_places_the
         assert "[3] 3.md: Fact 3.\n\n[2] 2.md: Fact 2.\n\n[1] 1.md: Fact 1." in text(model.sent[-1][-1])
 
 
-def test_the_sources_join_a_chains_own_dict(memory):
-    chain = RunnablePassthrough.assign(output=PROMPT | RecordingModel() | StrOutputParser())
-    result = with_memory(chain, memory, retriever=Retriever()).invoke({"input": ASKED}, thread())
-    assert (result["output"], texts(result["sources"])) == (REPLY, PASSAGES[:2])
+def test_a_chains_own_dict_is_the_answer_whole_or_streamed(memory):
+    model = RecordingModel(script=lambda sent: '{"answer": "It is very hot.", "sources": [1]}')
+    chain = with_memory(PROMPT | model | JsonOutputParser(), memory, retriever=Retriever())
+    [streamed] = (chain | (lambda whole: whole)).stream({"input": ASKED}, thread())
+    for result in (streamed, chain.invoke({"input": ASKED}, thread("other"))):
+        assert result["answer"] == {"answer": "It is very hot.", "sources": [1]}
+        assert texts(result["sources"]) == PASSAGES[:2]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        RunnablePassthrough.assign(history=lambda given: given["history"][-2:]) | PROMPT,
+        RunnablePassthrough.assign(history=lambda given: []) | PROMPT,
+        ChatPromptTemplate([("system", "So far: {history}"), ("human", "{input}")]),
+    ],
+    ids=["trimmed", "emptied", "as text"],
+)
+def test_the_passages_stand_by_the_question_whatever_the_chain_does_to_the_history(template, memory, caplog):
+    model = RecordingModel()
+    chain = with_memory(template | with_callbacks(model), memory, retriever=Retriever())
+    for question in ("When do weaving classes start?", "Is there parking?", ASKED):
+        result = chain.invoke({"input": question}, thread())
+        assert model.shown.count("<retrieved_passages>") == bool(result["sources"])
+    assert texts(result["sources"])[0] == PASSAGES[0]
+    assert text(model.sent[-1][-1]).endswith(f"[1] {PASSAGES[0]}\n</retrieved_passages>\n\n{ASKED}")
+    assert "retriever's passages" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [ChatPromptTemplate([("human", "{input}")]), RunnableLambda(lambda given: [*given["history"], given["input"]])],
+    ids=["no placeholder", "no template"],
+)
+def test_a_chain_with_no_place_for_passages_is_told_so_and_lists_no_sources(template, memory, caplog):
+    model = RecordingModel()
+    assert (
+        with_memory(template | model, memory, retriever=Retriever()).invoke({"input": ASKED}, thread())["sources"] == []
+    )
+    assert list(map(text, model.sent[-1])) == [ASKED]
+    assert "No model was sent the retriever's passages" in caplog.text
 
 
 def test_in_a_group_the_search_follows_the_askers_own_turns(memory):

@@ -34,6 +34,9 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
             revision.blank(holder, entry)
         elif holder.id in family and said.within(text_of(entry)):
             repeats.append((holder, entry))
+    for holder, entry in revision.read("anchor"):  # A search finds a handoff's state as it does a message.
+        if entry.seq in handles and entries.on_line(whole, holder.id, entry.seq):
+            revision.rewrite(holder, entry, {**entry.value, "state": ""})
     _remove_replaced_instructions(revision, whole, chosen)
     notes = _from_working_context(revision, quotations, min(entry.at for entry in chosen))
     changed = revision.finish(quotations)
@@ -105,7 +108,7 @@ def _lines(version: Entry) -> list[str]:
 def _message(revision: Revision, tape: Tape, whole: Line, handle: int) -> Entry:
     usable = type(handle) is int and 0 < handle <= tape.head
     entry = entries.at_seq(revision.sql, whole, handle) if usable else None
-    if entry is None or entry.kind not in entries.MESSAGES:
+    if entry is None or entry.kind not in (*entries.MESSAGES, "anchor"):
         raise ConfigurationError(
             f"No message of {tape.name!r} has the handle {handle!r:.20}. Use one from the conversation's messages() "
             "or search(), or from `unlost inspect`."

@@ -97,7 +97,7 @@ class Revision:
         touched = [tape for tape in self.tapes if self._inherited(wholes[tape.id], self._changed)]
         for tape in touched:
             own = self._changed[tape.id]
-            if any(entry.kind == "document" for entry in own.values()):
+            if any(entry.kind in ("document", "anchor") for entry in own.values()):
                 passages.clear(self.sql, tape)  # What is left of it has to be indexed again.
             elif own:
                 passages.remove(self.sql, tape, own.keys())

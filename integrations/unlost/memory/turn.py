@@ -18,6 +18,7 @@ from unlost.messages import Message, name_of
 from unlost.prompt.fitting import Rules, make_room
 from unlost.prompt.framing import Frame, framed
 from unlost.prompt.parts import CountedMessage
+from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.prompt import Prompt, RoleOrder
 from unlost.providers.calibration import TokenCalibration
 from unlost.request.building import Built, build_request
@@ -93,7 +94,8 @@ class MemoryTurn:
         self._recorder: Recorder | None = None
         self._unsettled: _Size | None = None
         self._handed_question = ""
-        self._passages: tuple[str, ...] = ()
+        self._passages: dict[int, str] = {}
+        """By their places among the retriever's results."""
         self._passages_sent = 0
         self._tokens_inside = 0
         """What the host's own text took of the limit when the history was handed out."""
@@ -107,14 +109,19 @@ class MemoryTurn:
     def budget(self) -> Budget | None:
         return self._journal.options.budget
 
+    @property
+    def passages(self) -> Passages:
+        return self._assembled.prompt.passages if self._assembled else NO_PASSAGES
+
     def use_passages(self, texts: Sequence[str]) -> None:
         """Have every request of the turn hold these, which come best first, as far as they fit."""
-        self._passages = tuple(texts)
+        self._passages = {index: text for index, text in enumerate(texts) if text.strip()}
 
     def sources(self, found: Sequence[T]) -> list[T]:
         """Of the results that the passages were made of, those in the last request, in the order of their numbers."""
         indexes = self._assembled.sources.passages if self._assembled else ()
-        return [found[index] for index in indexes[: self._passages_sent]]
+        with_text = [found[place] for place in self._passages]
+        return [with_text[index] for index in indexes[: self._passages_sent]]
 
     def hand_out(self, format: Format[T], request: AppRequest | None = None) -> Built[T]:
         """The history for a framework to put its own text around. A plugin that finds it there builds from the tape."""
@@ -169,7 +176,7 @@ class MemoryTurn:
             max_tokens=limit,
             reserve=reserve,
             app_text=around + wanted,
-            passages=self._passages,
+            passages=tuple(self._passages.values()),
             inline_system=quotes_system,
             given_instructions=() if quotes_system else _system_texts(frame),
             run={writing.stored_key(key) for key in settings.run},
@@ -188,6 +195,8 @@ class MemoryTurn:
             prompt = replace(prompt, memory=replace(prompt.memory, first_reply=first_reply))
         if quotes_system and frame.system:
             prompt = replace(prompt, system=CountedMessage.of(frame.system, counter))
+        if request.history_only and not frame.new and prompt.incoming:
+            prompt = replace(prompt, passages=NO_PASSAGES)  # They stand by the question, which the host has yet to add.
         if precedes_passages:
             return self._with_room_for_passages(prompt)
         return prompt if request.history_only and not frame.new else framed(prompt, frame, words)

@@ -9,7 +9,7 @@ from unlost.content import Reasoning
 from unlost.errors import BudgetError
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Change, Prompt
-from unlost.prompt.trimming import Trimmer, question_of
+from unlost.prompt.trimming import Trimmer, level, question_of
 from unlost.search.skimming import plan_skim
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
@@ -21,6 +21,7 @@ NO_ROOM = "no room"
 
 _LEAST_TEXT = 32  # A cut leaves at least this much: the marker and a few words.
 _LEAST_SYSTEM = 128
+_LEAST_PASTE = 400
 _PASSAGES_FIX = "Give the budget to the post-processor as well, so that it drops whole passages, or raise it."
 _FIXES = {"question": "Raise the budget to send it whole.", "passages": _PASSAGES_FIX, "system message": _PASSAGES_FIX}
 _NAMES = {"system": "system prompt", "blocks": "working context", "handoff": "handoff state"}
@@ -113,6 +114,21 @@ def _trimmer(prompt: Prompt) -> Trimmer:
 def _cut_oversized(prompt: Prompt, rules: Rules) -> Prompt:
     trimmer = _trimmer(prompt)
     return replace(prompt, turns=tuple(trimmer.results(turn, rules.largest_result) for turn in prompt.turns))
+
+
+def _cut_pastes(prompt: Prompt, rules: Rules) -> Prompt:
+    """What the asker sent just before the question belongs to it. If that cannot stay whole, it is cut, not dropped."""
+    *earlier, current = prompt.turns
+    while earlier and not earlier[-1].rest and earlier[-1].speaker == current.speaker:
+        earlier.pop()
+    pastes = list(prompt.turns[len(earlier) : -1])
+    if not pastes or replace(prompt, turns=(*pastes, current), recalled=None).excess <= 0:
+        return prompt
+    most = max(level([turn.tokens for turn in pastes], rules.largest_result), _LEAST_PASTE)
+    for index, turn in enumerate(pastes):
+        if turn.user and turn.tokens > most:
+            pastes[index] = replace(turn, user=_trimmer(prompt).to(turn.user, most, question_of(current)))
+    return replace(prompt, turns=(*earlier, *pastes, current))
 
 
 def _cut_recalled(prompt: Prompt, rules: Rules) -> Prompt:
@@ -280,6 +296,7 @@ def _sizes(prompt: Prompt) -> dict[str, int]:
 
 _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut oversized tool results", _cut_oversized),
+    ("cut pasted text", _cut_pastes),
     ("cut recalled messages", _cut_recalled),
     ("drop oldest turns", _drop_turns),
     # Restated turns give way here: the question may refer to the last answer, which they do not hold.
@@ -301,5 +318,5 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut system message", _cut_system),
     ("cut question", _cut_question),
 )
-_BEFORE_RESTATED = 3
+_BEFORE_RESTATED = 4
 _AFTER_DOOMED = 1 + [step for _, step in _ORDER].index(_cut_doomed_question)

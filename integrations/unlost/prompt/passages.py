@@ -1,5 +1,6 @@
 """The passages that the app's retriever found for the question, numbered, and where each stands in the prompt."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +10,8 @@ from unlost.tokens import TokenCounter
 
 PassageLayout = Literal["tail", "head-and-tail"]
 Place = Literal["head", "middle", "tail"]
+
+_OWN_NUMBER = re.compile(r"^(?=\[\d+\] )", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Passages:
 
     @staticmethod
     def of(texts: Sequence[str], layout: PassageLayout, heading: str, counter: TokenCounter) -> "Passages":
-        numbered = [f"[{number}] {text}" for number, text in enumerate(texts, 1)]
+        numbered = [f"[{number}] {_escaped(text)}" for number, text in enumerate(texts, 1)]
         by_place: dict[Place, list[str]]
         if layout == "tail":
             by_place = {"tail": numbered[::-1]}
@@ -52,6 +55,11 @@ class Passages:
         while passages.texts and passages.tokens > limit:
             passages = passages.best(len(passages.texts) - 1, counter)
         return passages
+
+
+def _escaped(text: str) -> str:
+    """A line of a passage's own list of references must not read as another passage."""
+    return _OWN_NUMBER.sub(r"\\", text)
 
 
 def passages_section(heading: str, body: str, tokens: int = 0) -> Section:

@@ -1,12 +1,13 @@
 """Turns a prompt into messages."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from unlost.content import Opaque
+from unlost.content import Opaque, Text
 from unlost.messages import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
@@ -54,14 +55,22 @@ def _merged(pieces: Sequence[Piece]) -> Message:
 def _signed(pieces: Sequence[Piece]) -> list[Message]:
     """The messages. Several users must not become one, so each then begins with its speaker's label."""
     said = [part.message for _, part, _ in pieces if isinstance(part, CountedMessage) and part.message.role == "user"]
-    if len(set(map(name_of, said))) < 2:
+    speakers = {name_of(message) or "user" for message in said}
+    if len(speakers) < 2:
         return [piece.part.message for piece in pieces]
-    return [part.message if isinstance(part, Section) else _labelled(part.message) for _, part, _ in pieces]
+    return [part.message if isinstance(part, Section) else _labelled(part.message, speakers) for _, part, _ in pieces]
 
 
-def _labelled(message: Message) -> Message:
-    unnamed = Message.parse({key: value for key, value in message.data.items() if key != "name"})
-    return unnamed.spliced(0, 0, f"{name_of(message) or 'user'}: ")
+def _labelled(message: Message, speakers: Iterable[str]) -> Message:
+    """A line of its own that begins as a label does is indented, so that it reads as part of this message."""
+    label = f"{name_of(message) or 'user'}:"
+    message = Message.parse({key: value for key, value in message.data.items() if key != "name"})
+    like_label = f"\n(?=(?:{'|'.join(map(re.escape, speakers))}):)"
+    for line in reversed(list(re.finditer(like_label, message.text))):
+        message = message.spliced(line.start(), line.end(), "\n  ")
+    if message.parts and not isinstance(message.parts[0], Text):
+        return Message.of("user", label).merged(message)
+    return message.spliced(0, 0, f"{label} ")
 
 
 def _is_merged(first: Piece, later: Piece, order: RoleOrder) -> bool:

@@ -200,6 +200,8 @@ def _plain_prompt(
         limit=window,
         role_order=RoleOrder.ALTERNATING if request.target.alternates else RoleOrder.AS_GIVEN,
     )
+    if earlier and (owed := earlier.owed_passages).texts:
+        prompt = replace(prompt, passages=owed.best(len(owed.texts), counter))
     return framed(prompt, frame, request.question, counting=counting)
 
 
@@ -271,6 +273,8 @@ def _record(pending: PendingRequest, earlier: PendingRequest | None) -> None:
         request.memory.record(pending.prompt, is_whole_request=not request.history_only)
     elif request.memory and earlier and earlier.request.frame:
         arrived = narrowed(earlier.prompt, pending.messages)
+        if earlier.owed_passages.texts:
+            arrived = replace(arrived, passages=pending.prompt.passages)
         request.memory.record(arrived, is_whole_request=not earlier.request.history_only)
 
 

@@ -9,6 +9,7 @@ from unlost.consolidation.policy import Consolidator
 from unlost.consolidation.rewriting import Replies
 from unlost.messages import Message
 from unlost.prompt.framing import Frame
+from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.rendering import Layout
 from unlost.providers.anthropic import refuses_thinking, signature
@@ -36,6 +37,10 @@ class History(Protocol):
 
     @property
     def budget(self) -> Budget | None: ...
+
+    @property
+    def passages(self) -> Passages:
+        """Those that the last assembly made room for."""
 
     def window_for(self, request: "AppRequest") -> int | None:
         """Memory's limit on the whole request. None if the app's text comes on top of its limit."""
@@ -187,6 +192,12 @@ class PendingRequest:
         """The same, if all that cannot be sized is as large as it looks."""
         counter = self.prompt.counter
         return self.tokens + sum(guessed_tokens(counter, one, FULL_PRICE) for one in self.messages)
+
+    @property
+    def owed_passages(self) -> Passages:
+        """Those that a history was handed out without, since they go with a question that it did not have."""
+        memory = self.request.memory
+        return memory.passages if memory and self.request.history_only and self.prompt.incoming else NO_PASSAGES
 
     @property
     def is_worth_tracing(self) -> bool:

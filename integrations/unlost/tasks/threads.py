@@ -96,9 +96,10 @@ def _by_subject(earlier: dict[int, Post], question: Post, speakers: Speakers) ->
     chosen: set[int | None] = {other for other, cosine in likeness.items() if cosine >= least}
     if not chosen:  # The question may be about what nearly every turn is about.
         chosen.update(subject_of[index] for index, post in earlier.items() if asked & post.terms)
-    if question.leans or (question.may_lean and not chosen):
-        people = speakers.named_in(question.phrases) | {question.speaker}
-        chosen.update([subject], map(last_subject_of.get, people))
+    if question.leans or not chosen:
+        chosen.update(last_subject_of[name] for name in speakers.named_in(question.phrases) & last_subject_of.keys())
+    if question.leans:
+        chosen.update([subject, last_subject_of.get(question.speaker)])
     return {index for index in earlier if subject_of[index] in chosen}
 
 

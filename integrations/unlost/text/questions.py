@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from unlost.text.sentences import sentences
 
@@ -35,7 +35,10 @@ def has_question_mark(text: str) -> bool:
 
 
 def _set_apart(lines: Sequence[str]) -> Iterator[str]:
-    """The outermost lines, up to where the paste begins. The rows of a log, a table or a list open alike."""
+    """The outermost paragraph, and the outermost lines up to the paste. The rows of a log or a table open alike."""
+    paragraph = list(takewhile(str.strip, lines))
+    if len(paragraph) < len(lines) - 1:  # The last line is only a part of one.
+        yield from map(str.strip, paragraph)
     written = [line.strip() for line in lines[:-1] if line.strip()]
     for line, inner in pairwise([*written, lines[-1]][: _LINES + 1]):
         if _opening(line) == _opening(inner):

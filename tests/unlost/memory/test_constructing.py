@@ -110,6 +110,13 @@ def test_in_a_group_a_bystanders_fact_is_shown_if_the_assistant_was_told_it(open
     chat = opened(max_tokens=16000, select="relevant").conversation("room")
     chat.add(says("tomek", "I am allergic to peanuts."), assistant("Noted."), says("olu", "I live in Lagos."))
     chat.add(*(says("zed", f"Build {number} is green.") for number in range(20)))
-    chat.add(says("ines", "Which caterer should we book?"))
+    chat.add(says("ines", "Is the build green enough to book a caterer?"))
     prompt = shown(chat.context())
     assert "user (tomek): I am allergic to peanuts." in prompt and "Lagos" not in prompt
+
+
+def test_a_question_in_no_thread_gets_the_turns_that_it_would_get_by_default(opened):
+    chat = opened(max_tokens=16000, select="relevant").conversation("c")
+    messages = [*MIGRATION, *others(6), user("Summarise our whole conversation.")]
+    chat.add(*messages)
+    assert chat.context().messages == messages

@@ -91,3 +91,19 @@ def test_a_forgotten_message_is_not_found_in_a_state_that_quoted_it(memory):
     assert len(chat.search("safe code")) == 2
     memory.forget(conversation="c", message=1)
     assert chat.search("safe code") == []
+
+
+def test_forget_takes_its_quotation_out_of_a_state_or_by_a_hits_handle_all_of_it(opened):
+    memory = opened(max_tokens=4000)
+    chat = memory.conversation("c")
+    chat.add(user("My passport number is X1234567Z."), assistant("Noted."))
+    chat.handoff("build", "The rollback ticket is OPS-4417. Passport X1234567Z.")
+    assert chat.search("rollback ticket")
+
+    memory.forget(conversation="c", message=1)
+    [hit] = chat.search("rollback ticket")
+    assert "OPS-4417" in hit.text and "X1234567Z" not in hit.text
+
+    memory.forget(conversation="c", message=hit.handle)
+    assert chat.search("rollback ticket") == []
+    assert "OPS-4417" not in repr(chat.phases()) + repr(chat.context("Which ticket?").messages)

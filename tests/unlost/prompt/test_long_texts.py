@@ -56,6 +56,7 @@ KINDS = {name: rest for name, *rest in kinds()}
 FORMS = {
     "question first": lambda text, question: [user(f"{question}\n{text}")],
     "question last": lambda text, question: [user(f"Here it is.\n\n{text}\n\n{question}\nThanks!")],
+    "a list of requests": lambda text, question: [user(f"{text}\n\nPlease:\n- {question}\n- Be brief.")],
     "tool result": lambda text, question: [user(question), call("a"), result("a", text)],
 }
 
@@ -108,6 +109,15 @@ def test_a_question_that_matches_nothing_leaves_the_head_and_the_tail(kind, form
     shown = without_memory(messages)[-1]["content"]
     head, _, tail = MARKER.split(shown)
     assert len(tail) > len(head) > len(shown) / 4
+
+
+def test_pastes_in_messages_of_their_own_are_cut_by_the_question_after_them():
+    text, question, [wanted] = KINDS["prose"]
+    sent = unlost.consolidate(
+        [user(text), user(KINDS["log"][0]), user(question)], budget=unlost.Budget(2100, reply=100)
+    )
+    assert COUNTER.prompt(sent) <= 2000
+    assert len(sent) == 3 and wanted in sent[0]["content"]
 
 
 def test_a_result_is_cut_alike_in_later_turns_and_past_prompts_replay():
@@ -173,6 +183,6 @@ def test_any_cut_fits_is_verbatim_marks_its_gaps_and_closes_its_fences(seed):
     shown = sent[-1]["content"]
     assert COUNTER.prompt(sent) <= budget.max_tokens
     assert question in sent[0]["content"]
-    assert re.fullmatch(r"(```text\n```\n)*", "".join(re.findall(r"^```.*\n", f"{shown}\n", re.MULTILINE)))
+    assert re.fullmatch(r"(```(text)?\n```\n)*", "".join(re.findall(r"^```.*\n", f"{shown}\n", re.MULTILINE)))
     if len(MARKER.findall(shown)) > 1:  # A plain cut adds fences of its own.
         assert_is_cut_of(messages[-1]["content"], shown)

@@ -47,7 +47,8 @@ def older_thread(earlier, question, speaker):
         ("Summarise the migration", MIGRATION),
         ("Why was my loaf dense?", BREAD),
         ("Make that shorter.", WEDDING),
-        ("And the parking?", WEDDING),
+        ("And the parking?", []),
+        ("Summarise our whole conversation.", []),
         ("Does the database migration clash with the wedding?", sorted(MIGRATION + WEDDING)),
         ("How do volcanoes form islands?", []),
         ("Explain photosynthesis.", []),
@@ -143,7 +144,7 @@ def test_a_group_that_talks_to_the_assistant_is_sorted_by_subject():
     earlier = [turn._replace(speaker=["Ines", "Kofi", "Lena"][index % 3]) for index, turn in enumerate(WORK)]
     assert thread(earlier, "Summarise the database migration", "Ines") == MIGRATION
     assert thread(earlier, "Make that shorter.", "Lena") == sorted(WEDDING + BREAD)
-    assert thread(earlier, "What did Lena say?", "Omar") == sorted(WEDDING + BREAD)
+    assert thread(earlier, "What did Lena say?", "Omar") == BREAD
 
 
 def test_answered_and_unanswered_turns_come_together():

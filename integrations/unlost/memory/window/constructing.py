@@ -56,10 +56,15 @@ class Constructor:
         self._notes = [one for one in notes if one.note.quote.seq not in asides or _matters(one.note, posts[-1])]
 
     def within(self, room: int) -> Constructed:
-        """The last turn comes first in the choice, then the thread from its newest turn, then the other recent ones."""
+        """The last turn comes first in the choice, then the thread from its newest turn, then the other recent ones.
+
+        A question that is in no thread may be about all of them, so it gets the assistant's turns as they are queued.
+        """
         turns = self._turns
         recent = list(range(len(turns)))[-RECENT:]
-        wanted = [*recent[-1:], *self._undoing({*recent, *self._thread}), *self._thread[::-1], *recent[::-1]]
+        queued = range(len(turns) - len(self._window.finished), len(turns))
+        others = recent if self._thread else sorted({*recent, *(index for index in queued if turns[index].rest)})
+        wanted = [*recent[-1:], *self._undoing({*others, *self._thread}), *self._thread[::-1], *others[::-1]]
         kept = set()
         for index in dict.fromkeys(wanted):
             # The queue has its last turn only if that fits, even where it leaves recall no room.

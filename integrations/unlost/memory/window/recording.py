@@ -3,7 +3,6 @@
 import hashlib
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from itertools import compress, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -248,7 +247,9 @@ def _ranges(items: Sequence[CountedMessage], gaps: Sequence[int]) -> list[list[i
 
 
 def _packed(cut: Cut | None) -> list[Any] | None:
-    return list(astuple(cut)) if cut else None
+    if cut is None:
+        return None
+    return [cut.head, cut.tail, cut.hint, cut.fences, [list(span) for span in cut.kept]]
 
 
 def _is_cut(item: CountedMessage) -> bool:
