@@ -85,6 +85,7 @@ def _clear_caches(services: Services, chosen: list[Tape], changed: set[str]) -> 
             services.caches.drop(kind, name)
     services.options.__dict__.pop("measure", None)
     services.finder.frequent.clear()
+    services.documents.text.cache_clear()
     pages.forget_texts()
     terms.forget_words()
     languages.forget_stems()

@@ -10,6 +10,7 @@ from unlost.calls import in_event_loop
 from unlost.memory.background import Background
 from unlost.memory.options import Options
 from unlost.memory.tape.journal import Caches, Journal
+from unlost.memory.tools.pages import OpenDocuments
 from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window import eviction
 from unlost.search.finder import Finder
@@ -35,6 +36,10 @@ class Services:
     @cached_property
     def finder(self) -> Finder:
         return Finder(self.database, self.vectors)
+
+    @cached_property
+    def documents(self) -> OpenDocuments:
+        return OpenDocuments(self.database)
 
     @cached_property
     def database_id(self) -> str:

@@ -99,3 +99,21 @@ def test_a_name_stands_for_its_latest_text(memory):
     for text in ("The fee is ten.", "The fee is twelve.", "The fee is twelve."):
         archive.add(text, name="fees")
     assert ([hit.text for hit in archive.search("fee")], archive.names()) == (["The fee is twelve."], ["fees"])
+
+
+def test_a_document_that_was_read_follows_what_another_process_does_to_it(opened, tmp_path):
+    reader = opened(tmp_path / "chat.db").conversation("c", user="ada").archive
+    other = opened(tmp_path / "chat.db")
+    chat = other.conversation("c", user="ada")
+    chat.add({"role": "user", "content": "My passport number is X1234567Z."})
+    name = chat.archive.add("Passport X1234567Z, from Leeds.", name="note-passport")
+    assert "X1234567Z" in reader.read(name).text
+
+    other.forget(conversation="c", message=1)
+    [name] = reader.names()
+    assert reader.read(name).text == "Passport [forgotten], from Leeds."
+    chat.archive.add("Renewed.", name=name)
+    assert reader.read(name).text == "Renewed."
+    other.forget(user="ada", document=name)
+    with pytest.raises(unlost.ConfigurationError, match="no document"):
+        reader.read(name)

@@ -64,12 +64,16 @@ class Archive:
     def read(self, name: str, page: int = 1) -> Page:
         """One page of a document. A page is sized to fit a tool's result."""
         journal, name = self._journal(), checked_name(name, "The document's name")
-        entry = journal.database.read(
-            lambda sql: entries.latest(sql, _whole(sql, journal.state(sql)), "document", name)
-        )
-        if entry is None:
+        state = journal.read()
+        whole = journal.database.read(lambda sql: _whole(sql, state))
+        listed = journal.database.read(lambda sql: entries.outline(sql, whole, ["document"]))
+        text = None
+        if entry := next((entry for entry in reversed(listed) if entry.key == name), None):
+            line = entries.clipped(whole, entry.seq - 1, entry.seq)
+            text = self._services.documents.text(line, entry.seq, (entry.at, state.erased))
+        if text is None:
             raise ConfigurationError(f"The archive has no document {name!r}. Search it to find the right name.")
-        return page_of(entry.value["text"], page, journal.options)
+        return page_of(text, page, journal.options)
 
     def search(self, query: str, *, limit: int = 5, page: int = 1, tags: Iterable[str] = ()) -> list[ArchiveHit]:
         """The passages that match best, from the documents that have all of `tags`."""

@@ -6,6 +6,9 @@ from functools import lru_cache
 from unlost.errors import ConfigurationError
 from unlost.memory.options import Options
 from unlost.search import chunks
+from unlost.storage import entries
+from unlost.storage.database import Database
+from unlost.storage.entries import Line
 
 _TOOL_FRAME = 110
 """What a tool's result spends on delimiters, the page number and its call id."""
@@ -18,6 +21,19 @@ class Page:
     text: str
     number: int
     total: int
+
+
+class OpenDocuments:
+    """The texts of the last few documents read, so that reading every page does not fetch each one whole every time."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.text = lru_cache(maxsize=8)(self._text)
+
+    def _text(self, line: Line, seq: int, version: object) -> str | None:
+        """`version` has to change whenever another process may have erased any of it."""
+        entry = self._database.read(lambda sql: entries.at_seq(sql, line, seq))
+        return str(entry.value["text"]) if entry and entry.kind == "document" else None
 
 
 def page_tokens(options: Options) -> int:
