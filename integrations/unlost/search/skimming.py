@@ -21,6 +21,8 @@ _LEAST_ENDS, _LEAST_ENDS_OF_PASTE = 100, 400
 """The ends of a paste hold the request."""
 _MARKER = 12
 """About the tokens that mark one more gap."""
+_UNIT_BYTES, _SHORT_UNIT_BYTES = 400, 100
+"""The size of the units that are ranked. Short ones serve where a unit of dense text, such as JSON, would not fit."""
 _WEAK = 0.3
 """What scores less than this share of a question's best match is no match."""
 _QUESTION = 3
@@ -42,8 +44,11 @@ def plan_skim(
     """
     for_ends = _LEAST_ENDS_OF_PASTE if asked == text else _LEAST_ENDS
     for_matches = min(int(_MATCHES_SHARE * max_tokens), max_tokens - for_ends)
-    if for_matches <= 2 * _MARKER or not (ranking := _ranking(text, asked)).matches:
+    if for_matches <= 2 * _MARKER or not (ranking := _ranking(text, asked, _UNIT_BYTES)).matches:
         return plan_cut(text, max_tokens, counter, hint, tail)
+    start, stop = ranking.matches[0]
+    if counter.text(text[start:stop]) + _MARKER > for_matches:
+        ranking = _ranking(text, asked, _SHORT_UNIT_BYTES)
     outline = Outline(text, ranking.blocks)
     room = max_tokens - counter.text(Cut(0, 0, hint).apply(text))
     first, last = _ends(text, room - for_matches, counter, tail)
@@ -68,10 +73,10 @@ class _Ranking(NamedTuple):
     blocks: list[Block]
 
 
-def _ranking(text: str, asked: str) -> _Ranking:
-    known = _remembered(hash((text, asked)), len(text))
+def _ranking(text: str, asked: str, unit_bytes: int) -> _Ranking:
+    known = _remembered(hash((text, asked, unit_bytes)), len(text))
     if not known:
-        matches = _best_first(text, asked)
+        matches = _best_first(text, asked, unit_bytes)
         known.append(_Ranking(matches, blocks(text) if matches else []))
     return known[0]
 
@@ -105,12 +110,12 @@ def _fitting(outline: Outline, matches: Iterator[Span], room: int, counter: Toke
     return merged(kept), used
 
 
-def _best_first(text: str, asked: str) -> list[Span]:
+def _best_first(text: str, asked: str, unit_bytes: int) -> list[Span]:
     """The units that match, and those around them. The questions take turns, since some are the paste's own lines."""
     questions = {question: found for question in questions_in(asked) if (found := telling_terms(question))}
     if not questions:
         return []
-    units = list(small_units(text))
+    units = list(small_units(text, unit_bytes))
     edge = END if asked == text else 0  # A request is not its own match.
     passages = [
         Passage(index, 0, 0, start, stop, "", "", " ".join(terms(text[start:stop])))

@@ -14,8 +14,8 @@ Spans = tuple[Span, ...]
 
 _LEAD_IN = 300
 """A paragraph this short says what the code or the table after it is."""
-_SMALL, _FRAGMENT = 400, 60
-"""A small unit has at most about the first in bytes. One with fewer than the second takes in what follows."""
+_FRAGMENT = 60
+"""A small unit with fewer bytes than this takes in what follows."""
 _LINE = re.compile(r".+\s*|\s+")
 _MODIFIERS = r"(?:(?:export|default|async|pub|public|private|protected|static|abstract|final) )*"
 _DEFINITION = re.compile(
@@ -124,22 +124,22 @@ def passages(text: str) -> Iterable[Span]:
     return [(0, len(text))] if _bytes(text) <= PASSAGE_BYTES else Outline(text).passages()
 
 
-def small_units(text: str) -> Iterator[Span]:
+def small_units(text: str, max_bytes: int) -> Iterator[Span]:
     """Lines, the sentences of a long line, or stretches of one that has none. Together they are the whole text."""
     start = 0
-    for stop in _small_ends(text):
+    for stop in _small_ends(text, max_bytes):
         if stop == len(text) or _bytes(text[start:stop]) >= _FRAGMENT:
             yield start, stop
             start = stop
 
 
-def _small_ends(text: str) -> Iterator[int]:
+def _small_ends(text: str, max_bytes: int) -> Iterator[int]:
     for line in _LINE.finditer(text):
-        if _bytes(line[0]) <= _SMALL:
+        if _bytes(line[0]) <= max_bytes:
             yield line.end()
             continue
         for start, stop in sentence_spans(line[0]):
-            yield from (line.start() + start + end for _, end in stretches(line[0][start:stop], _SMALL))
+            yield from (line.start() + start + end for _, end in stretches(line[0][start:stop], max_bytes))
 
 
 def merged(spans: Iterable[Span]) -> Spans:

@@ -95,6 +95,15 @@ def test_the_part_asked_about_stays(kind, form, fitted):
     assert [part for part in wanted if part not in sent[-1]["content"]] == []
 
 
+@pytest.mark.parametrize("window", range(1100, 2000, 100))
+def test_a_record_of_dense_text_stays_in_a_small_window(window):
+    text, question, _ = KINDS["json"]
+    budget = unlost.Budget(window, reply=100, tokenizer=list)  # Each character is a token.
+    sent = unlost.consolidate(FORMS["tool result"](text, question), budget=budget)
+    assert budget.counter.prompt(sent) <= budget.max_tokens
+    assert '"city":"Tromso","total":735' in sent[-1]["content"]
+
+
 @pytest.mark.parametrize("kind", ["prose", "imperative", "json", "chinese"])
 @pytest.mark.parametrize("form", ["{question} {text}", "{text} {question}"])
 def test_a_question_may_share_its_line_with_the_paste(kind, form):
@@ -149,7 +158,7 @@ def test_prompts_that_kept_parts_come_back_from_an_export(tmp_path):
 
 def test_a_text_that_is_sent_again_is_not_ranked_again(monkeypatch):
     read, units = [], skimming.small_units
-    monkeypatch.setattr(skimming, "small_units", lambda text: read.append(text) or units(text))
+    monkeypatch.setattr(skimming, "small_units", lambda text, size: read.append(text) or units(text, size))
     messages = FORMS["tool result"](KINDS["log"][0], "Has any certificate run out?")
     for _ in range(3):
         without_memory(messages)
