@@ -27,7 +27,7 @@ from unlost.storage.tapes import Tape
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
-_QUOTABLE = (*entries.SPOKEN, "correction", "anchor")
+_QUOTABLE = (*entries.SEARCHED, "correction")
 
 
 class Recorded(NamedTuple):

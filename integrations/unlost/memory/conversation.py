@@ -204,7 +204,7 @@ class Conversation(NoFrameworkMemory):
             text = self._services.database.read(lambda sql: reading.opened(sql, line, handle))
             if text is not None:
                 return page_of(text, page, self._journal.options)
-        if entry is None or entry.kind not in (*entries.SPOKEN, "anchor"):
+        if entry is None or entry.kind not in entries.SEARCHED:
             raise ConfigurationError(f"No message has the handle {handle!r:.20}. Use one from a search or from a cut.")
         return page_of(text_of(entry), page, self._journal.options)
 

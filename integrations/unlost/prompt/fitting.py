@@ -87,7 +87,7 @@ def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
         turns=tuple(map(turn, prompt.turns)),
         recalled=prompt.recalled and section(prompt.recalled),
         tail=tuple(map(section, prompt.tail)),
-        passages=prompt.passages.best(len(prompt.passages.texts), counter),
+        passages=prompt.passages.recounted(counter),
         placed=tuple(one._replace(item=item(one.item)) for one in prompt.placed),
     )
 
@@ -318,5 +318,5 @@ _ORDER: tuple[tuple[str, Step], ...] = (
     ("cut system message", _cut_system),
     ("cut question", _cut_question),
 )
-_BEFORE_RESTATED = 4
+_BEFORE_RESTATED = [step for _, step in _ORDER].index(_spare_last_exchange)
 _AFTER_DOOMED = 1 + [step for _, step in _ORDER].index(_cut_doomed_question)

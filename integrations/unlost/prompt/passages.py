@@ -46,14 +46,14 @@ class Passages:
     def at(self, place: Place) -> tuple[Section, ...]:
         return (self.sections[place],) if place in self.sections else ()
 
-    def best(self, count: int, counter: TokenCounter) -> "Passages":
-        return Passages.of(self.texts[:count], self.layout, self.heading, counter)
+    def recounted(self, counter: TokenCounter) -> "Passages":
+        return Passages.of(self.texts, self.layout, self.heading, counter)
 
     def within(self, limit: int, counter: TokenCounter) -> "Passages":
         """Without as many of the weakest as it takes."""
         passages = self
         while passages.texts and passages.tokens > limit:
-            passages = passages.best(len(passages.texts) - 1, counter)
+            passages = Passages.of(passages.texts[:-1], self.layout, self.heading, counter)
         return passages
 
 

@@ -201,7 +201,7 @@ def _plain_prompt(
         role_order=RoleOrder.ALTERNATING if request.target.alternates else RoleOrder.AS_GIVEN,
     )
     if earlier and (owed := earlier.owed_passages).texts:
-        prompt = replace(prompt, passages=owed.best(len(owed.texts), counter))
+        prompt = replace(prompt, passages=owed.recounted(counter))
     return framed(prompt, frame, request.question, counting=counting)
 
 

@@ -25,7 +25,7 @@ WHOLE = "¦"
 
 _BATCH = 400
 _LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
-_INDEXED = (*entries.SPOKEN, "document", "anchor")
+_INDEXED = (*entries.SEARCHED, "document")
 # A model's searches of its memory, and their results, only repeat what is indexed already.
 ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
 

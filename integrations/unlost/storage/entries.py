@@ -17,6 +17,8 @@ from unlost.storage.schema import ENTRIES, TAPES
 
 SPOKEN = ("user", "assistant", "tool")
 MESSAGES = ("system", *SPOKEN)
+SEARCHED = (*SPOKEN, "anchor")
+"""What a search of a conversation finds: what was said, and the states of handoffs."""
 KINDS = (
     *MESSAGES,
     "eviction",

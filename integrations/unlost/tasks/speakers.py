@@ -30,7 +30,8 @@ class Speakers:
 def phrases_in(text: str) -> frozenset[str]:
     """Each run of words that is short enough to be a name, without case, accents and spaces."""
     parts = _parts(text)
-    return frozenset(start for index in range(len(parts)) for start in _starts(parts[index:]))
+    runs = (parts[index : index + _MOST_PARTS] for index in range(len(parts)))
+    return frozenset(start for run in runs for start in _starts(run))
 
 
 def _parts(text: str) -> list[str]:

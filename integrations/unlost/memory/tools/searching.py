@@ -69,7 +69,7 @@ class Search(Settings, title="search"):
             until += entries.DAY - 1
         if since is not None and until is not None and since >= until:
             raise ConfigurationError("since is after until, so nothing could match. Swap them.")
-        return Filter(self.roles or (*entries.SPOKEN, "anchor"), since, until)
+        return Filter(self.roles or entries.SEARCHED, since, until)
 
 
 class SearchScope:

@@ -156,7 +156,7 @@ class Recollection:
             seqs = {seq for seq in seqs if (tape, seq) not in self._items}
             self._items.update(((tape, seq), None) for seq in seqs)
             for entry in self.scope.entries_at(tape, seqs):
-                if entry.kind in (*entries.SPOKEN, "anchor"):
+                if entry.kind in entries.SEARCHED:
                     self._items[tape, entry.seq] = item_from(entry)
 
     def _results(self, hit: Passage) -> list[CountedMessage]:
