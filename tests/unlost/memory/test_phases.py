@@ -107,3 +107,18 @@ def test_forget_takes_its_quotation_out_of_a_state_or_by_a_hits_handle_all_of_it
     memory.forget(conversation="c", message=hit.handle)
     assert chat.search("rollback ticket") == []
     assert "OPS-4417" not in repr(chat.phases()) + repr(chat.context("Which ticket?").messages)
+
+
+def test_a_phase_says_what_began_it_and_which_handles_it_holds():
+    with unlost.Memory() as memory:
+        chat = memory.conversation("c")
+        chat.add({"role": "user", "content": "Plan it."}, {"role": "assistant", "content": "Planned."})
+        chat.handoff("build", "The plan stands.")
+        chat.add({"role": "user", "content": "Build it."}, {"role": "assistant", "content": "Built."})
+        chat.reset()
+        chat.add({"role": "user", "content": "Hello."})
+        phases, handles = chat.phases(), [message.handle for message in chat.messages()]
+    assert [phase.is_reset for phase in phases] == [False, False, True]
+    assert [phase.at for phase in phases] == sorted(phase.at for phase in phases)
+    held = [[handle for handle in handles if phase.first <= handle <= phase.last] for phase in phases]
+    assert held == [handles[:2], handles[2:4], handles[4:]]
