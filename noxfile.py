@@ -105,7 +105,7 @@ def matrix(session: nox.Session, packages: list[str]) -> None:
 def lowest(session: nox.Session) -> None:
     """Import every module, and run the README, on the lowest versions that pyproject.toml allows."""
     imports = "tests/lowest.py::test_every_module_imports_unless_its_extra_is_missing"
-    readme = "tests/test_docs.py::test_python_blocks_run[README.md]"
+    readme = "tests/manual/test_pages.py::test_python_blocks_run[README.md]"
     packages = "tests/lowest.py::test_the_packages_of_the_extras_import"
     templates = "tests/llama_index_unlost/test_memory.py::test_history_is_not_read_as_a_template"
     # Extras lift the versions of the core's packages and of each other's, so they are added in steps.

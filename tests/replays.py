@@ -1,9 +1,9 @@
 """Reads a conversation's records of what was sent."""
 
 from unlost import TokenCounter
-from unlost.inspection.listing import conversation
-from unlost.inspection.past import PromptLog
-from unlost.messages import Message
+from unlost.messages.message import Message
+from unlost.reports.context_map.listing import conversation
+from unlost.reports.context_map.past import PromptLog
 
 
 def replayed(memory, name):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple, get_args
 
-from unlost.quoting import Tag
+from unlost.text.quoting import Tag
 
 _SECTION = re.compile(rf"<({'|'.join(get_args(Tag))})>\n.*?\n</\1>(?=(\n{{0,2}}))", re.DOTALL)
 

@@ -14,8 +14,8 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, talk, user
 from unlost.cli.main import main
-from unlost.inspection.listing import conversation
-from unlost.inspection.past import PromptLog
+from unlost.reports.context_map.listing import conversation
+from unlost.reports.context_map.past import PromptLog
 from unlost.storage.migrations import MIGRATIONS, open_database
 from unlost.storage.schema import SECOND_FORMAT
 

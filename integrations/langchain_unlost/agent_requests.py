@@ -13,7 +13,7 @@ from langchain_unlost.providers import target_of
 from langchain_unlost.runnables import schemas
 from langchain_unlost.tracing import reported
 from unlost import BudgetError
-from unlost.adapter_api import AppRequest, Attempts, Built, Consolidator, PendingRequest, build_request
+from unlost.api.adapters import AppRequest, Attempts, Built, Consolidator, PendingRequest, build_request
 
 WAITING = "unlost_waiting"
 """In a request's state until MemoryMiddleware has had it: the consolidations that wait for memory's prompt."""

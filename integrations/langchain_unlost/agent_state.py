@@ -7,8 +7,8 @@ from langchain_core.messages import BaseMessage
 
 from langchain_unlost.convert import MESSAGES, is_summary
 from unlost import Conversation
-from unlost.adapter_api import Extent, State, chats
-from unlost.messages import Message
+from unlost.api.adapters import Extent, State, chats
+from unlost.messages.message import Message
 
 _RUNS = 256
 

@@ -15,7 +15,7 @@ from langchain_unlost.convert import MESSAGES
 from langchain_unlost.providers import read
 from langchain_unlost.tracing import report_context
 from unlost import BudgetError, Conversation
-from unlost.adapter_api import (
+from unlost.api.adapters import (
     Attempts,
     Frame,
     MemoryTurn,
@@ -26,7 +26,7 @@ from unlost.adapter_api import (
     build_request,
     chats,
 )
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 
 class StoredRun(NamedTuple):

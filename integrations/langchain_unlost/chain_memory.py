@@ -16,8 +16,8 @@ from langchain_unlost.sources import SOURCES, SourceSearch
 from langchain_unlost.threads import Chooser, ConversationResolver
 from langchain_unlost.wrapper import PreparedChatModel
 from unlost import ConfigurationError, Memory
-from unlost.adapter_api import AppRequest, Attempts, closed, policy_of
-from unlost.calls import shielded
+from unlost.api.adapters import AppRequest, Attempts, closed, policy_of
+from unlost.support.calls import shielded
 
 _SPECS = [
     ConfigurableFieldSpec("thread_id", str, "Thread ID", "The conversation.", None, True),

@@ -21,7 +21,7 @@ from langchain_unlost.threads import ConversationResolver, checkpointer_name, is
 from langchain_unlost.tracing import report_context, reported
 from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import ConfigurationError, Conversation
-from unlost.adapter_api import (
+from unlost.api.adapters import (
     AppRequest,
     Extent,
     Frame,
@@ -33,9 +33,9 @@ from unlost.adapter_api import (
     chats,
     written_history,
 )
-from unlost.calls import offload
-from unlost.messages import Message
-from unlost.settings import Settings
+from unlost.messages.message import Message
+from unlost.support.calls import offload
+from unlost.support.settings import Settings
 
 logger = logging.getLogger("unlost")
 

@@ -10,9 +10,9 @@ from langchain_unlost.history import TieredChatMessageHistory
 from langchain_unlost.replies import question_in, reply_in
 from langchain_unlost.templates import QUESTION_KEYS
 from unlost import Conversation
-from unlost.adapter_api import chats
-from unlost.calls import offload, shielded
-from unlost.settings import validating
+from unlost.api.adapters import chats
+from unlost.support.calls import offload, shielded
+from unlost.support.settings import validating
 
 if TYPE_CHECKING:
     from langchain_classic.base_memory import BaseMemory

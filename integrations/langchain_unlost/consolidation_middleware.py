@@ -6,7 +6,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 
 from langchain_unlost.agent_requests import pending_of, rebuilt, waiting, with_waiting
 from langchain_unlost.providers import read
-from unlost.adapter_api import Attempts, Consolidating, RetryingCall, policy_of
+from unlost.api.adapters import Attempts, Consolidating, RetryingCall, policy_of
 
 
 class ConsolidationMiddleware(Consolidating, AgentMiddleware):

@@ -11,10 +11,10 @@ from langchain_core import messages as lc
 from langchain_core.messages import BaseMessage
 
 from langchain_unlost.tool_calls import calls_from_core, calls_to_core
-from unlost.adapter_api import Conversions, PendingRequest, TaggedDict
-from unlost.content import REASONING_FIELDS
+from unlost.api.adapters import Conversions, PendingRequest, TaggedDict
 from unlost.errors import MessageError
-from unlost.messages import NATIVE, Message, copied
+from unlost.messages.content import REASONING_FIELDS
+from unlost.messages.message import NATIVE, Message, copied
 
 FRAMEWORK = "langchain"
 

@@ -9,9 +9,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 
 from langchain_unlost.convert import MESSAGES, is_summary
-from unlost.adapter_api import written_newest_first
+from unlost.api.adapters import written_newest_first
 from unlost.errors import ConfigurationError
-from unlost.messages import Message, name_of
+from unlost.messages.message import Message, name_of
 from unlost.placement.passages import source_of
 from unlost.search.following import Plan
 from unlost.search.fusing import fuse

@@ -9,8 +9,8 @@ from langchain_core.runnables import ensure_config
 from langchain_unlost.convert import MESSAGES, all_to_core
 from langchain_unlost.tracing import report_context
 from unlost import Conversation
-from unlost.adapter_api import QUESTION_SHARE, MemoryTurn, TurnSettings, chats
-from unlost.calls import offload, shielded
+from unlost.api.adapters import QUESTION_SHARE, MemoryTurn, TurnSettings, chats
+from unlost.support.calls import offload, shielded
 
 
 class TieredChatMessageHistory(BaseChatMessageHistory):

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import messages_from_dict
 
 from langchain_unlost.convert import to_core
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 
 def read_message(kind: str, fields: Mapping[str, Any]) -> Message:

@@ -21,8 +21,8 @@ from langchain_unlost.threads import CHECKPOINTER, RUNTIME, Chooser, Conversatio
 from langchain_unlost.tools import memory_tools
 from langchain_unlost.workers import note_caller
 from unlost import ConfigurationError, Memory
-from unlost.adapter_api import Extent, chats
-from unlost.calls import offload, shielded
+from unlost.api.adapters import Extent, chats
+from unlost.support.calls import offload, shielded
 
 _LANGGRAPHS = ("__", "checkpoint_")
 """How the keys of a config's `configurable` begin if they are LangGraph's own."""

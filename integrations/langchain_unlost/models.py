@@ -16,11 +16,11 @@ from langchain_unlost.providers import window_of
 from langchain_unlost.runnables import models_in, replace_models
 from langchain_unlost.wrapper import unwrapped
 from unlost import Budget, ConfigurationError
-from unlost.adapter_api import model_budget
-from unlost.calls import call, callers_context
+from unlost.api.adapters import model_budget
 from unlost.providers.endings import finished
 from unlost.providers.windows import unknown_ollama_window
 from unlost.search.embedding import AsymmetricEmbedder
+from unlost.support.calls import call, callers_context
 
 
 def summarizer_from(model: Runnable[Any, Any], /) -> Callable[[str], str]:

@@ -20,8 +20,8 @@ from langchain_unlost.convert import MESSAGES
 from langchain_unlost.providers import read
 from langchain_unlost.templates import TemplateRun
 from langchain_unlost.tracing import reported
-from unlost.adapter_api import AppRequest, PendingRequest, attempts_in, build_request, find_tag, note_sent
-from unlost.calls import in_event_loop, offload
+from unlost.api.adapters import AppRequest, PendingRequest, attempts_in, build_request, find_tag, note_sent
+from unlost.support.calls import in_event_loop, offload
 
 
 class ReplyReader(BaseCallbackHandler):

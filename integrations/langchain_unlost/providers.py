@@ -12,9 +12,9 @@ from langchain_core.runnables import RunnableParallel, RunnableSequence, Runnabl
 from langchain_core.runnables.base import RunnableBindingBase
 
 from langchain_unlost.convert import FRAMEWORK, to_core
-from unlost.adapter_api import STAMP, Breakpoints, PendingRequest, Target
-from unlost.content import Opaque
-from unlost.messages import NATIVE, Message
+from unlost.api.adapters import STAMP, Breakpoints, PendingRequest, Target
+from unlost.messages.content import Opaque
+from unlost.messages.message import NATIVE, Message
 from unlost.providers import anthropic, bedrock, openai, windows
 
 _NAME_FIELDS = ("base_model_id", "model_name", "model_id", "model")

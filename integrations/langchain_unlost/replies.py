@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from langchain_unlost.convert import to_core
 from unlost import ConfigurationError
-from unlost.content import as_json
+from unlost.messages.content import as_json
 
 logger = logging.getLogger("unlost")
 

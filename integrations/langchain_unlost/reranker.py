@@ -25,12 +25,12 @@ from langchain_core.runnables import (
 from pydantic import ConfigDict, Field, field_validator
 
 from langchain_unlost.following import Found, HistoryAware
-from unlost.calls import offload
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
 from unlost.placement.passages import RANK_KEY, Passage, place_of, source_of, title_of
 from unlost.placement.placer import arrange
+from unlost.support.calls import offload
 
 HISTORY_TOKENS = "__unlost_history_tokens"
 """The key in a config's `configurable` under which `with_memory` gives the size of the history."""

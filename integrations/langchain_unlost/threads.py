@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_unlost.convert import all_to_core
 from langchain_unlost.workers import graph_messages, workers
 from unlost import ConfigurationError, Conversation, Memory
-from unlost.adapter_api import OwnershipError, chats
+from unlost.api.adapters import OwnershipError, chats
 
 CHECKPOINTER = "__pregel_checkpointer"
 RUNTIME = "__pregel_runtime"

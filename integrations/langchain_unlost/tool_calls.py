@@ -11,8 +11,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from unlost.content import as_json
-from unlost.messages import Message, copied
+from unlost.messages.content import as_json
+from unlost.messages.message import Message, copied
 
 _NOTES = "call_notes"
 _COPY_FIELDS = ("tool_calls", "function_call")

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from langchain_unlost.threads import Chooser, ConversationResolver
 from unlost import ConfigurationError, Conversation, Memory
-from unlost.adapter_api import TOOL_SPECS, Arguments, chats, schema_of
-from unlost.calls import offload
+from unlost.api.adapters import TOOL_SPECS, Arguments, chats, schema_of
+from unlost.support.calls import offload
 
 
 def memory_tools(chat: Conversation | Memory, *, conversation: Chooser | None = None) -> list[BaseTool]:

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from unlost import Context
-from unlost.adapter_api import MEMORY_EVENT, REQUEST_EVENT, Built, Explanation
+from unlost.api.adapters import MEMORY_EVENT, REQUEST_EVENT, Built, Explanation
 
 
 def report(

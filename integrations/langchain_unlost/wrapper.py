@@ -22,7 +22,7 @@ from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, s
 from langchain_unlost.tracing import reported
 from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import Budget, ConfigurationError
-from unlost.adapter_api import AppRequest, RetryingCall, attempts_in, build_request, checked_budget, closed, policy_of
+from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request, checked_budget, closed, policy_of
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]

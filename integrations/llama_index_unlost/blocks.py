@@ -11,7 +11,7 @@ from typing import Any
 from llama_index.core.base.llms import types
 from llama_index.core.bridge.pydantic import AnyUrl
 
-from unlost.content import Media, Part, Reasoning, Text, as_json
+from unlost.messages.content import Media, Part, Reasoning, Text, as_json
 
 CLASSES: dict[str, Any] = {
     _declared["block_type"].default: cls

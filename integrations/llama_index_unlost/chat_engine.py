@@ -19,9 +19,9 @@ from llama_index_unlost.postprocessor import HeadTailPostprocessor
 from llama_index_unlost.providers import target_of, untracked
 from llama_index_unlost.sending import Arguments, Call
 from llama_index_unlost.wrapper import WrappedLLM
-from unlost.adapter_api import AppRequest, Frame, RoleOrder, TurnSettings, chats, closed
-from unlost.calls import offload, shielded
-from unlost.messages import Message
+from unlost.api.adapters import AppRequest, Frame, RoleOrder, TurnSettings, chats, closed
+from unlost.messages.message import Message
+from unlost.support.calls import offload, shielded
 
 
 class TieredChatEngine(BaseChatEngine):

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from unlost import ConfigurationError
-from unlost.adapter_api import Consolidating, Consolidator, policy_of
+from unlost.api.adapters import Consolidating, Consolidator, policy_of
 
 logger = logging.getLogger("unlost")
 

@@ -18,10 +18,10 @@ from typing import Any, TypeVar
 from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock
 
 from llama_index_unlost import blocks, tool_calls
-from unlost.adapter_api import Conversions
-from unlost.content import Part, Reasoning, Text
+from unlost.api.adapters import Conversions
 from unlost.errors import MessageError
-from unlost.messages import NATIVE, Message, copied
+from unlost.messages.content import Part, Reasoning, Text
+from unlost.messages.message import NATIVE, Message, copied
 
 FRAMEWORK = "llama_index"
 

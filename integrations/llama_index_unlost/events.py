@@ -7,7 +7,7 @@ from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr
 from llama_index.core.instrumentation.event_handlers import NullEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
 
-from unlost.adapter_api import MEMORY_EVENT, REQUEST_EVENT
+from unlost.api.adapters import MEMORY_EVENT, REQUEST_EVENT
 
 _dispatcher = get_dispatcher("llama_index_unlost")
 

@@ -7,7 +7,7 @@ from typing import Any
 from llama_index.core.base.llms.types import ChatMessage
 
 from llama_index_unlost.convert import to_core
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 
 def read_message(record: Mapping[str, Any]) -> Message:

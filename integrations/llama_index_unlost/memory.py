@@ -13,8 +13,8 @@ from llama_index_unlost.messages import MESSAGES
 from llama_index_unlost.session import Session
 from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
-from unlost.adapter_api import chats, written_history
-from unlost.calls import offload
+from unlost.api.adapters import chats, written_history
+from unlost.support.calls import offload
 
 
 class TieredMemory(BaseMemory):

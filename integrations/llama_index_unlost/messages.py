@@ -6,8 +6,8 @@ from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import from_core, recurring_to_core
 from llama_index_unlost.steps import as_sent
-from unlost.adapter_api import PendingRequest, TaggedDict
-from unlost.messages import Message
+from unlost.api.adapters import PendingRequest, TaggedDict
+from unlost.messages.message import Message
 
 
 class _Messages:

@@ -14,10 +14,10 @@ from llama_index.core.llms import LLM, ChatMessage
 from llama_index_unlost.providers import untracked, window_of
 from llama_index_unlost.wrapper import WrappedLLM
 from unlost import Budget, ConfigurationError
-from unlost.adapter_api import model_budget
-from unlost.calls import callers_context
+from unlost.api.adapters import model_budget
 from unlost.providers.endings import finished
 from unlost.search.embedding import AsymmetricEmbedder
+from unlost.support.calls import callers_context
 
 
 def summarizer_from(llm: LLM, /) -> Callable[[str], str]:

@@ -10,7 +10,7 @@ from llama_index.core.prompts import BasePromptTemplate
 from llama_index_unlost.convert import to_core
 from llama_index_unlost.messages import MESSAGES
 from unlost import Budget
-from unlost.adapter_api import find_tag
+from unlost.api.adapters import find_tag
 
 PASSAGE_VARIABLES = ("context_str", "context_msg")
 _PART_SHARE = 0.6  # The rest is for the history.

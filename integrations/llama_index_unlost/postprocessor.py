@@ -12,12 +12,12 @@ from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node, Nod
 from pydantic import ConfigDict, InstanceOf, model_validator
 
 from llama_index_unlost.retriever import FoundNode
-from unlost.calls import offload
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
 from unlost.placement.passages import RANK_KEY, Passage, Place, place_of, source_of, title_of
 from unlost.placement.placer import arrange
+from unlost.support.calls import offload
 
 _dispatcher = get_dispatcher(__name__)
 

@@ -9,8 +9,8 @@ from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResp
 
 from llama_index_unlost import blocks
 from llama_index_unlost.convert import FRAMEWORK, from_core, to_core
-from unlost.adapter_api import STAMP, Breakpoints, PendingRequest, Target
-from unlost.messages import NATIVE, Message
+from unlost.api.adapters import STAMP, Breakpoints, PendingRequest, Target
+from unlost.messages.message import NATIVE, Message
 from unlost.providers import anthropic, bedrock, windows
 
 _TOTALS = ("prompt_tokens", "prompt_token_count")

@@ -7,7 +7,7 @@ from typing import Any
 from llama_index.core.bridge.pydantic import Field, SerializeAsAny
 from llama_index.core.llms import LLM, ChatMessage, CustomLLM, LLMMetadata
 
-from unlost.adapter_api import closed
+from unlost.api.adapters import closed
 
 
 class Relay(CustomLLM):

@@ -15,7 +15,7 @@ from llama_index_unlost.convert import to_core
 from llama_index_unlost.memory import TieredMemory, question_in_hand
 from llama_index_unlost.models import summarizer_from
 from unlost.errors import ConfigurationError
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.placement.passages import source_of
 from unlost.search.following import Plan
 from unlost.search.fusing import fuse

@@ -11,7 +11,7 @@ from llama_index_unlost.messages import MESSAGES
 from llama_index_unlost.providers import is_blank, read
 from llama_index_unlost.relay import relayed
 from llama_index_unlost.steps import as_tool_steps
-from unlost.adapter_api import AppRequest, RetryingCall, attempts_in, build_request
+from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request
 
 T = TypeVar("T")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

@@ -17,8 +17,8 @@ from llama_index_unlost.events import MemoryEvent, report
 from llama_index_unlost.messages import MESSAGES
 from llama_index_unlost.templates import literal
 from unlost import Conversation
-from unlost.adapter_api import TOOL_NAMES, AppRequest, Extent, MemoryTurn, PendingRequest, TurnSettings, chats
-from unlost.messages import Message
+from unlost.api.adapters import TOOL_NAMES, AppRequest, Extent, MemoryTurn, PendingRequest, TurnSettings, chats
+from unlost.messages.message import Message
 
 _AFTER_GET = "asked"
 """The key of a question that was stored after its prompt was made. Asking for it again is a retry, not a next step."""

@@ -6,8 +6,8 @@ from typing import Any
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import all_to_core, recurring_to_core, to_core
-from unlost.adapter_api import TaggedDict
-from unlost.messages import Message
+from unlost.api.adapters import TaggedDict
+from unlost.messages.message import Message
 
 _STEP = "step"
 _ROLE = "_sent_as"

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unlost.content import ToolCall, as_json
+from unlost.messages.content import ToolCall, as_json
 
 # OpenAI, Ollama and Anthropic; LlamaIndex's ToolSelection and ToolCallBlock; Gemini; Bedrock; Cohere.
 _IDS = ("id", "tool_id", "tool_call_id", "call_id", "toolUseId")

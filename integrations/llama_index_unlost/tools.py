@@ -7,8 +7,8 @@ from llama_index.core.bridge.pydantic import BaseModel
 from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 
 from unlost import Conversation, Tool
-from unlost.adapter_api import TOOL_SPECS, chats
-from unlost.messages import copied
+from unlost.api.adapters import TOOL_SPECS, chats
+from unlost.messages.message import copied
 from unlost.providers.openai import strict_ready
 
 _DECLARED: dict[str, type[BaseModel]] = {}

@@ -20,8 +20,8 @@ from llama_index_unlost.sending import Arguments, Call
 from llama_index_unlost.templates import FinishedPrompt
 from llama_index_unlost.tools import schema_of
 from unlost import Budget
-from unlost.adapter_api import AppRequest, Consolidator, find_tag
-from unlost.calls import offload
+from unlost.api.adapters import AppRequest, Consolidator, find_tag
+from unlost.support.calls import offload
 
 logger = logging.getLogger("unlost")
 

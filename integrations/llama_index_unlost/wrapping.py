@@ -6,7 +6,7 @@ from llama_index.core.llms.structured_llm import StructuredLLM
 from llama_index_unlost.consolidation import ConsolidationCallback, attach
 from llama_index_unlost.wrapper import WrappedLLM, wrapped
 from unlost import Budget, ConfigurationError
-from unlost.adapter_api import checked_budget
+from unlost.api.adapters import checked_budget
 
 
 def with_callbacks(llm: LLM, /, *callbacks: ConsolidationCallback, budget: Budget | None = None) -> LLM:

@@ -1,7 +1,7 @@
 """Stop a model losing what sits mid-prompt, what has scrolled away, and what was said over several turns."""
 
+from unlost.api.memory import Memory
 from unlost.consolidation.wording import Wording
-from unlost.conversations import Memory
 from unlost.data.browsing import ConversationInfo
 from unlost.data.report import DataReport
 from unlost.errors import (

@@ -20,7 +20,7 @@ from langchain_core.messages import convert_to_messages, convert_to_openai_messa
 import unlost
 from tests.benchmarks.chats import tokens
 from unlost.evaluation.output import table
-from unlost.records import read_records
+from unlost.support.json_files import read_records
 from unlost.text.markdown import blocks
 
 WORK_BUDGET, AGENT_BUDGETS = 8000, (2500, 4000)

@@ -11,7 +11,7 @@ from pathlib import Path
 import unlost
 from tests.benchmarks.chats import tokens
 from unlost.evaluation.output import table
-from unlost.records import read_records
+from unlost.support.json_files import read_records
 
 WINDOW = 128_000
 CACHED = 0.1

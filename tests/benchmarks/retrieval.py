@@ -12,7 +12,7 @@ from pathlib import Path
 from langchain_core.documents import Document
 
 from unlost import CrossEncoderScorer
-from unlost.records import read_records
+from unlost.support.json_files import read_records
 
 CACHE = Path("~/.cache/unlost-runs").expanduser()
 DOCUMENT_PROMPT = "Title: {title}\n{page_content}"

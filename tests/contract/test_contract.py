@@ -10,7 +10,7 @@ from tests.sections import split
 from tests.unlost.consolidation.chats import assert_valid, text, whole
 from unlost.cli.main import main
 from unlost.memory.tape import journal
-from unlost.quoting import quote
+from unlost.text.quoting import quote
 
 BUDGET = unlost.Budget(900, reply=100)
 COUNTER = BUDGET.counter

@@ -8,7 +8,7 @@ from langchain_core import messages as lc
 
 from langchain_unlost.convert import from_core, to_core
 from unlost import MessageError, TokenCounter
-from unlost.messages import NATIVE
+from unlost.messages.message import NATIVE
 
 CALL = {"name": "weather", "args": {"city": "北京"}, "id": "c1"}
 RAW_CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Oslo"}'}}

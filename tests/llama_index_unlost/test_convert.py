@@ -14,8 +14,8 @@ from llama_index.core.tools import ToolSelection
 from llama_index_unlost.blocks import CLASSES
 from llama_index_unlost.convert import from_core, to_core
 from unlost import MessageError, TokenCounter
-from unlost.content import ToolCall
-from unlost.messages import NATIVE, Message
+from unlost.messages.content import ToolCall
+from unlost.messages.message import NATIVE, Message
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 40
 DATA_URL = "data:image/png;base64," + base64.b64encode(PNG).decode()

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from unlost.errors import ConfigurationError
-from unlost.plurals import counted
+from unlost.text.plurals import counted
 
 if TYPE_CHECKING:
     from unlost.data.report import DataReport
@@ -116,7 +116,7 @@ def _reindex(arguments: argparse.Namespace) -> None:
 @contextmanager
 def _existing(arguments: argparse.Namespace, embedder: str | None = None) -> Iterator["Services"]:
     """Opens what is there. A slip of the hand must not make a database or an index and then report success on it."""
-    from unlost.conversations import Memory
+    from unlost.api.memory import Memory
     from unlost.search.qdrant import lacks_index
     from unlost.storage.migrations import open_database
 

@@ -41,7 +41,7 @@ def hints(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _import(arguments: argparse.Namespace) -> None:
-    from unlost.conversations import Memory
+    from unlost.api.memory import Memory
     from unlost.data.sources.reading import source_of
 
     source_of(arguments.file)  # Before a database is made for what is not there.

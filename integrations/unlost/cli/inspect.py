@@ -32,7 +32,7 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unlost.inspection.listing import listing
+    from unlost.reports.context_map.listing import listing
     from unlost.storage.migrations import open_database
 
     options = (arguments.html, arguments.max_tokens)
@@ -58,12 +58,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _show(database: "Database", arguments: argparse.Namespace) -> None:
-    from unlost.inspection import listing, report
-    from unlost.inspection.dry_run import dry_run
-    from unlost.inspection.page import page
-    from unlost.inspection.past import PromptLog
     from unlost.memory.tape import phases
     from unlost.memory.window.display import counted
+    from unlost.reports.context_map import listing, report
+    from unlost.reports.context_map.dry_run import dry_run
+    from unlost.reports.context_map.page import page
+    from unlost.reports.context_map.past import PromptLog
 
     if arguments.html:
         _check_target(arguments.html, database.path)

@@ -48,9 +48,9 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unlost.records import read_records
     from unlost.replay import replay
-    from unlost.replay.writing import JSON, PAGE
+    from unlost.reports.replay.writing import JSON, PAGE
+    from unlost.support.json_files import read_records
 
     if arguments.model is None and (arguments.base_url or arguments.estimate or arguments.cached_only):
         raise ConfigurationError("These options are for a model, and none is named. Pass --model as well.")

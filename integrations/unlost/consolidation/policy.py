@@ -11,7 +11,6 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from unlost.calls import call
 from unlost.consolidation import strategies
 from unlost.consolidation.auto import LOOK_BACK, Piece, candidates, may_add, pieces_by_rules, restatement
 from unlost.consolidation.rewriting import Asker, Replies, Rewriter, numbered
@@ -30,7 +29,8 @@ from unlost.consolidation.wording import DEFAULT_STRATEGY, SHIPPED, Strategy, Wo
 from unlost.prompt.parts import Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import layout_of, render
-from unlost.settings import Settings, plain_function
+from unlost.support.calls import call
+from unlost.support.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.tracking import Related, Tasks
 from unlost.tokens import TokenCounter, Tokenizer

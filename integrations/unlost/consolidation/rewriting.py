@@ -4,12 +4,12 @@ import logging
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 
-from unlost.calls import call
 from unlost.consolidation.auto import Piece
-from unlost.quoting import encodable
+from unlost.support.calls import call
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of
+from unlost.text.quoting import encodable
 from unlost.text.refusals import is_refusal
 from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking

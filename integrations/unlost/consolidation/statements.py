@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from unlost.consolidation.auto import LOOK_BACK
 from unlost.consolidation.wording import GAP, Phrases, Wording, fill, phrases_for
-from unlost.content import Media, Opaque
-from unlost.messages import FORGOTTEN
+from unlost.messages.content import Media, Opaque
+from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import Turn
 from unlost.prompt.trimming import level
 from unlost.tasks.exchanges import Exchange, words_of

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import model_validator
 
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 
 Strategy = Literal["auto", "recap", "snowball", "restart", "rewrite"]
 Language = Literal["en", "zh"]

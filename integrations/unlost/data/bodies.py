@@ -11,7 +11,7 @@ from typing import Any
 
 from unlost.errors import ConfigurationError, MessageError
 from unlost.memory.wording import current_wording
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.prompt import RoleOrder
 from unlost.storage import entries
 from unlost.storage.entries import Entry

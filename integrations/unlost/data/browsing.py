@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, literal, select
 
 from unlost.memory.tape.transcript import Paging
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages.message import FORGOTTEN, Message
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.schema import ENTRIES, TAPES

@@ -8,7 +8,7 @@ from unlost.data.report import DataReport
 from unlost.data.revision import Revision, arguments_of
 from unlost.errors import ConfigurationError
 from unlost.memory.tools.specs import NAMES
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.search.indexing import text_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.entries import Entry, Line

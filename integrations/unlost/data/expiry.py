@@ -12,7 +12,7 @@ from unlost.data.report import DataReport
 from unlost.data.revision import Revision
 from unlost.memory.tape import forgotten
 from unlost.memory.working import redaction
-from unlost.messages import FORGOTTEN
+from unlost.messages.message import FORGOTTEN
 from unlost.search.indexing import text_of
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Database, Sql

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, cast
 from unlost.data import bodies
 from unlost.errors import MessageError
 from unlost.memory.tape.state import digest
-from unlost.messages import Message
-from unlost.quoting import encodable
-from unlost.records import MAX_NESTING
+from unlost.messages.message import Message
 from unlost.storage import codec, entries
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape, TapeKind, checked_name
+from unlost.support.json_files import MAX_NESTING
+from unlost.text.quoting import encodable
 
 VERSION = 1
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from unlost.messages import FORGOTTEN
+from unlost.messages.message import FORGOTTEN
 from unlost.text.terms import telling_terms
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"

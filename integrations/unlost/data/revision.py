@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unlost.content import ToolCall
 from unlost.data import selection, summaries
 from unlost.data.quotations import Quotations
 from unlost.memory.tape.forgotten import trace_of
 from unlost.memory.tape.state import digest, instructions_in_force
 from unlost.memory.tools.specs import NAMES
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages.content import ToolCall
+from unlost.messages.message import FORGOTTEN, Message
 from unlost.storage import codec, entries, erasing, lines, passages
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry

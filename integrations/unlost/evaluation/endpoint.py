@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 import requests
 from pydantic import Field
 
-from unlost.content import Reasoning
 from unlost.errors import ConfigurationError, MessageError
 from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
-from unlost.messages import Message
-from unlost.settings import Settings
+from unlost.messages.content import Reasoning
+from unlost.messages.message import Message
+from unlost.support.settings import Settings
 from unlost.text.thinking import without_thinking
 
 logger = logging.getLogger("unlost")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from unlost import adapters, refusals
-from unlost.calls import call
 from unlost.errors import ConfigurationError
 from unlost.evaluation.endpoint import Endpoint
 from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
-from unlost.messages import Message, copied
+from unlost.messages.message import Message, copied
+from unlost.support import client_errors, entry_points
+from unlost.support.calls import call
 from unlost.text.thinking import without_thinking
 
 
@@ -49,10 +49,10 @@ def _guarded(send: Callable[[Any, list[dict[str, Any]]], Reply], model: object, 
     try:
         return send(model, copied(request.messages))
     except Exception as error:
-        if not is_transient(status := refusals.status_of(error)):
+        if not is_transient(status := client_errors.status_of(error)):
             raise
         message = f"The model answered HTTP {status} ({type(error).__name__})."
-        raise TransientError(message, refusals.retry_after(error)) from error
+        raise TransientError(message, client_errors.retry_after(error)) from error
 
 
 def _ask_function(model: Any, messages: list[dict[str, Any]]) -> Reply:
@@ -60,7 +60,7 @@ def _ask_function(model: Any, messages: list[dict[str, Any]]) -> Reply:
 
 
 def _ask_framework(extra: str, model: Any, messages: list[dict[str, Any]]) -> Reply:
-    answer, prompt, completion = adapters.load("models", extra, "A framework's model")(model, messages)
+    answer, prompt, completion = entry_points.load("models", extra, "A framework's model")(model, messages)
     return Reply(_text(answer), prompt or 0, completion or 0, estimated=not prompt)
 
 

@@ -15,16 +15,16 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from unlost.calls import in_background
 from unlost.errors import ConfigurationError
 from unlost.evaluation.cache import ReplyCache, key_of
 from unlost.evaluation.endpoint import Endpoint
 from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError
 from unlost.evaluation.models import resolve
 from unlost.evaluation.progress import Progress
-from unlost.messages import Message, parse_all
-from unlost.refusals import seconds_until
-from unlost.settings import Settings
+from unlost.messages.message import Message, parse_all
+from unlost.support.calls import in_background
+from unlost.support.client_errors import seconds_until
+from unlost.support.settings import Settings
 from unlost.tokens import TokenCounter
 
 T = TypeVar("T")

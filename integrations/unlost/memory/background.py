@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from unlost.calls import callers_loop, fulfil, in_background, on_this_loop, running_loop
+from unlost.support.calls import callers_loop, fulfil, in_background, on_this_loop, running_loop
 
 logger = logging.getLogger("unlost")
 

@@ -14,7 +14,7 @@ from unlost.memory.tape.state import State, digest
 from unlost.memory.tape.syncing import Extent
 from unlost.memory.tape.writing import Keys, stored_key
 from unlost.memory.turn import MemoryTurn, TurnSettings
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.turns import stand_in_key
 from unlost.storage import entries, tapes

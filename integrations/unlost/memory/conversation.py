@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import Field, InstanceOf
 
-from unlost.calls import offload
 from unlost.errors import ConfigurationError
 from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Scope
@@ -29,15 +28,16 @@ from unlost.memory.turn import MemoryTurn, TurnSettings
 from unlost.memory.window.context import Context
 from unlost.memory.working.blocks import Blocks
 from unlost.memory.working.notes import Notes
-from unlost.messages import Message, parse_all
+from unlost.messages.message import Message, parse_all
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.request.formats import DICTS, written_history
 from unlost.request.pending import AppRequest
 from unlost.search.indexing import text_of
-from unlost.settings import Settings
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
+from unlost.support.calls import offload
+from unlost.support.settings import Settings
 
 
 class _ContextArguments(Settings, title="context"):

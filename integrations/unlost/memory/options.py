@@ -12,8 +12,8 @@ from pydantic import Field, InstanceOf, ValidationInfo, field_validator
 from unlost.errors import BudgetError, ConfigurationError
 from unlost.memory.wording import MemoryWording
 from unlost.prompt.passages import PassageLayout
-from unlost.settings import Settings, plain_function
 from unlost.storage.entries import from_stamp
+from unlost.support.settings import Settings, plain_function
 from unlost.tokens import TokenCounter
 from unlost.tokens.budget import Budget, largest_result
 from unlost.tokens.counter import fingerprint

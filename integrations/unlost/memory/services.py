@@ -6,7 +6,6 @@ import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unlost.calls import in_event_loop
 from unlost.memory.background import Background
 from unlost.memory.options import Options
 from unlost.memory.tape.journal import Caches, Journal
@@ -17,6 +16,7 @@ from unlost.search.finder import Finder
 from unlost.search.vectors import Vectors
 from unlost.storage.database import Database
 from unlost.storage.tapes import TapeKind
+from unlost.support.calls import in_event_loop
 
 logger = logging.getLogger("unlost")
 

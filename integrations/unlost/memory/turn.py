@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from unlost.calls import in_event_loop
 from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.tape import local_files, writing
@@ -14,7 +13,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.window import recording
 from unlost.memory.window.assembly import Assembled, Inputs, Searches, assemble
 from unlost.memory.window.context import Context
-from unlost.messages import Message, name_of
+from unlost.messages.message import Message, name_of
 from unlost.prompt.fitting import Rules, make_room
 from unlost.prompt.framing import Frame, framed
 from unlost.prompt.parts import CountedMessage
@@ -26,6 +25,7 @@ from unlost.request.formats import Format
 from unlost.request.pending import AppRequest
 from unlost.storage import entries
 from unlost.storage.entries import Entry
+from unlost.support.calls import in_event_loop
 from unlost.tokens.budget import QUESTION_SHARE, Budget
 from unlost.tokens.counter import FULL_PRICE, TokenCounter, pricing, tokens_once, tool_tokens
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import model_validator
 
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 
 GUIDE = (
     "You manage your own memory. The notes in <working_context> are always in view: keep lasting facts there, and "

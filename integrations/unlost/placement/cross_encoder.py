@@ -11,8 +11,8 @@ from pydantic import Field
 
 from unlost.errors import ConfigurationError, MissingExtraError, needs
 from unlost.placement.bert import graph_from_weights
-from unlost.quoting import encodable
-from unlost.settings import Settings
+from unlost.support.settings import Settings
+from unlost.text.quoting import encodable
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _WINDOW = 512

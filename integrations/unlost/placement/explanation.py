@@ -4,7 +4,7 @@ import html
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from unlost.quoting import encodable
+from unlost.text.quoting import encodable
 
 EVENT = "unlost.placement"
 _PREVIEW = 40

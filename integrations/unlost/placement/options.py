@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator,
 from unlost.placement.ordering import Order
 from unlost.placement.profile import PositionProfile
 from unlost.placement.ranking import Scorer, Scores
-from unlost.settings import plain_function, validating
+from unlost.support.settings import plain_function, validating
 from unlost.tokens import TokenCounter, Tokenizer
 from unlost.tokens.budget import Budget, counter_of
 

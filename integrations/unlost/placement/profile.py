@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from unlost.errors import ConfigurationError
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 
 FORMAT = "unlost-position-profile"
 VERSION = 1

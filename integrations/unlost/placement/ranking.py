@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
 
-from unlost.calls import call
+from unlost.support.calls import call
 from unlost.text.words import fact_density
 
 Scores = Literal["auto", "similarity", "distance", "ignore"]

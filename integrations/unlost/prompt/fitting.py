@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from unlost.content import Reasoning
 from unlost.errors import BudgetError
+from unlost.messages.content import Reasoning
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.trimming import Trimmer, level, question_of

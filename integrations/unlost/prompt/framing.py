@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages.message import FORGOTTEN, Message
 from unlost.prompt.parts import CountedMessage, Section, Span, Turn
 from unlost.prompt.passages import NO_PASSAGES
 from unlost.prompt.prompt import PlacedMessage, Prompt

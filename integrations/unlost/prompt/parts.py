@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from unlost.messages import Message, name_of
+from unlost.messages.message import Message, name_of
 from unlost.prompt.quotes import Quote, dated, with_gaps
-from unlost.quoting import Tag, quote
+from unlost.text.quoting import Tag, quote
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import Cut

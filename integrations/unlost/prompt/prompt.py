@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in

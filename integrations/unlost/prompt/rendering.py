@@ -7,8 +7,8 @@ from functools import reduce
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from unlost.content import Opaque, Text
-from unlost.messages import Message, name_of
+from unlost.messages.content import Opaque, Text
+from unlost.messages.message import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from unlost.content import CALL_BLOCKS, Media, Opaque, Reasoning
-from unlost.messages import Message
+from unlost.messages.content import CALL_BLOCKS, Media, Opaque, Reasoning
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Trim, Turn, size
 from unlost.search.skimming import plan_skim
 from unlost.tokens import TokenCounter

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
-from unlost.content import Opaque, ToolCall
-from unlost.messages import Message
+from unlost.messages.content import Opaque, ToolCall
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Turn
 from unlost.tokens import TokenCounter
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unlost.content import Reasoning
-from unlost.messages import Message
+from unlost.messages.content import Reasoning
+from unlost.messages.message import Message
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.turns import NO_REPLY
 from unlost.providers.blocks import blocks_of, values_of, with_field, without

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.providers import anthropic
 from unlost.providers.blocks import blocks_of, values_of
 

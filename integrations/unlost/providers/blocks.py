@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from unlost.content import as_blocks
-from unlost.messages import Message
+from unlost.messages.content import as_blocks
+from unlost.messages.message import Message
 
 
 def blocks_of(message: Message) -> list[Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import Layout

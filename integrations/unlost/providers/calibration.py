@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unlost.content import Media
-from unlost.messages import Message
+from unlost.messages.content import Media
+from unlost.messages.message import Message
 from unlost.prompt.prompt import Prompt
 from unlost.providers.target import Target
 from unlost.tokens.counter import GuessPrices, guessed_tokens

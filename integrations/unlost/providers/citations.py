@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from unlost.content import as_json
-from unlost.messages import Message
+from unlost.messages.content import as_json
+from unlost.messages.message import Message
 from unlost.providers.blocks import blocks_of
 
 _FIELDS = ("citations", "annotations")  # The second is LangChain's standard form of the first.

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.providers.blocks import blocks_of, values_of, with_field, without
 from unlost.providers.prefixes import Prefixes
 from unlost.providers.target import Target

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from unlost.refusals import causes
+from unlost.support.client_errors import causes
 
 logger = logging.getLogger("unlost")
 

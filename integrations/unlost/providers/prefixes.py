@@ -6,8 +6,8 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from unlost.content import Media, Opaque, Text
-from unlost.messages import Message
+from unlost.messages.content import Media, Opaque, Text
+from unlost.messages.message import Message
 from unlost.providers.blocks import without
 
 _MARKS = ("cache_control", "cachePoint", "prompt_cache_breakpoint")

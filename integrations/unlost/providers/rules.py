@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import Layout

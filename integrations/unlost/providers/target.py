@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 STAMP = "unlost_prefix"
 """The key under which a reply notes what came before it, where its provider will hold a later request to that."""

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from unlost.consolidation.applying import Consolidation, consolidate_prompt
 from unlost.errors import BudgetError
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.fitting import NO_ROOM, Rules, fit, recounted
 from unlost.prompt.framing import framed, narrowed
 from unlost.prompt.parts import CountedMessage

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
-from unlost.messages import Message, copied, parse_all
+from unlost.messages.message import Message, copied, parse_all
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.rendering import Layout, Piece
 from unlost.prompt.turns import is_stand_in

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from unlost.consolidation.policy import Consolidator
 from unlost.consolidation.rewriting import Replies
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.framing import Frame
 from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.prompt import Change, Prompt
@@ -17,7 +17,7 @@ from unlost.providers.calibration import TokenCalibration
 from unlost.providers.overflow import is_overflow, smaller_limit
 from unlost.providers.rules import Adapted, Omissions
 from unlost.providers.target import UNKNOWN, Target
-from unlost.refusals import status_of
+from unlost.support.client_errors import status_of
 from unlost.tokens.budget import Budget
 from unlost.tokens.counter import FULL_PRICE, guessed_tokens
 

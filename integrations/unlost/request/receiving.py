@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.framing import Frame, leading_systems
 from unlost.prompt.turns import starts_turn
 from unlost.request.formats import Format

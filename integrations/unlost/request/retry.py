@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from unlost.calls import offload
 from unlost.request.pending import Attempts, PendingRequest
+from unlost.support.calls import offload
 
 Sent = TypeVar("Sent")
 Reply = TypeVar("Reply")

@@ -14,9 +14,9 @@ from typing import Any
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_exponential, wait_random
 
-from unlost import refusals
-from unlost.calls import call
 from unlost.search.points import Vector
+from unlost.support import client_errors
+from unlost.support.calls import call
 
 logger = logging.getLogger("unlost")
 
@@ -111,7 +111,7 @@ class Embedding:
         try:
             return [*self.documents(texts)]
         except Exception as error:
-            if isinstance(error, RateLimitedError) or refusals.is_outage(error):
+            if isinstance(error, RateLimitedError) or client_errors.is_outage(error):
                 raise
             refusal = type(error).__name__
         self.documents(_PROBES[:1])  # If this fails too, it is an outage.
@@ -126,7 +126,7 @@ class Embedding:
         sent = [given] if isinstance(given, str) else given
         out_of_time = stop_before_delay(self.patience)
         retrying = Retrying(
-            retry=retry_if_exception(lambda error: refusals.is_rate_limit(error, *sent)),
+            retry=retry_if_exception(lambda error: client_errors.is_rate_limit(error, *sent)),
             wait=_pause,
             stop=lambda state: out_of_time(state) or state.upcoming_sleep > self.patience,
             sleep=self._sleep,
@@ -147,7 +147,7 @@ def _floor(asked: Sequence[Vector], probes: Sequence[Vector]) -> float:
 
 def _pause(state: RetryCallState) -> float:
     error = state.outcome and state.outcome.exception()
-    asked = refusals.seconds_until(refusals.retry_after(error), time.time()) if error else None
+    asked = client_errors.seconds_until(client_errors.retry_after(error), time.time()) if error else None
     return max(asked or 0.0, _BACKOFF(state))
 
 

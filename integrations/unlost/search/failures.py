@@ -3,10 +3,10 @@
 from contextlib import suppress
 from http import HTTPStatus
 
-from unlost import refusals
 from unlost.errors import MissingExtraError
 from unlost.search.embedding import BadVectorsError, RateLimitedError
 from unlost.search.points import QdrantError
+from unlost.support import client_errors
 
 
 def describe(error: Exception) -> str:
@@ -19,7 +19,7 @@ def describe(error: Exception) -> str:
         return "The embedder is at its rate limit."
     cause, advice = type(error).__name__, ""
     is_qdrants = type(error).__module__.startswith("qdrant_client")
-    if status := refusals.status_of(error) or (429 if is_qdrants and refusals.is_rate_limit(error) else None):
+    if status := client_errors.status_of(error) or (429 if is_qdrants and client_errors.is_rate_limit(error) else None):
         cause = f"HTTP {status}"
         with suppress(ValueError):
             cause += f" {HTTPStatus(status).phrase}"

@@ -6,7 +6,6 @@ from datetime import date
 from itertools import repeat
 from typing import NamedTuple
 
-from unlost.quoting import encodable
 from unlost.search import ranking
 from unlost.search.dates import mentioned_terms
 from unlost.search.ranking import Scores
@@ -16,6 +15,7 @@ from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
 from unlost.text.languages import query_terms
+from unlost.text.quoting import encodable
 from unlost.text.terms import definition_term, speaker_term
 
 _HOLDERS = 4

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
-from unlost.content import ToolCall
-from unlost.messages import FORGOTTEN, Message, name_of
-from unlost.quoting import storable
+from unlost.messages.content import ToolCall
+from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.search.dates import stamp_terms
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql
@@ -17,6 +16,7 @@ from unlost.storage.passages import Passage
 from unlost.storage.tapes import Tape
 from unlost.text import units
 from unlost.text.languages import stems
+from unlost.text.quoting import storable
 from unlost.text.terms import definition_term, speaker_term, terms
 from unlost.text.thinking import thinking_end
 

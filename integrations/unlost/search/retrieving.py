@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from pydantic import Field, field_validator
 
-from unlost.calls import call, in_background, offload
-from unlost.quoting import encodable
 from unlost.search.following import Plan, clipped, of_same_speaker, plan, rewritten
-from unlost.settings import Settings, plain_function
+from unlost.support.calls import call, in_background, offload
+from unlost.support.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of, subject_terms
+from unlost.text.quoting import encodable
 from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
 

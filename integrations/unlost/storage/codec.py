@@ -20,7 +20,7 @@ from uuid import UUID
 from pydantic import AnyUrl, BaseModel
 
 from unlost.errors import MessageError
-from unlost.quoting import encodable
+from unlost.text.quoting import encodable
 
 MAX_CHARACTERS = 64 * 2**20
 MAX_DEPTH = 100

@@ -13,9 +13,9 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from unlost.errors import ConfigurationError
-from unlost.quoting import encodable
 from unlost.storage.database import Sql, Statement
 from unlost.storage.schema import TAPES
+from unlost.text.quoting import encodable
 
 TapeKind = Literal["conversation", "user", "erased"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from unlost.messages import FORGOTTEN, Message, name_of
+from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.text.thinking import without_thinking
 
 _MOST_READ = 8

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import sentencex
 
-from unlost.quoting import encodable
+from unlost.text.quoting import encodable
 
 Span = tuple[int, int]
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 _WRAPPERS = ("file", "document", "source", "image_url")
 _PAYLOADS = ("base64", "data", "file_data", "bytes", "url", "file_url", "document_url", "image_url")

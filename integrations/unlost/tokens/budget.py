@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from unlost.errors import ConfigurationError
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 from unlost.tokens.counter import TokenCounter, Tokenizer, counter_for
 
 QUESTION_SHARE = 0.1

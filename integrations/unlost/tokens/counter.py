@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import Field
 
-from unlost.content import Media, Opaque, Part, Reasoning, Text, as_json
-from unlost.messages import Message, parse_all
-from unlost.settings import Settings
+from unlost.messages.content import Media, Opaque, Part, Reasoning, Text, as_json
+from unlost.messages.message import Message, parse_all
+from unlost.support.settings import Settings
 from unlost.tokens.attachments import contents, is_pdf, readable, sealed_tokens
 from unlost.tokens.sources import Source, resolve
 

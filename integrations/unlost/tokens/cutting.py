@@ -7,7 +7,7 @@ from itertools import count
 from pydantic import Field
 
 from unlost.errors import BudgetError
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 from unlost.text.breaks import break_after, break_before
 from unlost.text.markdown import Block, code_blocks
 from unlost.text.sentences import Span

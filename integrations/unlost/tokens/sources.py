@@ -10,7 +10,7 @@ from typing import Any
 import tiktoken
 
 from unlost.errors import ConfigurationError, needs
-from unlost.quoting import encodable
+from unlost.text.quoting import encodable
 from unlost.tokens import vocabulary
 
 DEFAULT_ENCODING = "o200k_base"

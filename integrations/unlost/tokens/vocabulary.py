@@ -13,7 +13,7 @@ from pathlib import Path
 import tiktoken
 from tiktoken_ext import openai_public
 
-from unlost.calls import call
+from unlost.support.calls import call
 
 logger = logging.getLogger("unlost")
 

@@ -4,7 +4,7 @@ from itertools import cycle, pairwise
 
 from hypothesis import strategies as st
 
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 STRATEGIES = ["recap", "snowball", "restart", "rewrite"]
 SHARDS = ["Plan a trip for me.", "It must be in Norway.", "My budget is 900 euros."]

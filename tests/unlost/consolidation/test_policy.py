@@ -9,9 +9,9 @@ import pytest
 from tests.unlost.consolidation.chats import GUESS, SHARDS, STRATEGIES, chat, dialogue, settings_for, step, text, user
 from tests.unlost.prompt.prompts import build, from_memory
 from unlost import Budget, ConfigurationError, MessageError, Wording, consolidate
-from unlost.calls import in_background, offload
 from unlost.consolidation.policy import Consolidator
 from unlost.consolidation.wording import SHIPPED
+from unlost.support.calls import in_background, offload
 
 HAN = re.compile("[\u4e00-\u9fff]")
 CHINESE = ["帮我用 Python 写个函数。", "必须支持中文。", "ok"]

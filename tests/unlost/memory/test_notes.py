@@ -7,8 +7,8 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, result, section, shown, small_talk, talk, user
-from unlost.inspection.listing import conversation
-from unlost.inspection.past import PromptLog
+from unlost.reports.context_map.listing import conversation
+from unlost.reports.context_map.past import PromptLog
 
 SPANISH, FRENCH, JOB = "Always answer in Spanish.", "From now on answer in French.", "I am a beekeeper in Graz."
 

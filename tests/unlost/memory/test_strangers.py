@@ -9,9 +9,9 @@ import threading
 import pytest
 
 from tests.unlost.memory.chats import assistant, small_talk, talk, user
-from unlost.calls import offload
-from unlost.quoting import quote
 from unlost.storage.database import Database
+from unlost.support.calls import offload
+from unlost.text.quoting import quote
 
 
 @pytest.mark.parametrize("background", [False, True])

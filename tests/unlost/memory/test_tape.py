@@ -6,7 +6,7 @@ import unlost
 from tests.unlost.memory.chats import assistant, call, result, section, shown, small_talk, talk, user
 from unlost.memory import chats
 from unlost.memory.turn import TurnSettings
-from unlost.messages import parse_all
+from unlost.messages.message import parse_all
 from unlost.request.formats import DICTS
 
 

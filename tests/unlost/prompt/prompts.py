@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from tests.sections import split
 from unlost import TokenCounter
-from unlost.messages import parse_all
+from unlost.messages.message import parse_all
 from unlost.prompt.framing import Frame, framed
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.prompt import MemoryInfo, Prompt

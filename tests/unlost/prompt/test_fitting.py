@@ -21,7 +21,7 @@ from tests.unlost.consolidation.chats import (
 from tests.unlost.prompt.prompts import build, from_memory
 from unlost import Budget, BudgetError, TokenCounter, Wording, consolidate
 from unlost.consolidation.policy import Consolidator
-from unlost.quoting import quote
+from unlost.text.quoting import quote
 
 WORDS = TokenCounter(str.split, image_tokens=100)
 PLAIN = Wording(recap="Said so far: {earlier}\nNow: {current}", restart="In all, I want: {earlier}\nand {current}")

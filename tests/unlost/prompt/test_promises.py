@@ -18,7 +18,7 @@ from tests.unlost.consolidation.chats import (
 )
 from tests.unlost.prompt.prompts import build, from_memory, sections
 from unlost import Budget, BudgetError, TokenCounter, consolidate
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.tokens.counter import GuessPrices, pricing
 
 COUNTER = pricing(TokenCounter(image_tokens=30), GuessPrices())  # Reasoning cannot be sized, so it is not held to it.

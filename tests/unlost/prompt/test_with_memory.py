@@ -18,7 +18,7 @@ from tests.unlost.consolidation.chats import (
 from tests.unlost.prompt.prompts import build
 from unlost import Budget, Memory, TokenCounter, consolidate
 from unlost.consolidation.policy import Consolidator
-from unlost.messages import parse_all
+from unlost.messages.message import parse_all
 
 COUNTER = TokenCounter(str.split)
 PASSAGES = "A retrieved passage about boats. " * 50

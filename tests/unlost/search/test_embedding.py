@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.unlost.memory.chats import Embedder, user
-from unlost import refusals
 from unlost.search import embedding, vectors
+from unlost.support import client_errors
 
 pytest.importorskip("qdrant_client")
 
@@ -147,4 +147,4 @@ def test_slow_work_before_a_quick_failure_earns_no_rest(opened, monkeypatch):
     ],
 )
 def test_a_rate_limit_is_told_from_a_refusal(error, expected):
-    assert refusals.is_rate_limit(error, "Room 429 has a rate limit") == expected
+    assert client_errors.is_rate_limit(error, "Room 429 has a rate limit") == expected

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unlost import ConfigurationError
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.search import following
 from unlost.search.following import Plan
 from unlost.search.fusing import fuse

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from unlost import adapters
 from unlost.errors import MessageError, UnlostError
-from unlost.messages import Message
+from unlost.messages.message import Message
+from unlost.support import entry_points
 
 _WHOLE = {"human": "Human", "ai": "AI", "system": "System", "tool": "Tool", "function": "Function", "chat": "Chat"}
 _TYPES = {
@@ -38,13 +38,13 @@ def langchain_fields(record: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]
 
 def from_langchain(kind: str, fields: Mapping[str, Any]) -> Message:
     with _reading("langchain-core"):
-        message: Message = adapters.load("readers", "langchain", "A LangChain dump")(kind, fields)
+        message: Message = entry_points.load("readers", "langchain", "A LangChain dump")(kind, fields)
     return message
 
 
 def from_llama_index(record: Mapping[str, Any]) -> Message:
     with _reading("llama-index-core"):
-        message: Message = adapters.load("readers", "llama-index", "A LlamaIndex dump")(record)
+        message: Message = entry_points.load("readers", "llama-index", "A LlamaIndex dump")(record)
     return message
 
 

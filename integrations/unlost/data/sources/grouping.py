@@ -13,7 +13,7 @@ from unlost.data.sources.history import NO_FIELD, Hints, History, Row
 from unlost.data.sources.ordering import ordered
 from unlost.data.sources.shapes import Unpacker
 from unlost.errors import MessageError
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.storage import codec
 from unlost.storage.tapes import checked_name
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from unlost.errors import ConfigurationError
-from unlost.messages import Message
+from unlost.messages.message import Message
 
 NO_FIELD = "none"
 

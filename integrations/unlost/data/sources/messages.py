@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from unlost.content import REASONING_FIELDS
 from unlost.data.sources import frameworks
 from unlost.data.sources.fields import CONVERSATION, USER, Record, decoded, pick, plain
 from unlost.errors import MessageError
-from unlost.messages import NATIVE, Message
+from unlost.messages.content import REASONING_FIELDS
+from unlost.messages.message import NATIVE, Message
 
 ROLE = ("role", "from", "sender", "speaker", "author", "sendertype", "messagetype", "type")
 CONTENT = ("content", "text", "value", "message", "body", "parts")

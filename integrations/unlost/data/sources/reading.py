@@ -15,8 +15,8 @@ from unlost.data.sources import tables
 from unlost.data.sources.grouping import Histories
 from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError, MessageError
-from unlost.records import read_records
 from unlost.storage.locations import url_of
+from unlost.support.json_files import read_records
 
 Source = Path | URL
 Placed = tuple[str, Any]

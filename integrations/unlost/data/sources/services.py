@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from unlost.content import as_json
 from unlost.data.sources.fields import Record, decoded
 from unlost.errors import MessageError
+from unlost.messages.content import as_json
 
 HIDDEN = "ChatGPT's hidden messages (its tools, reasoning and custom instructions)"
 ATTACHMENTS = "ChatGPT's attachments, each now a word in brackets"

@@ -11,11 +11,11 @@ import sqlalchemy
 from sqlalchemy import URL, Connection, NullPool
 from sqlalchemy.exc import SQLAlchemyError
 
-from unlost import adapters
 from unlost.data.sources import fields, messages, shapes
 from unlost.data.sources.fields import pick
 from unlost.errors import MessageError, needs
 from unlost.storage.locations import without_search_path
+from unlost.support import entry_points
 
 _CHECKPOINTS = {"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint"}
 
@@ -52,7 +52,7 @@ def records(source: Path | URL, table: str | None) -> Iterator[tuple[str, Any]]:
         table = table or _only_table(name_of(source), columns)
         place = f"{name_of(source)}, table {table}"
         if set(columns[table]) >= _CHECKPOINTS:
-            threads = adapters.load("readers", "langgraph", "A database of LangGraph checkpoints")
+            threads = entry_points.load("readers", "langgraph", "A database of LangGraph checkpoints")
             for thread in threads(connection.connection.driver_connection):
                 yield f"{place}, thread {thread['thread_id']!r:.60}", thread
             return

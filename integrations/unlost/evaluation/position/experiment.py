@@ -12,7 +12,7 @@ from unlost.evaluation.position.tasks import Question, Task, key_value_tasks
 from unlost.evaluation.runner import Session
 from unlost.placement.passages import Passage
 from unlost.placement.placer import Placer
-from unlost.settings import Settings
+from unlost.support.settings import Settings
 
 
 class Design(Settings, title="probe"):

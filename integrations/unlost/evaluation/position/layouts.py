@@ -14,7 +14,7 @@ from unlost.evaluation.position.result import Answer
 from unlost.evaluation.position.tasks import Question
 from unlost.evaluation.statistics import paired_share_interval, share_interval
 from unlost.memory.wording import MemoryWording
-from unlost.messages import Message, Role
+from unlost.messages.message import Message, Role
 from unlost.prompt.parts import CountedMessage, Turn
 from unlost.prompt.passages import PassageLayout, Passages
 from unlost.prompt.prompt import Prompt

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from unlost.errors import ConfigurationError, MessageError
 from unlost.evaluation.position.tasks import Question, Task, mentions
-from unlost.records import read_records
+from unlost.support.json_files import read_records
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 

@@ -9,9 +9,7 @@ from typing import Any, SupportsFloat
 
 from pydantic import Field, field_validator
 
-from unlost.calls import call
 from unlost.consolidation.wording import Wording
-from unlost.content import as_json
 from unlost.errors import ConfigurationError, MessageError
 from unlost.evaluation.exchange import Reply
 from unlost.evaluation.runner import Session
@@ -29,8 +27,10 @@ from unlost.evaluation.simulation.outcomes import Item, Outcome
 from unlost.evaluation.simulation.result import SimulationResult
 from unlost.evaluation.simulation.scoring import Score, is_scorable, scorer_for
 from unlost.evaluation.simulation.tasks import Task, TaskSource, load
-from unlost.messages import copied
-from unlost.settings import Settings
+from unlost.messages.content import as_json
+from unlost.messages.message import copied
+from unlost.support.calls import call
+from unlost.support.settings import Settings
 
 logger = logging.getLogger("unlost")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from unlost.content import as_json
 from unlost.errors import ConfigurationError, MessageError
-from unlost.records import read_records
+from unlost.messages.content import as_json
+from unlost.support.json_files import read_records
 
 TaskSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 

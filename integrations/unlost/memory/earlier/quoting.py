@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from unlost.content import Media
 from unlost.memory.earlier import steps
-from unlost.messages import FORGOTTEN, Message, name_of
+from unlost.messages.content import Media
+from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote, dated
-from unlost.quoting import storable
 from unlost.search.indexing import spoken
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
+from unlost.text.quoting import storable
 from unlost.text.units import Spans, excerpt
 
 Reference = int | Mapping[str, Any]

@@ -9,7 +9,7 @@ from unlost.memory.earlier.quoting import quote_of, quote_of_step
 from unlost.memory.tools.specs import NAMES
 from unlost.memory.working import cues
 from unlost.memory.working.statements import SHORT, telling_spans
-from unlost.messages import FORGOTTEN
+from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
 from unlost.search.indexing import spoken

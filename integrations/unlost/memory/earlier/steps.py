@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from unlost.content import Media, ToolCall
 from unlost.memory.earlier.values import values_of_json, values_of_prose
-from unlost.messages import NATIVE, Message
+from unlost.messages.content import Media, ToolCall
+from unlost.messages.message import NATIVE, Message
 from unlost.text.breaks import break_before
 from unlost.text.units import GAP
 

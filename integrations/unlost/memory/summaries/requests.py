@@ -8,14 +8,14 @@ from unlost.memory.options import Options
 from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.wording import filled
 from unlost.memory.working.noting import StoredNote, by_priority
-from unlost.messages import name_of
+from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage, size
 from unlost.prompt.quotes import dated, label
 from unlost.prompt.trimming import Trimmer, level
-from unlost.quoting import quote
 from unlost.search.indexing import spoken
 from unlost.search.skimming import plan_skim
 from unlost.storage.entries import DAY
+from unlost.text.quoting import quote
 from unlost.text.thinking import thinking_end
 from unlost.tokens.cutting import plan_cut
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from unlost.errors import UnfinishedReplyError
 from unlost.memory.working.noting import StoredNote, note_of
 from unlost.memory.working.statements import SHORT, Kind, Statement, own_sentences
-from unlost.messages import name_of
+from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage
-from unlost.quoting import storable
 from unlost.search.indexing import spoken
+from unlost.text.quoting import storable
 from unlost.text.refusals import is_refusal
 from unlost.text.thinking import without_thinking
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unlost.calls import call
 from unlost.errors import UnfinishedReplyError
 from unlost.memory.options import SUMMARIZER_CALLS, Options
 from unlost.memory.summaries.log import Log, StoredSummary, extended
@@ -13,6 +12,7 @@ from unlost.memory.summaries.requests import Requests
 from unlost.memory.summaries.verdicts import Verdicts, summary_of, verdicts_of
 from unlost.memory.working.noting import StoredNote
 from unlost.prompt.parts import CountedMessage
+from unlost.support.calls import call
 from unlost.text.terms import COMMON, terms
 from unlost.text.units import GAP, excerpt
 from unlost.tokens.cutting import fitting_length

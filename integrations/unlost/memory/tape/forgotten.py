@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from unlost.memory.tape.handed_back import Keyed
 from unlost.memory.tape.state import State, digest
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.storage import entries, erasing, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line, Span

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from unlost.memory.tape.state import State, digest
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, NO_RESULT
 from unlost.storage import entries
 from unlost.storage.database import Sql

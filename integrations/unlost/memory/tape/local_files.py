@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from unlost.content import Media, as_blocks, part_of
-from unlost.messages import NATIVE, Message
+from unlost.messages.content import Media, as_blocks, part_of
+from unlost.messages.message import NATIVE, Message
 from unlost.storage import entries
 from unlost.storage.entries import Entry
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from unlost.memory.tape.forgotten import PastMessage, trace_of
 from unlost.memory.tape.handed_back import Keyed
 from unlost.memory.tape.state import digest
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages.message import FORGOTTEN, Message
 
 Places = dict[int, int]
 """For the index of a given message, the index of the past message that it is."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from unlost.content import as_json
 from unlost.memory.earlier import quoting
 from unlost.memory.earlier.quoting import Reference
 from unlost.memory.options import Options
@@ -16,7 +15,8 @@ from unlost.memory.summaries.log import Log, StoredSummary
 from unlost.memory.tape import local_files
 from unlost.memory.working import noting
 from unlost.memory.working.noting import Noted
-from unlost.messages import Message
+from unlost.messages.content import as_json
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
 from unlost.storage import codec, entries, lines

@@ -8,7 +8,7 @@ from unlost.memory import wording
 from unlost.memory.tape.aligning import Said, already_stored, start_of
 from unlost.memory.tape.handed_back import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import SPOKEN, Entry, Line

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
-from unlost.settings import Settings
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Line
+from unlost.support.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
 from unlost.memory.tape.syncing import Extent
 from unlost.memory.window.sections import blocks_section, tokens_of
 from unlost.memory.working.blocks import visible_blocks, without_model_edits
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.storage import entries, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from unlost.calls import offload
 from unlost.errors import BlockError, ConfigurationError, MessageError
 from unlost.memory.services import Services
 from unlost.memory.summaries.reading import heading
@@ -16,13 +15,14 @@ from unlost.memory.tools import specs
 from unlost.memory.tools.pages import Page, page_of, page_tokens
 from unlost.memory.tools.searching import Search, SearchScope, find_messages
 from unlost.memory.working.blocks import Blocks
-from unlost.messages import copied
+from unlost.messages.message import copied
 from unlost.prompt.quotes import label
 from unlost.providers.gemini import plain_schema
-from unlost.quoting import encodable, quote
 from unlost.search.excerpts import around
-from unlost.settings import validating
 from unlost.storage.passages import Passage
+from unlost.support.calls import offload
+from unlost.support.settings import validating
+from unlost.text.quoting import encodable, quote
 
 if TYPE_CHECKING:
     from unlost.memory.conversation import Conversation

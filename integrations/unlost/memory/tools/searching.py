@@ -11,16 +11,16 @@ from pydantic import Field, field_validator
 from unlost.errors import ConfigurationError
 from unlost.memory.options import Scope
 from unlost.memory.tape.state import State
-from unlost.messages import Role
+from unlost.messages.message import Role
 from unlost.search.dates import local_time
 from unlost.search.finder import Finder, Found, Query
 from unlost.search.indexing import catch_up, text_of
-from unlost.settings import Settings
 from unlost.storage import entries, lines, passages, tapes
 from unlost.storage.database import Database
 from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
+from unlost.support.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
-from unlost.content import Reasoning
 from unlost.memory.background import Job
 from unlost.memory.earlier import showing
 from unlost.memory.options import Options
@@ -27,7 +26,8 @@ from unlost.memory.window.queue import Window, window_of, with_cut_results, with
 from unlost.memory.window.recalled_units import Recollection
 from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import ActiveNote, active_notes
-from unlost.messages import Message
+from unlost.messages.content import Reasoning
+from unlost.messages.message import Message
 from unlost.prompt.fitting import Rules, fit
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import MemoryInfo, Prompt, RoleOrder

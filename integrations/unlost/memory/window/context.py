@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from unlost.content import Media
 from unlost.memory.summaries.log import Log
 from unlost.memory.tape.state import Anchor, Block, Eviction
 from unlost.memory.window import display
-from unlost.messages import Message
+from unlost.messages.content import Media
+from unlost.messages.message import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.quotes import Quote

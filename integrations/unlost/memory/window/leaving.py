@@ -16,7 +16,7 @@ from unlost.memory.window.queue import Boundary
 from unlost.memory.working import noting
 from unlost.memory.working.notes import active_notes
 from unlost.memory.working.noting import Noted
-from unlost.messages import FORGOTTEN
+from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
 from unlost.storage import entries

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from unlost.content import Opaque
 from unlost.memory.options import Options
 from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window import sections
 from unlost.memory.window.context import Sources
-from unlost.messages import Message
+from unlost.messages.content import Opaque
+from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.turns import one_system
 

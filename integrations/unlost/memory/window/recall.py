@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, cast
 
-from unlost.calls import call
 from unlost.errors import StorageError
 from unlost.memory.options import Options
 from unlost.memory.tape.state import State
@@ -21,6 +20,7 @@ from unlost.search.finder import Finder, Found, Query, has_long_answers
 from unlost.search.following import plan
 from unlost.storage import entries
 from unlost.storage.passages import Filter, Passage
+from unlost.support.calls import call
 from unlost.tasks.exchanges import Exchange, exchanges_before
 from unlost.tasks.subjects import is_question, points_back, subject_terms, word_count
 from unlost.text.terms import telling_terms

@@ -12,7 +12,7 @@ from unlost.memory.options import Options
 from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.tape.state import Eviction, State
 from unlost.memory.window.context import Sources, region_tokens
-from unlost.messages import Message
+from unlost.messages.message import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.passages import Place
 from unlost.prompt.prompt import Prompt, RoleOrder
@@ -111,7 +111,7 @@ class Record(NamedTuple):
     role_order: str | None = None
     """The value of a `RoleOrder`, unless the roles were made to alternate."""
 
-    # Only in records of formats 1 and 2. See `inspection/older_records.py`.
+    # Only in records of formats 1 and 2. See `reports/context_map/older_records.py`.
     summary: int | Mapping[str, Any] | None = None
     summary_cut: Sequence[Any] | None = None
     recalled: Sequence[Sequence[Any]] = ()

@@ -6,7 +6,7 @@ from unlost.memory.options import Options
 from unlost.memory.summaries.log import Log, StoredSummary
 from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.wording import MemoryWording, filled
-from unlost.messages import FORGOTTEN, Message
+from unlost.messages.message import FORGOTTEN, Message
 from unlost.prompt.parts import Section
 from unlost.prompt.quotes import Quote
 from unlost.storage.entries import day

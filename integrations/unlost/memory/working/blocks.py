@@ -10,11 +10,11 @@ from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Block, State, entry_of
 from unlost.memory.window.sections import blocks_section, handoff_section, tokens_of
 from unlost.memory.working import redaction
-from unlost.settings import Settings
 from unlost.storage import entries, lines
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import checked_name
+from unlost.support.settings import Settings
 
 Edit = Callable[[Block | None], Block | None]
 

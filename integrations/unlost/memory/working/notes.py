@@ -13,13 +13,13 @@ from unlost.memory.tape.state import State
 from unlost.memory.working import noting
 from unlost.memory.working.noting import DOUBTFUL, Noted, Said, Sequel, StoredNote
 from unlost.memory.working.statements import SHORT, Kind
-from unlost.quoting import storable
 from unlost.search.dates import local_time
 from unlost.storage import entries, lines, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
 from unlost.text.languages import content_terms
+from unlost.text.quoting import storable
 
 _MOST_TURNINGS = 64
 

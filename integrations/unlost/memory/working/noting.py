@@ -8,10 +8,9 @@ from typing import Any, Literal, NamedTuple, get_args
 from unlost.memory.earlier.quoting import item_from, quote_of, read_items
 from unlost.memory.working import cues
 from unlost.memory.working.statements import Kind, Statement, statements, telling_spans
-from unlost.messages import FORGOTTEN
+from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
-from unlost.quoting import storable
 from unlost.search.indexing import spoken
 from unlost.storage import entries
 from unlost.storage.codec import Plain
@@ -19,6 +18,7 @@ from unlost.storage.database import Sql
 from unlost.storage.entries import Line
 from unlost.tasks.subjects import is_question
 from unlost.text.languages import content_terms
+from unlost.text.quoting import storable
 
 MOST, _MOST_OF_ALL = 64, 512
 """The notes that are kept of one speaker, and of all together."""

@@ -1,0 +1,6 @@
+"""What unlost would do to your own conversations."""
+
+from unlost.reports.replay.result import ReplayResult
+from unlost.reports.replay.running import replay
+
+__all__ = ["ReplayResult", "replay"]

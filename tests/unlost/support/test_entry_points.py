@@ -1,0 +1,25 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import unlost
+from unlost.support import entry_points
+
+
+def test_no_string_in_the_core_is_the_name_of_an_adapters_module():
+    """import-linter sees import statements, and not what is handed to importlib."""
+    named = [
+        (path.name, node.value)
+        for path in Path(unlost.__file__).parent.rglob("*.py")
+        if "_unlost" in (source := path.read_text("utf-8"))
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Constant) and re.fullmatch(r"(langchain|llama_index)_unlost[\w.:]*", str(node.value))
+    ]
+    assert named == []
+
+
+def test_a_missing_entry_point_gives_the_install_command():
+    with pytest.raises(unlost.MissingExtraError, match=r"unlost\[other\]"):
+        entry_points.load("readers", "other", "This")
