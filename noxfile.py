@@ -83,7 +83,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the source's types, strictly, against the newest frameworks."""
-    stubs = ["types-python-dateutil"]
+    stubs = ["types-python-dateutil", "types-tabulate", "types-tqdm"]
     install(session, ".[all,rerank]", "langchain", "langchain-classic", "langgraph-checkpoint-postgres", "mypy", *stubs)
     session.run("mypy")
 
