@@ -2,7 +2,7 @@
 
 from unlost.api.memory import Memory
 from unlost.consolidation.wording import Wording
-from unlost.data.browsing import ConversationInfo
+from unlost.data.conversation_list import ConversationInfo
 from unlost.data.report import DataReport
 from unlost.errors import (
     BlockError,

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any
 
-from unlost.data import browsing, exporting, forgetting, importing, indexes, selection
-from unlost.data.browsing import ConversationInfo
+from unlost.data import conversation_list, exporting, forgetting, importing, reindexing, selection
+from unlost.data.conversation_list import ConversationInfo
 from unlost.data.files import FilePath
-from unlost.data.indexes import default_folder
+from unlost.data.reindexing import default_folder
 from unlost.data.report import DataReport
 from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError
@@ -176,7 +176,7 @@ class Memory(NoFrameworkMemory):
     def list_conversations(self, user: str | None = None, *, limit: int = 20, page: int = 1) -> list[ConversationInfo]:
         """A page of all conversations, or of one user's, with the most recently active first. No subagent's."""
         owner, paging = None if user is None else tapes.checked_name(user, "The user"), Paging(limit=limit, page=page)
-        return self._services.database.read(lambda sql: browsing.conversations(sql, owner, paging))
+        return self._services.database.read(lambda sql: conversation_list.conversations(sql, owner, paging))
 
     def archive(self, user: str) -> Archive:
         """A user's archive, outside any conversation."""
@@ -251,7 +251,7 @@ class Memory(NoFrameworkMemory):
 
         Unlike in a turn, a failure of the embedder or Qdrant raises StorageError.
         """
-        return indexes.reindex(self._services)
+        return reindexing.reindex(self._services)
 
     def close(self) -> None:
         """Finish the background work, then release the database and the vector index."""

@@ -59,7 +59,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _forget(arguments: argparse.Namespace) -> int:
     from unlost.data.forgetting import forget
-    from unlost.data.indexes import default_folder
+    from unlost.data.reindexing import default_folder
 
     parts = {name: getattr(arguments, name) for name in ("message", "document", "block", "keep_current", "before")}
     with _existing(arguments) as services:
@@ -107,7 +107,7 @@ def _date(text: str) -> datetime:
 
 
 def _reindex(arguments: argparse.Namespace) -> None:
-    from unlost.data.indexes import reindex
+    from unlost.data.reindexing import reindex
 
     with _existing(arguments, arguments.embedder) as services:
         show("Indexed", reindex(services))

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from unlost.data import layout, selection
+from unlost.data import export_format, selection
 from unlost.data.files import FilePath, path_of
 from unlost.data.report import DataReport
 from unlost.errors import ConfigurationError, StorageError
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
@@ -44,14 +44,14 @@ def _write(sql: Sql, file: TextIO, conversation: str | None, user: str | None) -
         chosen = _with_what_it_needs(sql, chosen)
         sources = set(selection.names(chosen))
     names, count, messages = {tape.id: tape.name for tape in chosen}, 0, 0
-    file.write(layout.header() + "\n")
+    file.write(export_format.header() + "\n")
     for tape in chosen:
-        file.write(layout.tape_line(tape, None if tape.base_id is None else names[tape.base_id]) + "\n")
-        for entry in entries.read(sql, lines.own(tape)):
+        file.write(export_format.tape_line(tape, None if tape.base_id is None else names[tape.base_id]) + "\n")
+        for entry in entries.read(sql, lineage.own(tape)):
             if tape.kind == "conversation" or sources is None or entry.source in sources:
-                file.write(layout.entry_line(entry) + "\n")
+                file.write(export_format.entry_line(entry) + "\n")
                 count, messages = count + 1, messages + (entry.kind in entries.MESSAGES)
-    file.write(layout.closing(len(chosen), count) + "\n")
+    file.write(export_format.closing(len(chosen), count) + "\n")
     return DataReport(selection.names(chosen), messages)
 
 

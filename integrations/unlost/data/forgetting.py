@@ -6,17 +6,17 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from unlost.data import excision, expiry, selection
-from unlost.data.indexes import reachable_vectors
+from unlost.data import forget_old, forget_parts, selection
+from unlost.data.reindexing import reachable_vectors
 from unlost.data.report import DataReport
-from unlost.data.revision import Revision
+from unlost.data.tape_editor import TapeEditor
 from unlost.errors import ConfigurationError, StorageError
 from unlost.memory.services import Services
 from unlost.memory.tape import forgotten
 from unlost.memory.tools import pages
 from unlost.memory.working import redaction
 from unlost.search.failures import describe
-from unlost.storage import entries, erasing, lines, tapes, wiping
+from unlost.storage import entries, erasing, lineage, secure_delete, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 from unlost.text import languages, terms
@@ -57,7 +57,7 @@ def foresee(database: Database, target: Target) -> DataReport:
         chosen = selection.selected(sql, target.conversation, target.user)
         if target.before is None:
             return _report(sql, chosen)
-        return expiry.foresee(sql, chosen, entries.to_stamp(target.before, "before"))
+        return forget_old.foresee(sql, chosen, entries.to_stamp(target.before, "before"))
 
     return database.read(read)
 
@@ -67,7 +67,7 @@ def forget(services: Services, conversation: str | None, user: str | None, **par
     before = None if target.before is None else entries.to_stamp(target.before, "before")
     chosen = database.read(lambda sql: selection.selected(sql, target.conversation, target.user))
     if before is not None:
-        report = expiry.expire(database, chosen, before)
+        report = forget_old.expire(database, chosen, before)
         if report is None:
             return DataReport((), 0)
     else:
@@ -100,13 +100,15 @@ def _excise(target: Target, sql: Sql) -> DataReport:
         first = selection.selected(sql, target.conversation, target.user)[0]
         return tapes.owned_by(sql, first.owner) if first.owner else tapes.family(sql, first)
 
-    revision = Revision(sql, tapes.locked(sql, reached))
+    revision = TapeEditor(sql, tapes.locked(sql, reached))
     tape = tapes.find(sql, "conversation", target.conversation) if target.conversation else None
     if tape and target.message is not None:
-        return excision.messages(revision, tape, target.handles)
+        return forget_parts.messages(revision, tape, target.handles)
     if target.document is not None:
-        return excision.document(revision, tape, tapes.checked_name(target.document, "The document's name"))
-    return excision.block(revision, tape, tapes.checked_name(target.block, "The block's label"), target.keep_current)
+        return forget_parts.document(revision, tape, tapes.checked_name(target.document, "The document's name"))
+    return forget_parts.block(
+        revision, tape, tapes.checked_name(target.block, "The block's label"), target.keep_current
+    )
 
 
 def _erase(target: Target, sql: Sql) -> DataReport:
@@ -119,7 +121,7 @@ def _erase(target: Target, sql: Sql) -> DataReport:
 
 
 def _merged(sql: Sql, tape: Tape) -> list[str]:
-    end = entries.latest(sql, lines.own(tape), "end")
+    end = entries.latest(sql, lineage.own(tape), "end")
     base = tapes.base_of(sql, tape)
     if base is None or end is None or end.value["how"] != "merged":
         return []
@@ -130,7 +132,7 @@ def _erase_shared(sql: Sql, user: str | None, sources: tuple[str, ...]) -> list[
     tape = tapes.find(sql, "user", user, lock=True) if user else None
     if tape is None:
         return []
-    versions = entries.read(sql, lines.own(tape), ["block"])
+    versions = entries.read(sql, lineage.own(tape), ["block"])
     later = list(redaction.later_versions(versions, lambda entry: entry.source in sources))
     for entry in later:
         erasing.put(sql, tape, entry)
@@ -156,7 +158,7 @@ def _purge_vectors(services: Services) -> list[str]:
 
 def _scrub(database: Database) -> list[str]:
     try:
-        if wiping.scrub(database):
+        if secure_delete.scrub(database):
             return []
         cause = "A long read keeps the log in use."
     except StorageError as error:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from unlost.data import layout
-from unlost.data.adopting import adopt
+from unlost.data import export_format
+from unlost.data.export_importer import Restorer
 from unlost.data.files import FilePath, faults_at
+from unlost.data.history_importer import adopt
 from unlost.data.report import DataReport
-from unlost.data.restoring import Restorer
 from unlost.data.sources import reading
 from unlost.data.sources.history import Hints
 from unlost.data.sources.reading import Placed, Source
@@ -70,7 +70,7 @@ def opened(source: Source, hints: Hints) -> tuple[bool, Iterator[Placed]]:
         if reading.is_database(source):
             return False, records
         raise MessageError(f"{source} is empty. Check the path.")
-    is_export = layout.marker(first[1]) is not None
+    is_export = export_format.marker(first[1]) is not None
     if is_export and hints != Hints():
         raise ConfigurationError(
             f"{source} is an unlost export, which names its own conversations, users and times. Give no options."

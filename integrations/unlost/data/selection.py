@@ -1,7 +1,7 @@
 """Which tapes a conversation's or a user's id stands for."""
 
 from unlost.errors import ConfigurationError
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.tapes import Tape
 
@@ -36,4 +36,4 @@ def names(chosen: list[Tape]) -> tuple[str, ...]:
 
 
 def message_count(sql: Sql, chosen: list[Tape]) -> int:
-    return sum(entries.count(sql, lines.own(tape), entries.MESSAGES) for tape in chosen)
+    return sum(entries.count(sql, lineage.own(tape), entries.MESSAGES) for tape in chosen)

@@ -34,7 +34,7 @@ from unlost.prompt.prompt import RoleOrder
 from unlost.request.formats import DICTS, written_history
 from unlost.request.pending import AppRequest
 from unlost.search.indexing import text_of
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.support.calls import offload
 from unlost.support.settings import Settings
@@ -140,7 +140,7 @@ class Conversation(NoFrameworkMemory):
 
         def read(sql: Sql) -> list[dict[str, Any]]:
             state = self._journal.state(sql)
-            line = lines.ancestry(sql, state.tape) if branches and state.tape else state.line
+            line = lineage.ancestry(sql, state.tape) if branches and state.tape else state.line
             if phase is not None:
                 line = phases.line_of(phases.numbered(phases.listed(sql, state.line), phase), line)
             return [entry.value for entry in entries.read(sql, line, entries.MESSAGES)]

@@ -12,9 +12,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from unlost.errors import StorageError
 from unlost.storage.connections import Pool, PostgresPool, SqlitePool
-from unlost.storage.forking import GATE
 from unlost.storage.locations import Location as Location
 from unlost.storage.locations import url_of, without_search_path
+from unlost.storage.process_forks import GATE
 
 T = TypeVar("T")
 Statement = ClauseElement | str

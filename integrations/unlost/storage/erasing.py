@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, delete, select
 
-from unlost.storage import entries, passages, tapes, wiping
+from unlost.storage import entries, passages, secure_delete, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry
 from unlost.storage.schema import ENTRIES, PASSAGES, TAPES
@@ -16,7 +16,7 @@ _SOURCES = select(ENTRIES.c.seq, ENTRIES.c.source).where(ENTRIES.c.tape == bindp
 
 def remove_tape(sql: Sql, tape: Tape) -> None:
     passages.clear(sql, tape)
-    wiping.remove(sql, wiping.ENTRIES, "tape = ?", tape.id)
+    secure_delete.remove(sql, secure_delete.ENTRIES, "tape = ?", tape.id)
     sql.run(_TAPE, tape=tape.id)
 
 
@@ -61,4 +61,4 @@ def clear_index(database: Database) -> None:
 
 
 def _remove_entry(sql: Sql, tape: Tape, seq: int) -> None:
-    wiping.remove(sql, wiping.ENTRIES, "tape = ? AND seq = ?", tape.id, seq)
+    secure_delete.remove(sql, secure_delete.ENTRIES, "tape = ? AND seq = ?", tape.id, seq)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from unlost.storage import entries, wiping
+from unlost.storage import entries, secure_delete
 from unlost.storage.database import Sql, marks
 from unlost.storage.schema import PASSAGES, PURGES, TAPES
 from unlost.storage.tapes import Tape
@@ -127,7 +127,7 @@ def _delete(sql: Sql, tape: Tape, low: int, high: int) -> None:
     if not sql.postgres:
         removal = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
         sql.many(removal, ((id, _indexed(sql, tape, terms)) for id, terms in sql.rows(_TERMS, low=low, high=high)))
-    wiping.remove(sql, wiping.PASSAGES, "id BETWEEN ? AND ?", low, high)
+    secure_delete.remove(sql, secure_delete.PASSAGES, "id BETWEEN ? AND ?", low, high)
 
 
 def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter, most: int) -> list[list[int]]:

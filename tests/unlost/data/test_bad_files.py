@@ -6,7 +6,7 @@ import pytest
 
 import unlost
 from tests.unlost.data.stock import read, stored, user, write
-from unlost.data import layout
+from unlost.data import export_format
 from unlost.storage import codec
 
 
@@ -77,7 +77,7 @@ def test_every_field_of_every_body_is_checked(backup):
                 broken = copy.deepcopy(record)
                 broken["body"] = {**(record["body"] or {}), field: 1.5}
                 with pytest.raises(unlost.MessageError, match="body of this"):
-                    layout.read_entry(broken)
+                    export_format.read_entry(broken)
             seen.add(record["kind"])
     assert seen >= {"eviction", "anchor", "branch", "block", "document", "prompt", "end"}
 

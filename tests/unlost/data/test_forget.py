@@ -10,7 +10,7 @@ import pytest
 
 import unlost
 from tests.unlost.data.stock import assistant, fill, rows, stored, talk, user
-from unlost.storage import wiping
+from unlost.storage import secure_delete
 
 
 def on_disk(folder):
@@ -68,7 +68,7 @@ def test_the_bytes_leave_the_file_and_its_log(opened, tmp_path, names):
 
 
 def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(wiping, "_WASTED_SHARE", 100)  # Compacting would hide a copy.
+    monkeypatch.setattr(secure_delete, "_WASTED_SHARE", 100)  # Compacting would hide a copy.
     memory, chance = opened(tmp_path / "m.db", tokenizer=len), random.Random(2)
     for turn in range(400):
         name = chance.choice("abcdefgh")
@@ -82,7 +82,7 @@ def test_no_copy_stays_in_pages_that_were_shared_with_others(opened, tmp_path, m
 
 
 def test_the_bytes_leave_while_others_write_and_index(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(wiping, "READERS_SECONDS", 60)
+    monkeypatch.setattr(secure_delete, "READERS_SECONDS", 60)
     memory, stop = opened(tmp_path / "m.db", tokenizer=len), threading.Event()
     memory.conversation("bulk").add(*[user(" ".join(f"w{n}x{m}" for m in range(20))) for n in range(100)])
     memory.conversation("bulk").search("w1x1")
@@ -107,7 +107,7 @@ def test_the_bytes_leave_while_others_write_and_index(opened, tmp_path, monkeypa
 
 
 def test_a_reader_that_keeps_the_log_is_reported(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr(wiping, "READERS_SECONDS", 0.05)
+    monkeypatch.setattr(secure_delete, "READERS_SECONDS", 0.05)
     memory = opened(tmp_path / "m.db")
     memory.conversation("c").add(user("quokka"))
     with closing(sqlite3.connect(tmp_path / "m.db", isolation_level=None)) as reader:

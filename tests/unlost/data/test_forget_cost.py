@@ -11,7 +11,7 @@ import pytest
 
 from tests.unlost.data.stock import embed, user
 from tests.unlost.data.test_forget import on_disk
-from unlost.storage import wiping
+from unlost.storage import secure_delete
 
 IO = Path("/proc/self/io")
 
@@ -61,9 +61,9 @@ def test_the_file_gives_back_the_room_of_much_that_was_erased(opened, tmp_path):
     assert memory.conversation("kept").search("wombat")
 
 
-@pytest.mark.parametrize("wasted_share", [wiping._WASTED_SHARE, 100], ids=["compacting", "never compacting"])
+@pytest.mark.parametrize("wasted_share", [secure_delete._WASTED_SHARE, 100], ids=["compacting", "never compacting"])
 def test_no_copy_stays_however_writes_and_erasures_mix(opened, tmp_path, monkeypatch, wasted_share):
-    monkeypatch.setattr(wiping, "_WASTED_SHARE", wasted_share)
+    monkeypatch.setattr(secure_delete, "_WASTED_SHARE", wasted_share)
     memory, chance, erased = opened(tmp_path / "m.db", tokenizer=len), random.Random(1), set()
     for step in range(500):
         chat = memory.conversation(chance.choice("abcdef"))

@@ -11,8 +11,8 @@ import unlost
 from tests.unlost.data.stock import assistant, embed, rows, stored, talk, user
 from tests.unlost.data.test_forget import on_disk
 from unlost.cli.main import main
-from unlost.data import expiry
-from unlost.data.quotations import Quotations
+from unlost.data import forget_old
+from unlost.data.forgotten_text import ForgottenText
 from unlost.storage.database import Database
 
 CARD = "My card number is 4111 1111 1111 1234, for the hotel."
@@ -288,8 +288,8 @@ def test_others_write_between_the_steps_of_one_pass(opened, tmp_path, monkeypatc
         writer.join()
         seen.append(len(memory.conversations()))
 
-    monkeypatch.setattr(expiry, "_SECONDS_AT_ONCE", 0)
-    monkeypatch.setattr(expiry.time, "sleep", pause)
+    monkeypatch.setattr(forget_old, "_SECONDS_AT_ONCE", 0)
+    monkeypatch.setattr(forget_old.time, "sleep", pause)
     assert memory.forget(before=CUT).messages == 30
     assert seen[:29] == list(range(29, 0, -1)) and memory.conversations() == ["old29"]
     assert b"quokka" not in on_disk(tmp_path)
@@ -338,7 +338,7 @@ def test_any_mix_of_edits_forks_and_erasures_keeps_the_rest_and_loses_the_forgot
     ],
 )
 def test_a_quotation_is_found_however_it_is_spelled(forgotten, text, left):
-    assert Quotations([forgotten]).removed(text) == left
+    assert ForgottenText([forgotten]).removed(text) == left
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import unlost
 from tests.unlost.data.stock import assistant, fill, read, stored, talk, user, write
-from unlost.data import layout
+from unlost.data import export_format
 from unlost.storage import codec, entries
 
 
@@ -200,7 +200,7 @@ def test_an_edited_message_is_counted_again(opened, tmp_path):
 def test_an_export_is_of_one_moment_and_does_not_hold_writers_up(
     filled, database, opened, backup, monkeypatch, tmp_path
 ):
-    writer, line = opened(database), layout.tape_line
+    writer, line = opened(database), export_format.tape_line
 
     def meddling(tape, base):
         if tape.name == "trip":
@@ -208,7 +208,7 @@ def test_an_export_is_of_one_moment_and_does_not_hold_writers_up(
             writer._services.database.write(lambda sql: sql.run("DELETE FROM unlost_entries WHERE kind = 'block'"))
         return line(tape, base)
 
-    monkeypatch.setattr(layout, "tape_line", meddling)
+    monkeypatch.setattr(export_format, "tape_line", meddling)
     filled.export(tmp_path / "a")
     assert (tmp_path / "a").read_bytes() == backup.read_bytes()
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from unlost.memory.tape.handed_back import Keyed
 from unlost.memory.tape.state import State, digest
 from unlost.messages.message import Message
-from unlost.storage import entries, erasing, lines, tapes
+from unlost.storage import entries, erasing, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.tapes import Tape
@@ -47,7 +47,7 @@ def remove_tapes(sql: Sql, chosen: Sequence[Tape]) -> None:
 
 
 def _leave_traces(sql: Sql, tape: Tape) -> None:
-    whole = lines.ancestry(sql, tape)
+    whole = lineage.ancestry(sql, tape)
     traces = _traces(sql, whole)
     instructions = [
         PastMessage(None, traces.get(entry.seq) or trace_of("system", entry.digest))
@@ -58,7 +58,7 @@ def _leave_traces(sql: Sql, tape: Tape) -> None:
 
 def turn_away(sql: Sql, tape: Tape, state: Sequence[Keyed]) -> None:
     """Bar what a refused run has added to a graph's state, where the owner's next run would find it."""
-    whole = lines.ancestry(sql, tape)
+    whole = lineage.ancestry(sql, tape)
     seen = {entry.key for entry in entries.outline(sql, whole, entries.SPOKEN) if entry.key}
     seen |= {message.key for message in barred_from(sql, tape.name) if message.key}
     # With no id to go by, the run's input is what follows the last answer.
@@ -84,7 +84,7 @@ def barred_from(sql: Sql, conversation: str) -> list[PastMessage]:
     tape = tapes.find(sql, "erased", _erased_name(conversation))
     if tape is None:
         return []
-    erasures = entries.read(sql, lines.ancestry(sql, tape))
+    erasures = entries.read(sql, lineage.ancestry(sql, tape))
     return [PastMessage(key, trace, erased=True) for erasure in erasures for key, trace in erasure.value["messages"]]
 
 
@@ -93,7 +93,7 @@ def past_of(sql: Sql, conversation: str, state: State) -> list[PastMessage]:
     barred = barred_from(sql, conversation)
     if not barred and not _may_hold_erasures(state):
         return []
-    whole = lines.ancestry(sql, state.tape) if state.tape else ()
+    whole = lineage.ancestry(sql, state.tape) if state.tape else ()
     traces = _traces(sql, whole)
     if not barred and not traces:
         return []
@@ -109,7 +109,7 @@ def kept_instructions(
     traces = {index: trace_of("system", digest(message)) for index, message in system.items()}
     gone = set()
     if system and state.tape and _may_hold_erasures(state):
-        whole = lines.ancestry(sql, state.tape)
+        whole = lineage.ancestry(sql, state.tape)
         noted = _traces(sql, whole)
         by_handle = {noted.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
         gone |= {index for index, trace in traces.items() if trace in by_handle}

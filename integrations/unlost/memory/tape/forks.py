@@ -5,7 +5,7 @@ import uuid
 from unlost.errors import ConfigurationError
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 
@@ -61,7 +61,7 @@ def end(journal: Journal, *, merge: bool) -> None:
             )
         if merge and not state.ended:
             own = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
-            kept = entries.read(sql, lines.own(tape), ("block", "document"))
+            kept = entries.read(sql, lineage.own(tape), ("block", "document"))
             added = sorted([*own, *kept])
             journal.of_conversation(base.name).append(sql, lambda _, now: _moved(added, now.head))
         return [Entry.new("end", {"how": "merged" if merge else "discarded"})]

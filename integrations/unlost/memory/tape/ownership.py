@@ -5,7 +5,7 @@ call that names no user, may use only one that has no owner. The operator's `mem
 """
 
 from unlost.errors import ConfigurationError
-from unlost.storage import entries, erasing, lines, tapes
+from unlost.storage import entries, erasing, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.tapes import Tape
 
@@ -53,7 +53,7 @@ def _give(sql: Sql, tape: Tape, user: str) -> None:
     erasing.mark_rewritten(sql, tape)
     tapes.set_owner(sql, tape, user)
     # A guest's archive is on the conversation's tape, and a user's is on the user's.
-    for document in entries.latest_by_key(sql, lines.own(tape), "document"):
+    for document in entries.latest_by_key(sql, lineage.own(tape), "document"):
         shared = tapes.lock_or_create(sql, "user", user, user)
-        if entries.latest(sql, lines.ancestry(sql, shared), "document", document.key) is None:
+        if entries.latest(sql, lineage.ancestry(sql, shared), "document", document.key) is None:
             entries.append(sql, shared.id, shared.head, [document._replace(source=tape.name)])

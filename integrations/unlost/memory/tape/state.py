@@ -19,7 +19,7 @@ from unlost.messages.content import as_json
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
-from unlost.storage import codec, entries, lines
+from unlost.storage import codec, entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
@@ -181,7 +181,7 @@ def folded(
     """The state after these entries, or None if they change the past so that it must be loaded anew."""
     if not _UNFOLDABLE.isdisjoint(map(_KIND, added)):
         return None
-    line = lines.extended(state.line, tape.id, state.head, tape.head) if added else state.line
+    line = lineage.extended(state.line, tape.id, state.head, tape.head) if added else state.line
     spoken: list[CountedMessage] = []
     for entry in added:
         if entry.kind in entries.SPOKEN:
@@ -203,8 +203,8 @@ def evicted(state: State, eviction: Eviction) -> State:
 
 def load(sql: Sql, tape: Tape, options: Options) -> State:
     """Reads the latest entry of each kind and the queue, never the whole tape."""
-    whole = lines.ancestry(sql, tape)
-    line = lines.path(whole, lines.branches(sql, whole), tape.head)
+    whole = lineage.ancestry(sql, tape)
+    line = lineage.path(whole, lineage.branches(sql, whole), tape.head)
     state = State(tape, line, loaded_tokens=options.loaded_tokens)
     # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
     marks = [*entries.latest_by_key(sql, whole, "block"), *instructions_in_force(sql, whole)]

@@ -9,7 +9,7 @@ from unlost.memory.tape.aligning import Said, already_stored, start_of
 from unlost.memory.tape.handed_back import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
 from unlost.messages.message import Message
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import SPOKEN, Entry, Line
 
@@ -64,7 +64,7 @@ def reconcile(
         if all(one.key and one.message.role != "user" for one in given):
             return Outcome(None, 0)
     digests = [identity(sql, state, one.message) for one in given]
-    every = lines.ancestry(sql, state.tape)
+    every = lineage.ancestry(sql, state.tape)
     first = None
     if given and given[0].key and extent is not Extent.WHOLE:
         first = _stored(sql, every, given[0].message, given[0].key)
@@ -114,8 +114,8 @@ def _walk(
     sql: Sql, state: State, every: Line, origin: int, digests: Sequence[str], floor: int
 ) -> tuple[int | None, int]:
     """Follow the messages through the tree of messages, from the place `origin`, among those after `floor`."""
-    jumps = lines.branches(sql, every)
-    before = entries.read(sql, lines.path(every, jumps, origin), SPOKEN, newest_first=True)
+    jumps = lineage.branches(sql, every)
+    before = entries.read(sql, lineage.path(every, jumps, origin), SPOKEN, newest_first=True)
     root = next((entry.seq for entry in before), 0)
     children: dict[int, list[Entry]] = {}
     last_message = {root: root}  # For each place, the last message on the path to it.

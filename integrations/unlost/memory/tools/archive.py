@@ -13,7 +13,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.tools.pages import Page, page_at, page_of
 from unlost.memory.tools.searching import Search, ranked
 from unlost.search.indexing import catch_up
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.passages import Filter, Passage
@@ -115,7 +115,7 @@ class Archive:
 
 
 def _whole(sql: Sql, state: State) -> Line:
-    return lines.ancestry(sql, state.tape) if state.tape else ()
+    return lineage.ancestry(sql, state.tape) if state.tape else ()
 
 
 def _tags(tags: Iterable[str]) -> list[str]:

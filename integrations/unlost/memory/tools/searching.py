@@ -15,7 +15,7 @@ from unlost.messages.message import Role
 from unlost.search.dates import local_time
 from unlost.search.finder import Finder, Found, Query
 from unlost.search.indexing import catch_up, text_of
-from unlost.storage import entries, lines, passages, tapes
+from unlost.storage import entries, lineage, passages, tapes
 from unlost.storage.database import Database
 from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.passages import Filter, Passage
@@ -127,7 +127,7 @@ class SearchScope:
         return self._lines[tape]
 
     def _read_line(self, tape: Tape) -> Line:
-        line = self.database.read(lambda sql: lines.current(sql, tape))
+        line = self.database.read(lambda sql: lineage.current(sql, tape))
         reset = self._since_reset and self.database.read(lambda sql: entries.latest(sql, line, "anchor", "reset"))
         return entries.clipped(line, reset.seq) if reset else line
 

@@ -10,7 +10,7 @@ from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Block, State, entry_of
 from unlost.memory.window.sections import blocks_section, handoff_section, tokens_of
 from unlost.memory.working import redaction
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import checked_name
@@ -39,7 +39,7 @@ def visible_blocks(journal: Journal, state: State, sql: Sql | None = None) -> tu
 def without_model_edits(sql: Sql, state: State) -> list[Entry]:
     """The entries that take what the model wrote out of a conversation's own blocks, and leave the app's text."""
     assert state.tape is not None
-    versions = list(entries.read(sql, lines.ancestry(sql, state.tape), ["block"]))
+    versions = list(entries.read(sql, lineage.ancestry(sql, state.tape), ["block"]))
     cleaned = {entry.seq: entry for entry in redaction.later_versions(versions, lambda one: one.source == _MODEL)}
     by_app = {entry.key: cleaned.get(entry.seq, entry) for entry in versions if entry.source != _MODEL}
     changes = []
@@ -139,7 +139,10 @@ class Blocks(MutableMapping[str, str]):
             user = own.owner if own else self._journal.owner
             places = filter(None, (own, self._journal.of_user(user).state(sql).tape if user else None))
             return [
-                e for tape in places for e in entries.read(sql, lines.ancestry(sql, tape), ["block"]) if e.key == label
+                e
+                for tape in places
+                for e in entries.read(sql, lineage.ancestry(sql, tape), ["block"])
+                if e.key == label
             ]
 
         versions = sorted(self._journal.database.read(read), key=lambda entry: entry.at)

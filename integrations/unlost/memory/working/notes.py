@@ -14,7 +14,7 @@ from unlost.memory.working import noting
 from unlost.memory.working.noting import DOUBTFUL, Noted, Said, Sequel, StoredNote
 from unlost.memory.working.statements import SHORT, Kind
 from unlost.search.dates import local_time
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
@@ -178,10 +178,10 @@ def _of_others(journal: Journal, state: State) -> tuple[_Chat, ...]:
 
 
 def _read(tape: Tape, sql: Sql) -> _Chat:
-    line = lines.current(sql, tape)
+    line = lineage.current(sql, tape)
     reset = entries.latest(sql, line, "anchor", "reset")
     line = entries.clipped(line, reset.seq if reset else 0)
-    corrections = {str(one.key): one for one in entries.latest_by_key(sql, lines.ancestry(sql, tape), "correction")}
+    corrections = {str(one.key): one for one in entries.latest_by_key(sql, lineage.ancestry(sql, tape), "correction")}
 
     def named(note: StoredNote) -> StoredNote:
         sequels = tuple(Sequel(strength, one._replace(conversation=tape.name)) for strength, one in note.sequels)

@@ -4,7 +4,7 @@ import difflib
 
 from unlost.errors import ConfigurationError
 from unlost.memory.window.display import printable, table
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.tapes import Tape
 
@@ -22,7 +22,7 @@ def listing(sql: Sql) -> str:
     for id, tape in known.items():
         messages = sum(counts.get((id, kind), 0) for kind in entries.MESSAGES)
         if tape.base_id is not None or (id, "branch") in counts:
-            messages = entries.count(sql, lines.current(sql, tape), entries.MESSAGES)
+            messages = entries.count(sql, lineage.current(sql, tape), entries.MESSAGES)
         stamps = [newest[id, kind] for kind in entries.SPOKEN if (id, kind) in newest]
         base = known.get(tape.base_id or 0)
         note = f"{'closed ' * ((id, 'end') in counts)}fork of {printable(base.name)}" if base else ""

@@ -20,7 +20,7 @@ from unlost.prompt.trimming import applied
 from unlost.prompt.turns import starts_turn, turn_of
 from unlost.reports.context_map.older_records import FORGOTTEN, with_lead
 from unlost.reports.context_map.past_sections import PastSections
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
@@ -43,7 +43,7 @@ class PromptLog:
 
     def __init__(self, sql: Sql, tape: Tape) -> None:
         self.tape = tape
-        self.whole = lines.ancestry(sql, tape)
+        self.whole = lineage.ancestry(sql, tape)
         self.entries: dict[int, Entry] = {}
         """Every entry but the prompts, on any branch, in order."""
         self.prompts: list[Recorded] = []
@@ -55,7 +55,7 @@ class PromptLog:
                 else:
                     self.entries[entry.seq] = entry
         self.jumps: dict[int, int] = {entry.seq: entry.value["to"] for entry in self.of_kind("branch")}
-        self.line = lines.path(self.whole, self.jumps, tape.head)
+        self.line = lineage.path(self.whole, self.jumps, tape.head)
         self.items = {
             entry.seq: CountedMessage(
                 entry.seq, entry.at, Message.parse(entry.value), entry.tokens or 0, entry.key, None, entry.offset
@@ -65,7 +65,7 @@ class PromptLog:
         self._seqs, self._listed = list(self.items), list(self.items.values())
         self._preambles = {entry.key: Message.parse(entry.value) for entry in self.of_kind("preamble")}
         user = tapes.find(sql, "user", tape.owner) if tape.owner else None
-        self._shared = {e.seq: e for e in entries.read(sql, lines.ancestry(sql, user), ["block"])} if user else {}
+        self._shared = {e.seq: e for e in entries.read(sql, lineage.ancestry(sql, user), ["block"])} if user else {}
         self._others = self._recalled_from(sql)
         self._sections = PastSections(self.entries, self._look_up)
         self._cut: dict[str, CountedMessage] = {}
@@ -216,7 +216,7 @@ class PromptLog:
             tape = tapes.find(sql, "conversation", name)
             # A forgotten conversation's id may have been taken since, even by another user.
             if tape and (tape.owner, tape.scope) == (self.tape.owner, self.tape.scope):
-                line = entries.clipped(lines.ancestry(sql, tape), min(seqs) - 1, max(seqs))
+                line = entries.clipped(lineage.ancestry(sql, tape), min(seqs) - 1, max(seqs))
                 found[name] = {entry.seq: entry for entry in entries.read(sql, line, _QUOTABLE) if entry.seq in seqs}
         return found
 

@@ -14,7 +14,7 @@ from unlost.data.sources.grouping import Histories
 from unlost.data.sources.history import Hints, History, Row
 from unlost.errors import ConfigurationError, MessageError
 from unlost.messages.message import Message
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Database, Sql
 from unlost.storage.migrations import open_database
 from unlost.storage.tapes import Tape
@@ -60,7 +60,7 @@ def conversations(given: FilePath, hints: Hints) -> Iterator[Histories | Stored]
 
 
 def _history(tape: Tape, sql: Sql) -> History:
-    read = entries.read(sql, lines.current(sql, tape), entries.MESSAGES)
+    read = entries.read(sql, lineage.current(sql, tape), entries.MESSAGES)
     return History(
         tape.name,
         tape.owner,

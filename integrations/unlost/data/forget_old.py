@@ -7,14 +7,14 @@ from functools import partial
 from sqlalchemy import bindparam, func, literal, select
 
 from unlost.data import selection
-from unlost.data.quotations import Quotations
+from unlost.data.forgotten_text import ForgottenText
 from unlost.data.report import DataReport
-from unlost.data.revision import Revision
+from unlost.data.tape_editor import TapeEditor
 from unlost.memory.tape import forgotten
 from unlost.memory.working import redaction
 from unlost.messages.message import FORGOTTEN
 from unlost.search.indexing import text_of
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry
 from unlost.storage.schema import ENTRIES
@@ -73,22 +73,22 @@ def _expire(before: int, sql: Sql, listed: Tape) -> DataReport | None:
         report = DataReport(selection.names(family), selection.message_count(sql, family))
         forgotten.remove_tapes(sql, family)
         return report
-    revision = Revision(sql, family)
+    revision = TapeEditor(sql, family)
     said = _old_messages(revision, before)
     _old_context(revision, before)
     _old_requests(revision, before)
     if not revision.has_changes:
         return None
-    return DataReport(revision.finish(Quotations(map(text_of, said))), len(said))
+    return DataReport(revision.finish(ForgottenText(map(text_of, said))), len(said))
 
 
-def _old_messages(revision: Revision, before: int) -> list[Entry]:
+def _old_messages(revision: TapeEditor, before: int) -> list[Entry]:
     """A turn goes whole. In one that runs past the date, the old messages become placeholders."""
     turns: dict[tuple[int, int], tuple[int, int] | None] = {}
     going_on = set()
     for tape in revision.tapes:
-        whole, turn_at = lines.ancestry(revision.sql, tape), dict[int, tuple[int, int] | None]()
-        jumps = lines.branches(revision.sql, whole)
+        whole, turn_at = lineage.ancestry(revision.sql, tape), dict[int, tuple[int, int] | None]()
+        jumps = lineage.branches(revision.sql, whole)
         for span in whole:
             for entry in entries.outline(revision.sql, (span,), ()):
                 place, parent = (span.tape, entry.seq), jumps.get(entry.seq, entry.seq - 1)
@@ -103,7 +103,7 @@ def _old_messages(revision: Revision, before: int) -> list[Entry]:
     ]
 
 
-def _old_context(revision: Revision, before: int) -> None:
+def _old_context(revision: TapeEditor, before: int) -> None:
     """The app's own stays: its instructions, its read-only blocks, and the rules of the other blocks."""
     sql = revision.sql
 
@@ -111,7 +111,7 @@ def _old_context(revision: Revision, before: int) -> None:
         return entry.at < before and not (entry.value and entry.value["read_only"])
 
     for tape in revision.tapes:
-        versions = list(entries.read(sql, lines.ancestry(sql, tape), ["block"]))
+        versions = list(entries.read(sql, lineage.ancestry(sql, tape), ["block"]))
         stored = {entry.seq: entry for entry in versions}
         for later in redaction.later_versions(versions, old):
             if later.seq > tape.base_seq and not later.value["read_only"]:
@@ -126,7 +126,7 @@ def _old_context(revision: Revision, before: int) -> None:
             revision.rewrite(tape, entry, {**entry.value, "name": name, "state": ""})
 
 
-def _old_requests(revision: Revision, before: int) -> None:
+def _old_requests(revision: TapeEditor, before: int) -> None:
     """An old request holds the passages of its turn, and so may a system message that has since been replaced."""
     in_force = revision.instructions_in_force()
     for tape, entry in revision.read("prompt", "system"):

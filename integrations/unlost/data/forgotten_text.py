@@ -15,7 +15,7 @@ _CODE = re.compile(r"(?=.*[\d@]).{6}")
 _RUN, _UNSPACED_RUN = 4, 8
 
 
-class Quotations:
+class ForgottenText:
     """A quotation is a run of four words, all of a shorter text, or one long number, code or email address."""
 
     def __init__(self, texts: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, literal, select
 
 from unlost.memory.tape.transcript import Paging
 from unlost.messages.message import FORGOTTEN, Message
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.schema import ENTRIES, TAPES
 from unlost.storage.tapes import Tape
@@ -46,7 +46,7 @@ def conversations(sql: Sql, user: str | None, paging: Paging) -> list[Conversati
 
 
 def _described(sql: Sql, tape: Tape, last: int | None) -> ConversationInfo:
-    line = lines.current(sql, tape)
+    line = lineage.current(sql, tape)
     firsts = (entries.at_seq(sql, line, entry.seq) for entry in entries.outline(sql, line, ["user"]))
     texts = (" ".join(Message.parse(entry.value).text[:1000].split()) for entry in firsts if entry)
     opening = next((text for text in texts if text not in ("", FORGOTTEN)), "")

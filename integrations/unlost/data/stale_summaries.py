@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
@@ -23,16 +23,16 @@ def mended(
     ordered = {tape: sorted(seqs) for tape, seqs in gone.items() if seqs}
     changes = []
     for tape in tapes:
-        whole = lines.ancestry(sql, tape)
+        whole = lineage.ancestry(sql, tape)
         if any(span.tape in ordered for span in whole):
             changes += [(tape, entry, body) for entry, body in _changes(sql, tape, whole, ordered)]
     return changes
 
 
 def _changes(sql: Sql, tape: Tape, whole: Line, gone: Gone) -> Iterator[tuple[Entry, dict[str, Any] | None]]:
-    jumps = lines.branches(sql, whole)
-    for entry in entries.read(sql, lines.own(tape), ("summary", "eviction")):
-        value, path = entry.value, lines.path(whole, jumps, entry.seq)
+    jumps = lineage.branches(sql, whole)
+    for entry in entries.read(sql, lineage.own(tape), ("summary", "eviction")):
+        value, path = entry.value, lineage.path(whole, jumps, entry.seq)
         if entry.kind == "summary":
             seen = [(value["after"], value["through"]), *((seq - 1, seq) for seq in value["saw"])]
             if any(_reaches(entries.clipped(path, after, through), gone) for after, through in seen):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
-from unlost.data import bodies
+from unlost.data import entry_schemas
 from unlost.errors import MessageError
 from unlost.memory.tape.state import digest
 from unlost.messages.message import Message
@@ -63,7 +63,7 @@ def marker(record: object) -> object:
 
 def check_header(record: Mapping[str, Any]) -> None:
     if not isinstance(record.get("version"), int | float):
-        raise bodies.damaged("the export's version")
+        raise entry_schemas.damaged("the export's version")
     if record["version"] != VERSION:
         raise MessageError(f"this unlost reads exports of version {VERSION}, and this is another. Upgrade unlost.")
 
@@ -73,26 +73,28 @@ def read_heading(record: Mapping[str, Any]) -> Heading:
     owner, base = (None if record.get(key) is None else checked_name(record[key], key) for key in ("user", "base"))
     base_seq = record.get("base_seq", 0)
     usable = kind == "conversation" or (base is None and (kind, owner) in (("user", name), ("erased", None)))
-    if not usable or not bodies.fits(base_seq, bodies.natural) or (base_seq and base is None):
-        raise bodies.damaged("a tape's kind, user or base")
+    if not usable or not entry_schemas.fits(base_seq, entry_schemas.natural) or (base_seq and base is None):
+        raise entry_schemas.damaged("a tape's kind, user or base")
     return Heading(cast(TapeKind, kind), name, owner, base, base_seq)
 
 
 def read_entry(record: Any) -> tuple[Entry, Any]:
     """The entry that a line stands for, and its value."""
     if not isinstance(record, dict) or record.get("kind") not in entries.KINDS:
-        raise bodies.damaged("the entry's kind")
-    if not bodies.fits(record.get("seq"), bodies.natural):
-        raise bodies.damaged("the entry's seq")
+        raise entry_schemas.damaged("the entry's kind")
+    if not entry_schemas.fits(record.get("seq"), entry_schemas.natural):
+        raise entry_schemas.damaged("the entry's seq")
     optional = {name: record.get(name) for name in _OPTIONAL}
     for name, given in optional.items():
-        if given is not None and not (bodies.fits(given, bodies.natural) if name == "tokens" else _storable(given)):
-            raise bodies.damaged(f"the entry's {name}")
+        if given is not None and not (
+            entry_schemas.fits(given, entry_schemas.natural) if name == "tokens" else _storable(given)
+        ):
+            raise entry_schemas.damaged(f"the entry's {name}")
     if type(offset := record.get("offset", 0)) is not int or abs(offset) >= 24 * 3600:
-        raise bodies.damaged("the entry's offset from UTC")
+        raise entry_schemas.damaged("the entry's offset from UTC")
     body, value = _body(record)
     entry = Entry(record["seq"], record["kind"], _stamp(record.get("at")), body, **optional, offset=offset)
-    bodies.check(entry, value)
+    entry_schemas.check(entry, value)
     if entry.kind in entries.MESSAGES and (said := digest(Message.parse(value))) != entry.digest:
         entry = entry._replace(digest=said, counted_by=None, tokens=None)  # It was edited, so it is counted again.
     return entry, value
@@ -103,7 +105,7 @@ def _body(record: Mapping[str, Any]) -> tuple[str, Any]:
         text = _encode(json.loads(record["body_json"]) if "body_json" in record else record["body"])
         value = codec.loads(text)
     except Exception:  # Each tagged kind's reader fails in its own way.
-        raise bodies.damaged("the entry's body") from None
+        raise entry_schemas.damaged("the entry's body") from None
     within_limits = codec.dumps(value)
     return text if encodable(text) == text else within_limits, value
 
@@ -112,7 +114,7 @@ def _stamp(text: Any) -> int:
     try:
         return entries.to_stamp(datetime.fromisoformat(text.replace("Z", "+00:00")))
     except (AttributeError, ValueError):
-        raise bodies.damaged("the entry's time (at)") from None
+        raise entry_schemas.damaged("the entry's time (at)") from None
 
 
 def _storable(text: object) -> bool:

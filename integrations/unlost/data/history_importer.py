@@ -10,7 +10,7 @@ from unlost.memory.options import Options
 from unlost.memory.tape import ownership
 from unlost.memory.tape.state import digest, message_entry
 from unlost.memory.tape.writing import stored_key
-from unlost.storage import entries, lines
+from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
@@ -23,7 +23,7 @@ def adopt(sql: Sql, options: Options, histories: Iterable[History], admit: Calla
     for history in histories:
         with faults_at(history.rows[0].place):
             tape = _tape(sql, history)
-        stored = entries.outline(sql, lines.current(sql, tape), entries.MESSAGES)
+        stored = entries.outline(sql, lineage.current(sql, tape), entries.MESSAGES)
         for entry, row in zip(stored, history.rows, strict=False):
             if entry.digest != digest(row.message):
                 raise MessageError(

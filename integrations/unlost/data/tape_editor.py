@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unlost.data import selection, summaries
-from unlost.data.quotations import Quotations
+from unlost.data import selection, stale_summaries
+from unlost.data.forgotten_text import ForgottenText
 from unlost.memory.tape.forgotten import trace_of
 from unlost.memory.tape.state import digest, instructions_in_force
 from unlost.memory.tools.specs import NAMES
 from unlost.messages.content import ToolCall
 from unlost.messages.message import FORGOTTEN, Message
-from unlost.storage import codec, entries, erasing, lines, passages
+from unlost.storage import codec, entries, erasing, lineage, passages
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
 from unlost.storage.tapes import Tape
@@ -25,7 +25,7 @@ _SPELLED_OUT = ("query", "stand_ins", "examples", "edits", "steps", "placed", "p
 _RESTATED = ("before", "after", "closing")
 
 
-class Revision:
+class TapeEditor:
     """The caller holds the tapes' locks, and gives every fork of a tape along with it."""
 
     def __init__(self, sql: Sql, tapes: Sequence[Tape]) -> None:
@@ -40,7 +40,7 @@ class Revision:
 
     def read(self, *kinds: str) -> Iterator[tuple[Tape, Entry]]:
         for tape in self.tapes:
-            yield from ((tape, entry) for entry in entries.read(self.sql, lines.own(tape), kinds))
+            yield from ((tape, entry) for entry in entries.read(self.sql, lineage.own(tape), kinds))
 
     def rewrite(self, tape: Tape, entry: Entry, value: Any, **fields: Any) -> bool:
         """Whether that changed it."""
@@ -76,14 +76,14 @@ class Revision:
 
     def instructions_in_force(self) -> set[str | None]:
         """The digests of the system messages that any of the tapes still sends."""
-        wholes = (lines.ancestry(self.sql, tape) for tape in self.tapes)
+        wholes = (lineage.ancestry(self.sql, tape) for tape in self.tapes)
         return {entry.digest for whole in wholes for entry in instructions_in_force(self.sql, whole)}
 
-    def finish(self, quotations: Quotations) -> tuple[str, ...]:
+    def finish(self, quotations: ForgottenText) -> tuple[str, ...]:
         """Mend what was derived, tell other processes, and return the conversations that changed."""
         self._blank_tool_traffic(quotations)
-        wholes = {tape.id: lines.ancestry(self.sql, tape) for tape in self.tapes}
-        for tape, entry, value in summaries.mended(self.sql, self.tapes, self._messages):
+        wholes = {tape.id: lineage.ancestry(self.sql, tape) for tape in self.tapes}
+        for tape, entry, value in stale_summaries.mended(self.sql, self.tapes, self._messages):
             if value is None:
                 self.remove(tape, entry)
             else:
@@ -110,7 +110,7 @@ class Revision:
             seq: self._changed[span.tape][seq] for span in whole for seq in changes[span.tape] if seq <= span.through
         }
 
-    def _blank_tool_traffic(self, quotations: Quotations) -> None:
+    def _blank_tool_traffic(self, quotations: ForgottenText) -> None:
         """The memory tools' calls and results hold copies of what was stored."""
         ours: set[str | None] = set()
         for tape, entry in self.read("assistant", "tool"):
@@ -122,10 +122,12 @@ class Revision:
             if any(map(quotations.within, copies)):
                 self.blank(tape, entry)
 
-    def _mend_references(self, tape: Tape, gone: dict[int, Entry], answering: set[int], quotations: Quotations) -> None:
+    def _mend_references(
+        self, tape: Tape, gone: dict[int, Entry], answering: set[int], quotations: ForgottenText
+    ) -> None:
         removed = max((seq for seq, entry in gone.items() if entry.kind == "erasure"), default=0)
         first, last = min(gone, default=0), max(gone, default=0)
-        for entry in entries.read(self.sql, lines.own(tape), ("prompt", "notes", "correction")):
+        for entry in entries.read(self.sql, lineage.own(tape), ("prompt", "notes", "correction")):
             value = entry.value
             if entry.kind == "prompt" and value.get("start", 0) < removed:
                 self.remove(tape, entry)
@@ -157,7 +159,7 @@ class Revision:
         return found
 
     def _mend_system_texts(
-        self, wholes: dict[int, entries.Line], answering: dict[int, set[int]], quotations: Quotations
+        self, wholes: dict[int, entries.Line], answering: dict[int, set[int]], quotations: ForgottenText
     ) -> None:
         """A request's system text may hold its passages. It stays only while the request of a kept turn names it."""
         named = set()
@@ -192,7 +194,7 @@ def _without_passages(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def _mended_record(record: dict[str, Any], gone: dict[int, Entry], quotations: Quotations, showed: bool) -> Any:
+def _mended_record(record: dict[str, Any], gone: dict[int, Entry], quotations: ForgottenText, showed: bool) -> Any:
     record = {name: quotations.removed(value) if name in _SPELLED_OUT else value for name, value in record.items()}
     if "cuts" in record:
         record["cuts"] = [cut for cut in record["cuts"] if cut["seq"] not in gone]

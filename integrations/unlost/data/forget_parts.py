@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from unlost.data.quotations import Quotations
+from unlost.data.forgotten_text import ForgottenText
 from unlost.data.report import DataReport
-from unlost.data.revision import Revision, arguments_of
+from unlost.data.tape_editor import TapeEditor, arguments_of
 from unlost.errors import ConfigurationError
 from unlost.memory.tools.specs import NAMES
 from unlost.messages.message import Message
 from unlost.search.indexing import text_of
-from unlost.storage import entries, lines, tapes
+from unlost.storage import entries, lineage, tapes
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
 from unlost.text.terms import telling_terms
@@ -19,13 +19,13 @@ _SAVED = ("content", "new_content", "state", "name")
 _NAMED_AT_MOST = 20
 
 
-def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataReport:
+def messages(revision: TapeEditor, tape: Tape, handles: Sequence[int]) -> DataReport:
     sql = revision.sql
-    whole, line = lines.ancestry(sql, tape), lines.current(sql, tape)
+    whole, line = lineage.ancestry(sql, tape), lineage.current(sql, tape)
     chosen = [_message(revision, tape, whole, handle) for handle in dict.fromkeys(handles)]
-    said = Quotations(map(text_of, chosen))
+    said = ForgottenText(map(text_of, chosen))
     saved = [text for entry in chosen for text in _saved_from(revision, line, entry)]
-    quotations = Quotations([*map(text_of, chosen), *saved])
+    quotations = ForgottenText([*map(text_of, chosen), *saved])
     copies, family = _with_copies(revision, whole, line, chosen), {one.id for one in tapes.family(sql, tape)}
     repeats = []
     for holder, entry in revision.read(*entries.MESSAGES):
@@ -43,7 +43,7 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
     left = [
         f"{entry.seq} in {holder.name!r}"
         for holder, entry in repeats
-        if entries.at_seq(sql, lines.own(holder), entry.seq) == entry
+        if entries.at_seq(sql, lineage.own(holder), entry.seq) == entry
     ]
     if left:
         listed = ", ".join(left[:_NAMED_AT_MOST]) + " and more" * (len(left) > _NAMED_AT_MOST)
@@ -51,29 +51,29 @@ def messages(revision: Revision, tape: Tape, handles: Sequence[int]) -> DataRepo
     return DataReport(changed, len(chosen), notes=tuple(notes))
 
 
-def document(revision: Revision, tape: Tape | None, name: str) -> DataReport:
+def document(revision: TapeEditor, tape: Tape | None, name: str) -> DataReport:
     versions = _versions(revision, tape, "document", name)
     for holder, entry in versions:
         revision.remove(holder, entry)
-    return DataReport(revision.finish(Quotations(text_of(entry) for _, entry in versions)), 0)
+    return DataReport(revision.finish(ForgottenText(text_of(entry) for _, entry in versions)), 0)
 
 
-def block(revision: Revision, tape: Tape | None, label: str, keep_current: bool) -> DataReport:
+def block(revision: TapeEditor, tape: Tape | None, label: str, keep_current: bool) -> DataReport:
     versions = _versions(revision, tape, "block", label)
     current = set()
     for holder in revision.tapes if keep_current else ():
-        if not entries.latest(revision.sql, lines.own(holder), "end"):
-            current.add(entries.latest(revision.sql, lines.ancestry(revision.sql, holder), "block", label))
+        if not entries.latest(revision.sql, lineage.own(holder), "end"):
+            current.add(entries.latest(revision.sql, lineage.ancestry(revision.sql, holder), "block", label))
     texts = {line for _, entry in versions for line in _lines(entry)}
     for holder, entry in versions:
         if entry in current:
             texts -= set(_lines(entry))
         else:
             revision.remove(holder, entry)
-    return DataReport(revision.finish(Quotations(texts)), 0)
+    return DataReport(revision.finish(ForgottenText(texts)), 0)
 
 
-def _with_copies(revision: Revision, whole: Line, line: Line, chosen: list[Entry]) -> set[tuple[str | None, int]]:
+def _with_copies(revision: TapeEditor, whole: Line, line: Line, chosen: list[Entry]) -> set[tuple[str | None, int]]:
     """The digests and times of messages and their copies, which a merge keeps.
 
     An edit stores the later messages again, and an app may add its system message at every start.
@@ -84,7 +84,7 @@ def _with_copies(revision: Revision, whole: Line, line: Line, chosen: list[Entry
     return {(entry.digest, entry.at) for entry in (*chosen, *others) if entry.digest in digests}
 
 
-def _remove_replaced_instructions(revision: Revision, whole: Line, chosen: list[Entry]) -> None:
+def _remove_replaced_instructions(revision: TapeEditor, whole: Line, chosen: list[Entry]) -> None:
     """A system message that came with a question, and has been replaced since, held that question's passages."""
     in_force = revision.instructions_in_force()
     stored = {
@@ -105,7 +105,7 @@ def _lines(version: Entry) -> list[str]:
     return version.value["value"].splitlines() if version.value else []
 
 
-def _message(revision: Revision, tape: Tape, whole: Line, handle: int) -> Entry:
+def _message(revision: TapeEditor, tape: Tape, whole: Line, handle: int) -> Entry:
     usable = type(handle) is int and 0 < handle <= tape.head
     entry = entries.at_seq(revision.sql, whole, handle) if usable else None
     if entry is None or entry.kind not in (*entries.MESSAGES, "anchor"):
@@ -116,7 +116,7 @@ def _message(revision: Revision, tape: Tape, whole: Line, handle: int) -> Entry:
     return entry
 
 
-def _versions(revision: Revision, tape: Tape | None, kind: str, key: str) -> list[tuple[Tape, Entry]]:
+def _versions(revision: TapeEditor, tape: Tape | None, kind: str, key: str) -> list[tuple[Tape, Entry]]:
     """Those that a conversation, its bases and its forks can see, or with none, all of the user's."""
     family = {member.id for member in tapes.family(revision.sql, tape)} if tape else None
     found = [
@@ -130,7 +130,7 @@ def _versions(revision: Revision, tape: Tape | None, kind: str, key: str) -> lis
     return found
 
 
-def _saved_from(revision: Revision, line: Line, entry: Entry) -> Iterator[str]:
+def _saved_from(revision: TapeEditor, line: Line, entry: Entry) -> Iterator[str]:
     """What the model saved of a message in its turn, in its own words."""
     terms = set(telling_terms(text_of(entry)))
     later = entries.read(revision.sql, entries.clipped(line, entry.seq), entries.SPOKEN)
@@ -141,7 +141,7 @@ def _saved_from(revision: Revision, line: Line, entry: Entry) -> Iterator[str]:
                     yield text
 
 
-def _from_working_context(revision: Revision, quotations: Quotations, since: int) -> list[str]:
+def _from_working_context(revision: TapeEditor, quotations: ForgottenText, since: int) -> list[str]:
     """Take quotations out of blocks, handoffs and archived notes. What was written before the message is no copy."""
     older, kept = set[str](), dict[str, None]()
     for tape, entry in revision.read("block", "anchor", "document"):

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from unlost.data import bodies, layout
-from unlost.data.layout import Heading
+from unlost.data import entry_schemas, export_format
+from unlost.data.export_format import Heading
 from unlost.data.report import DataReport
 from unlost.errors import MessageError
 from unlost.memory.tape.local_files import IMPORTED
-from unlost.storage import entries, erasing, lines, tapes
+from unlost.storage import entries, erasing, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Span
 from unlost.storage.tapes import Tape
@@ -28,9 +28,9 @@ class Restorer:
         self._added = self._skipped = 0
 
     def take(self, record: Any) -> None:
-        marker = layout.marker(record)
+        marker = export_format.marker(record)
         if marker == "export" and not self._open:  # Exports may follow one another in a file.
-            layout.check_header(record)
+            export_format.check_header(record)
             self._open, self._tapes, self._entries = True, 0, 0
         elif marker == "export":
             raise MessageError("a new export starts here, and the one before it is cut short. Export it again.")
@@ -38,16 +38,16 @@ class Restorer:
             raise MessageError("this line is outside an export's first and last lines. Remove it, or export again.")
         elif marker == "tape":
             self._close_tape()
-            heading = layout.read_heading(record)
+            heading = export_format.read_heading(record)
             self._tape, self._tapes = _TapeWriter(self._sql, heading), self._tapes + 1
             if heading.kind == "conversation":
                 self._conversations[heading.name] = None
         elif marker == "end":
             self._end(record)
         elif self._tape is None:
-            raise bodies.damaged("the tape's line before this entry")
+            raise entry_schemas.damaged("the tape's line before this entry")
         else:
-            entry, value = layout.read_entry(record)
+            entry, value = export_format.read_entry(record)
             new, is_message = self._tape.add(self._admit(entry), value), entry.kind in entries.MESSAGES
             self._entries += 1
             self._added += is_message and new
@@ -94,10 +94,10 @@ class _TapeWriter:
                 f"entry {entry.seq} follows entry {self._last}, so lines were lost, repeated or moved. Export again."
             )
         if shared and entry.kind not in _SHARED_KINDS:
-            raise bodies.damaged("the kind of this entry of a user's tape")
-        references = bodies.references(entry, value) if entry.seq > tape.head else ()
+            raise entry_schemas.damaged("the kind of this entry of a user's tape")
+        references = entry_schemas.references(entry, value) if entry.seq > tape.head else ()
         if any(self._kind_at(seq) not in kinds for seq, kinds in references):
-            raise bodies.damaged(f"an earlier entry that this {entry.kind} entry names")
+            raise entry_schemas.damaged(f"an earlier entry that this {entry.kind} entry names")
         self._last = entry.seq
         if entry.seq <= tape.head:
             return self._among_stored(entry)
@@ -115,8 +115,8 @@ class _TapeWriter:
     def _add_traces(self, entry: Entry, value: Any) -> bool:
         """Two databases may each have erased messages under one id. The traces of both are kept."""
         if entry.kind != "erasure" or "messages" not in value:
-            raise bodies.damaged("this entry of an erased conversation")
-        if any(stored.value == value for stored in entries.read(self._sql, lines.ancestry(self._sql, self._tape))):
+            raise entry_schemas.damaged("this entry of an erased conversation")
+        if any(stored.value == value for stored in entries.read(self._sql, lineage.ancestry(self._sql, self._tape))):
             return False
         entries.append(self._sql, self._tape.id, self._tape.head, [entry])
         self._tape = self._tape._replace(head=self._tape.head + 1)
@@ -147,7 +147,7 @@ class _TapeWriter:
     def _kind_at(self, seq: int) -> str | None:
         if seq not in self._kinds:
             self._flush()
-            whole = lines.ancestry(self._sql, self._tape._replace(head=self._last))
+            whole = lineage.ancestry(self._sql, self._tape._replace(head=self._last))
             entry = entries.at_seq(self._sql, whole, seq)
             self._kinds[seq] = entry.kind if entry else None
         return self._kinds[seq]
@@ -160,7 +160,7 @@ class _TapeWriter:
 def _opened(sql: Sql, heading: Heading) -> Tape:
     base = None if heading.base is None else tapes.find(sql, "conversation", heading.base, lock=True)
     if heading.base is not None and (base is None or base.head < heading.base_seq or base.owner != heading.owner):
-        raise bodies.damaged(f"the conversation {heading.base!r}, which this one was forked from,")
+        raise entry_schemas.damaged(f"the conversation {heading.base!r}, which this one was forked from,")
     tape = tapes.lock_or_create(sql, heading.kind, heading.name, heading.owner, base, heading.base_seq)
     if (tape.owner, tape.base_id, tape.base_seq) != (heading.owner, base and base.id, heading.base_seq):
         raise _conflict(tape, "has another user or base than the file gives it")
