@@ -8,13 +8,13 @@ from langchain_core.documents import Document
 from langchain_core.runnables import ConfigurableFieldSpec, Runnable, RunnableConfig
 from langchain_core.runnables.utils import AddableDict, get_unique_config_specs
 
+from langchain_unlost.chain_io import joined
 from langchain_unlost.chain_turn import ChainSettings, ChainTurn, Host, Invocation
+from langchain_unlost.conversation_resolver import Chooser, ConversationResolver
 from langchain_unlost.providers import prompted_models, target_in
-from langchain_unlost.replies import joined
 from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, schemas, schemas_among
-from langchain_unlost.sources import SOURCES, SourceSearch
-from langchain_unlost.threads import Chooser, ConversationResolver
-from langchain_unlost.wrapper import PreparedChatModel
+from langchain_unlost.source_search import SOURCES, SourceSearch
+from langchain_unlost.wrapped_model import PreparedChatModel
 from unlost import ConfigurationError, Memory
 from unlost.api.adapters import AppRequest, Attempts, closed, policy_of
 from unlost.support.calls import shielded

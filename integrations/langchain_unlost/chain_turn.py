@@ -10,16 +10,16 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.agent_state import store_history
+from langchain_unlost.chain_io import joined, partial_reply_in, question_in, reply_in
+from langchain_unlost.conversation_resolver import ConversationResolver, checkpointer_name, is_graph_state
 from langchain_unlost.convert import MESSAGES, all_to_core, to_core
+from langchain_unlost.output_watcher import OutputWatcher, with_handlers
 from langchain_unlost.prompt_hook import MemoryHook, ReplyReader
 from langchain_unlost.providers import is_blank, read
-from langchain_unlost.replies import joined, partial_reply_in, question_in, reply_in
 from langchain_unlost.reranker import HISTORY_TOKENS
-from langchain_unlost.sources import SourceSearch
-from langchain_unlost.templates import TemplateRun
-from langchain_unlost.threads import ConversationResolver, checkpointer_name, is_graph_state
+from langchain_unlost.source_search import SourceSearch
+from langchain_unlost.template_run import TemplateRun
 from langchain_unlost.tracing import report_context, reported
-from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import ConfigurationError, Conversation
 from unlost.api.adapters import (
     AppRequest,

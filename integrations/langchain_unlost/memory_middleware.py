@@ -16,10 +16,16 @@ from langgraph.types import Command
 
 from langchain_unlost.agent_state import store_history, store_run
 from langchain_unlost.agent_turn import AgentTurn, StoredRun
-from langchain_unlost.sources import SOURCES, SourceSearch
-from langchain_unlost.threads import CHECKPOINTER, RUNTIME, Chooser, ConversationResolver, checkpointer_name
+from langchain_unlost.conversation_resolver import (
+    CHECKPOINTER,
+    RUNTIME,
+    Chooser,
+    ConversationResolver,
+    checkpointer_name,
+)
+from langchain_unlost.send_workers import note_caller
+from langchain_unlost.source_search import SOURCES, SourceSearch
 from langchain_unlost.tools import memory_tools
-from langchain_unlost.workers import note_caller
 from unlost import ConfigurationError, Memory
 from unlost.api.adapters import Extent, chats
 from unlost.support.calls import offload, shielded

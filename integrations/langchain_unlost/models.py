@@ -14,7 +14,7 @@ from langchain_core.tracers import BaseTracer
 from langchain_unlost.convert import to_core
 from langchain_unlost.providers import window_of
 from langchain_unlost.runnables import models_in, replace_models
-from langchain_unlost.wrapper import unwrapped
+from langchain_unlost.wrapped_model import unwrapped
 from unlost import Budget, ConfigurationError
 from unlost.api.adapters import model_budget
 from unlost.providers.endings import finished

@@ -18,7 +18,7 @@ from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import MESSAGES
 from langchain_unlost.providers import read
-from langchain_unlost.templates import TemplateRun
+from langchain_unlost.template_run import TemplateRun
 from langchain_unlost.tracing import reported
 from unlost.api.adapters import AppRequest, PendingRequest, attempts_in, build_request, find_tag, note_sent
 from unlost.support.calls import in_event_loop, offload

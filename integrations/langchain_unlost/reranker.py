@@ -24,7 +24,7 @@ from langchain_core.runnables import (
 )
 from pydantic import ConfigDict, Field, field_validator
 
-from langchain_unlost.following import Found, HistoryAware
+from langchain_unlost.history_aware_retriever import Found, HistoryAware
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions

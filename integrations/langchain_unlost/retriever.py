@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.runnables import Runnable, RunnableSequence
 
-from langchain_unlost.following import HistoryAware
+from langchain_unlost.history_aware_retriever import HistoryAware
 from langchain_unlost.models import summarizer_from
 from langchain_unlost.reranker import HeadTailReranker, RerankedRetriever
 from unlost.errors import ConfigurationError

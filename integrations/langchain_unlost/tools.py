@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from langchain_unlost.threads import Chooser, ConversationResolver
+from langchain_unlost.conversation_resolver import Chooser, ConversationResolver
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.api.adapters import TOOL_SPECS, Arguments, chats, schema_of
 from unlost.support.calls import offload

@@ -14,11 +14,11 @@ from llama_index.core.tools import ToolOutput
 
 from llama_index_unlost.convert import all_to_core
 from llama_index_unlost.events import MemoryEvent, report
+from llama_index_unlost.llm_call import Arguments, Call
 from llama_index_unlost.memory import TieredMemory
 from llama_index_unlost.postprocessor import HeadTailPostprocessor
 from llama_index_unlost.providers import target_of, untracked
-from llama_index_unlost.sending import Arguments, Call
-from llama_index_unlost.wrapper import WrappedLLM
+from llama_index_unlost.wrapped_llm import WrappedLLM
 from unlost.api.adapters import AppRequest, Frame, RoleOrder, TurnSettings, chats, closed
 from unlost.messages.message import Message
 from unlost.support.calls import offload, shielded

@@ -9,8 +9,8 @@ from llama_index.core.memory.types import BaseMemory
 from llama_index.core.tools import BaseTool, FunctionTool
 
 from llama_index_unlost.convert import all_to_core, from_core, to_core
-from llama_index_unlost.messages import MESSAGES
-from llama_index_unlost.session import Session
+from llama_index_unlost.memory_session import Session
+from llama_index_unlost.message_format import MESSAGES
 from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
 from unlost.api.adapters import chats, written_history

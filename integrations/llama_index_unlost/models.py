@@ -12,7 +12,7 @@ from llama_index.core.instrumentation.dispatcher import (  # type: ignore[attr-d
 from llama_index.core.llms import LLM, ChatMessage
 
 from llama_index_unlost.providers import untracked, window_of
-from llama_index_unlost.wrapper import WrappedLLM
+from llama_index_unlost.wrapped_llm import WrappedLLM
 from unlost import Budget, ConfigurationError
 from unlost.api.adapters import model_budget
 from unlost.providers.endings import finished

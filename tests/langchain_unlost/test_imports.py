@@ -18,7 +18,7 @@ print(with_callbacks.__name__)
 fails("from langchain_unlost import ConsolidationMiddleware")
 fails("from langchain_unlost import Nothing")
 sys.modules["langchain_core.memory"] = None
-sys.modules.pop("langchain_unlost.classic", None)
+sys.modules.pop("langchain_unlost.classic_memory", None)
 fails("from langchain_unlost import TieredMemory")
 """
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from langchain_unlost import ConsolidationCallback, with_callbacks
-from langchain_unlost.wrapper import PreparedChatModel
+from langchain_unlost.wrapped_model import PreparedChatModel
 from tests.openai_server import OpenAIServer, tool_call
 from unlost import Budget
 

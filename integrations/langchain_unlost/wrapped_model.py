@@ -15,12 +15,12 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs
 
-from langchain_unlost.callback import ConsolidationCallback
+from langchain_unlost.consolidation_callback import ConsolidationCallback
 from langchain_unlost.convert import MESSAGES
+from langchain_unlost.output_watcher import OutputWatcher, with_handlers
 from langchain_unlost.providers import is_blank, read, target_of
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
 from langchain_unlost.tracing import reported
-from langchain_unlost.watching import OutputWatcher, with_handlers
 from unlost import Budget, ConfigurationError
 from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request, checked_budget, closed, policy_of
 

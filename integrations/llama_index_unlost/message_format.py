@@ -5,7 +5,7 @@ from typing import Any
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.convert import from_core, recurring_to_core
-from llama_index_unlost.steps import as_sent
+from llama_index_unlost.react_steps import as_sent
 from unlost.api.adapters import PendingRequest, TaggedDict
 from unlost.messages.message import Message
 

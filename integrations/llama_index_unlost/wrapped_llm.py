@@ -13,11 +13,11 @@ from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.prompts import BasePromptTemplate, ChatPromptTemplate, PromptTemplate, SelectorPromptTemplate
 from llama_index.core.tools import BaseTool
 
-from llama_index_unlost.messages import MESSAGES
-from llama_index_unlost.passages import PASSAGE_VARIABLES, condensed
+from llama_index_unlost.literal_messages import FinishedPrompt
+from llama_index_unlost.llm_call import Arguments, Call
+from llama_index_unlost.message_format import MESSAGES
+from llama_index_unlost.oversized_passages import PASSAGE_VARIABLES, condensed
 from llama_index_unlost.providers import target_of, untracked
-from llama_index_unlost.sending import Arguments, Call
-from llama_index_unlost.templates import FinishedPrompt
 from llama_index_unlost.tools import schema_of
 from unlost import Budget
 from unlost.api.adapters import AppRequest, Consolidator, find_tag

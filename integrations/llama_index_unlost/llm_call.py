@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from llama_index.core.llms import LLM, ChatMessage
 
 from llama_index_unlost.events import RequestEvent, report
-from llama_index_unlost.messages import MESSAGES
+from llama_index_unlost.message_format import MESSAGES
+from llama_index_unlost.predict_relay import relayed
 from llama_index_unlost.providers import is_blank, read
-from llama_index_unlost.relay import relayed
-from llama_index_unlost.steps import as_tool_steps
+from llama_index_unlost.react_steps import as_tool_steps
 from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request
 
 T = TypeVar("T")

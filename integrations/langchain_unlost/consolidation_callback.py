@@ -13,7 +13,7 @@ from langchain_core.runnables import ensure_config
 from langchain_unlost.convert import MESSAGES
 from langchain_unlost.prompt_hook import PromptHook, build_in_place
 from langchain_unlost.providers import UNKNOWN
-from langchain_unlost.templates import TemplateRun
+from langchain_unlost.template_run import TemplateRun
 from unlost.api.adapters import AppRequest, Consolidating, find_tag, policy_of
 
 logger = logging.getLogger("unlost")

@@ -14,8 +14,8 @@ from typing import Any
 from llama_index.core.llms import ChatMessage
 
 from llama_index_unlost.events import MemoryEvent, report
-from llama_index_unlost.messages import MESSAGES
-from llama_index_unlost.templates import literal
+from llama_index_unlost.literal_messages import literal
+from llama_index_unlost.message_format import MESSAGES
 from unlost import Conversation
 from unlost.api.adapters import TOOL_NAMES, AppRequest, Extent, MemoryTurn, PendingRequest, TurnSettings, chats
 from unlost.messages.message import Message

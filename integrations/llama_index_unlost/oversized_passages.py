@@ -8,7 +8,7 @@ from llama_index.core.node_parser import TokenTextSplitter
 from llama_index.core.prompts import BasePromptTemplate
 
 from llama_index_unlost.convert import to_core
-from llama_index_unlost.messages import MESSAGES
+from llama_index_unlost.message_format import MESSAGES
 from unlost import Budget
 from unlost.api.adapters import find_tag
 

@@ -3,8 +3,8 @@
 from llama_index.core.llms import LLM
 from llama_index.core.llms.structured_llm import StructuredLLM
 
-from llama_index_unlost.consolidation import ConsolidationCallback, attach
-from llama_index_unlost.wrapper import WrappedLLM, wrapped
+from llama_index_unlost.consolidation_callback import ConsolidationCallback, attach
+from llama_index_unlost.wrapped_llm import WrappedLLM, wrapped
 from unlost import Budget, ConfigurationError
 from unlost.api.adapters import checked_budget
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import HumanMessage, get_buffer_string
 from pydantic import ConfigDict, PrivateAttr
 
+from langchain_unlost.chain_io import question_in, reply_in
+from langchain_unlost.chat_history import TieredChatMessageHistory
 from langchain_unlost.convert import to_core
-from langchain_unlost.history import TieredChatMessageHistory
-from langchain_unlost.replies import question_in, reply_in
-from langchain_unlost.templates import QUESTION_KEYS
+from langchain_unlost.template_run import QUESTION_KEYS
 from unlost import Conversation
 from unlost.api.adapters import chats
 from unlost.support.calls import offload, shielded

@@ -13,7 +13,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import all_to_core
-from langchain_unlost.workers import graph_messages, workers
+from langchain_unlost.send_workers import graph_messages, workers
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.api.adapters import OwnershipError, chats
 
