@@ -1,7 +1,7 @@
 """Experiments that measure what your own model loses."""
 
 from unlost.evaluation.endpoint import Endpoint
-from unlost.evaluation.exchange import ModelError
+from unlost.evaluation.errors import ModelError
 from unlost.evaluation.position.experiment import probe
 from unlost.evaluation.position.result import ProbeResult
 from unlost.evaluation.runner import Runner

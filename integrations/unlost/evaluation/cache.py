@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from unlost.errors import ConfigurationError
-from unlost.evaluation.exchange import Reply, Request
+from unlost.evaluation.request import Reply, Request
 
 _OPENING = b'{"request": "'
 

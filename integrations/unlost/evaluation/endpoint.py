@@ -10,7 +10,8 @@ import requests
 from pydantic import Field
 
 from unlost.errors import ConfigurationError, MessageError
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
+from unlost.evaluation.errors import ModelError, TransientError, is_transient
+from unlost.evaluation.request import Reply, Request
 from unlost.messages.content import Reasoning
 from unlost.messages.message import Message
 from unlost.support.settings import Settings

@@ -7,7 +7,8 @@ from typing import Any
 
 from unlost.errors import ConfigurationError
 from unlost.evaluation.endpoint import Endpoint
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError, is_transient
+from unlost.evaluation.errors import ModelError, TransientError, is_transient
+from unlost.evaluation.request import Reply, Request
 from unlost.messages.message import Message, copied
 from unlost.support import client_errors, entry_points
 from unlost.support.calls import call

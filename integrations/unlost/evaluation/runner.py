@@ -18,9 +18,10 @@ from pydantic import Field
 from unlost.errors import ConfigurationError
 from unlost.evaluation.cache import ReplyCache, key_of
 from unlost.evaluation.endpoint import Endpoint
-from unlost.evaluation.exchange import ModelError, Reply, Request, TransientError
+from unlost.evaluation.errors import ModelError, TransientError
 from unlost.evaluation.models import resolve
 from unlost.evaluation.progress import Progress
+from unlost.evaluation.request import Reply, Request
 from unlost.messages.message import Message, parse_all
 from unlost.support.calls import in_background
 from unlost.support.client_errors import seconds_until

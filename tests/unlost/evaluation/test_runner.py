@@ -8,7 +8,7 @@ import pytest
 from tests.unlost.evaluation.server import HANG_UP, serving
 from unlost import ConfigurationError
 from unlost.evaluation import Endpoint, ModelError, Runner, runner
-from unlost.evaluation.exchange import Reply
+from unlost.evaluation.request import Reply
 from unlost.evaluation.runner import RETRIES, Session
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from unlost.evaluation.exchange import Reply
 from unlost.evaluation.output import error_bars, figure, table, write_json
+from unlost.evaluation.request import Reply
 from unlost.evaluation.statistics import Interval, paired_share_interval, share_interval
 from unlost.placement.profile import PositionProfile
 

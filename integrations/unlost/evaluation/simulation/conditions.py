@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from unlost.consolidation.wording import Strategy, Wording
-from unlost.evaluation.exchange import Reply
+from unlost.evaluation.request import Reply
 from unlost.evaluation.simulation.tasks import Task, ToolUse
 from unlost.request.standalone import consolidate
 

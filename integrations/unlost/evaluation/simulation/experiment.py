@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from unlost.consolidation.wording import Wording
 from unlost.errors import ConfigurationError, MessageError
-from unlost.evaluation.exchange import Reply
+from unlost.evaluation.request import Reply
 from unlost.evaluation.runner import Session
 from unlost.evaluation.simulation.conditions import (
     CONDITIONS,

@@ -3,7 +3,7 @@
 import random
 from typing import Any, NamedTuple
 
-from unlost.evaluation.exchange import ModelError
+from unlost.evaluation.errors import ModelError
 from unlost.evaluation.runner import Session
 from unlost.reports.replay.playing import Call
 
