@@ -14,8 +14,8 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, section, shown, small_talk, talk, user
 from unlost.cli.main import main
-from unlost.reports.context_map.listing import conversation
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.listing import find_conversation
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage.migrations import MIGRATIONS, open_database
 from unlost.storage.schema import SECOND_FORMAT
 
@@ -123,11 +123,11 @@ def test_a_conversation_of_format_2_goes_on_with_its_summary_its_notes_and_its_p
     assert [note.text for note in chat.notes] == notes
     assert chat.summaries("walk")[0].text == "They planned a walk to Alder Hall."
 
-    past = memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, "c")))
+    past = memory._services.database.read(lambda sql: PromptLog(sql, find_conversation(sql, "c")))
     last = [prompt for prompt in past.prompts if not prompt.record.layout][-1]
     sent = json.loads((FIXTURES / "format-2-shortened-prompt.json").read_text(encoding="utf-8"))
     assert "rest in message" in str(sent)
-    assert past.replay(last, unlost.TokenCounter(str.split)).messages == sent
+    assert past.rebuild(last, unlost.TokenCounter(str.split)).messages == sent
 
 
 if __name__ == "__main__":

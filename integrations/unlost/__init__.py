@@ -21,7 +21,8 @@ from unlost.memory.tools.actions import Tool
 from unlost.memory.tools.archive import Archive, ArchiveHit
 from unlost.memory.tools.pages import Page
 from unlost.memory.tools.searching import Hit
-from unlost.memory.window.context import Context, ContextPart
+from unlost.memory.window.context import Context
+from unlost.memory.window.context_parts import ContextPart
 from unlost.memory.wording import MemoryWording
 from unlost.memory.working.blocks import Blocks
 from unlost.memory.working.notes import Note, Notes

@@ -60,21 +60,21 @@ def run(arguments: argparse.Namespace) -> None:
 def _show(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.memory.tape import phases
     from unlost.memory.window.display import counted
-    from unlost.reports.context_map import listing, report
+    from unlost.reports.context_map import listing, terminal
     from unlost.reports.context_map.dry_run import dry_run
     from unlost.reports.context_map.page import page
-    from unlost.reports.context_map.past import PromptLog
+    from unlost.reports.context_map.prompt_log import PromptLog
 
     if arguments.html:
         _check_target(arguments.html, database.path)
-    past = database.read(lambda sql: PromptLog(sql, listing.conversation(sql, arguments.conversation)))
+    past = database.read(lambda sql: PromptLog(sql, listing.find_conversation(sql, arguments.conversation)))
     if arguments.prompt is not None:
-        print(report.recorded(past, arguments.prompt))
+        print(terminal.recorded(past, arguments.prompt))
         return
     listed = database.read(lambda sql: phases.listed(sql, past.line))
     if arguments.phase is not None:
         chosen = phases.numbered(listed, arguments.phase)
-        print(report.phase(database.read(lambda sql: phases.as_text(sql, chosen, past.line))))
+        print(terminal.phase(database.read(lambda sql: phases.as_text(sql, chosen, past.line))))
         return
     try:
         now = dry_run(database, past, arguments.max_tokens)
@@ -89,7 +89,7 @@ def _show(database: "Database", arguments: argparse.Namespace) -> None:
         arguments.html.write_bytes(written)
         print(f"Wrote {arguments.html}, with {counted(len(past.prompts), 'recorded prompt')} and every message's text.")
     else:
-        print(report.standing(past, listed) + (f"\n\n{report.current(now)}" if now else ""))
+        print(terminal.standing(past, listed) + (f"\n\n{terminal.current(now)}" if now else ""))
 
 
 def _check_target(target: Path, database: Path | None) -> None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from unlost.memory.window import display
-from unlost.memory.window.context import Context, prompt_of, region_tokens
+from unlost.memory.window.context import Context, prompt_of
+from unlost.memory.window.context_parts import region_tokens
 
 
 class Explanation(Context):

@@ -10,7 +10,9 @@ from itertools import chain
 from string import Template
 from typing import Any, Generic, TypeVar
 
-from unlost.memory.window.context import Context, Sources, shown_text
+from unlost.memory.window.context import Context
+from unlost.memory.window.context_parts import shown_text
+from unlost.memory.window.sources import Sources
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import layout_of

@@ -7,8 +7,8 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assert_valid, assistant, call, result, section, shown, small_talk, talk, user
-from unlost.reports.context_map.listing import conversation
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.listing import find_conversation
+from unlost.reports.context_map.prompt_log import PromptLog
 
 SPANISH, FRENCH, JOB = "Always answer in Spanish.", "From now on answer in French.", "I am a beekeeper in Graz."
 
@@ -199,8 +199,8 @@ def test_notes_follow_the_user_and_can_be_mended_from_anywhere(opened, tmp_path)
     sent = chat.context().messages
     assert "wasps" in sent[0]["content"]
     chat.add(assistant("Hi"))
-    past = memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, "second")))
-    assert past.replay(past.prompts[0], unlost.TokenCounter()).messages == sent
+    past = memory._services.database.read(lambda sql: PromptLog(sql, find_conversation(sql, "second")))
+    assert past.rebuild(past.prompts[0], unlost.TokenCounter()).messages == sent
     memory.export(tmp_path / "all.jsonl")
     (copy := opened(recall_scope="user")).import_(tmp_path / "all.jsonl")
     assert texts(copy.conversation("second")) == ["I keep wasps."]

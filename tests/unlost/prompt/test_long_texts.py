@@ -9,7 +9,7 @@ import pytest
 import unlost
 from tests.unlost.memory.chats import WORDS, assistant, call, prose, result, user
 from tests.unlost.reports.context_map.chats import replayed
-from tests.unlost.reports.context_map.test_replay import live_past
+from tests.unlost.reports.context_map.test_rebuilding import live_past
 from unlost.search import skimming
 
 MARKER = re.compile(r"\n?\[… (\d+) characters left out[^\]]*\]\n?")

@@ -19,11 +19,11 @@ from unlost.memory.tools.specs import NAMES
 from unlost.memory.window import recall, reminders, retrieved, sections
 from unlost.memory.window.allocation import HeadLimits, TokenAllocation
 from unlost.memory.window.constructing import Constructed, Constructor
-from unlost.memory.window.context import Sources
 from unlost.memory.window.opening import Basis, opening
 from unlost.memory.window.planning import Draft, EvictionPlanner
 from unlost.memory.window.queue import Window, window_of, with_cut_results, with_masks
 from unlost.memory.window.recalled_units import Recollection
+from unlost.memory.window.sources import Sources
 from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.messages.content import Reasoning

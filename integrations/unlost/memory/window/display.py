@@ -3,10 +3,8 @@
 import html
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from unlost.memory.window.context import ContextPart
+from unlost.memory.window.context_parts import ContextPart
 
 COLOURS = {
     "system": "#7c8aa5",
@@ -36,11 +34,11 @@ _NUMBERS = (0, 2)
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji need them.
 
 
-def as_text(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPart"]) -> str:
+def as_text(heading: str, regions: Mapping[str, int], parts: Sequence[ContextPart]) -> str:
     return f"{heading}: {_totals(regions)}\n{table([_HEADER, *(_row(part, 44) for part in parts)], _NUMBERS)}"
 
 
-def as_html(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPart"], limit: int) -> str:
+def as_html(heading: str, regions: Mapping[str, int], parts: Sequence[ContextPart], limit: int) -> str:
     def row(tag: str, cells: Sequence[str], style: str = "") -> str:
         sides = ("right" if index in _NUMBERS else "left" for index in range(len(cells)))
         aligned = (
@@ -49,7 +47,7 @@ def as_html(heading: str, regions: Mapping[str, int], parts: Sequence["ContextPa
         )
         return f'<tr style="{style}">{"".join(aligned)}</tr>'
 
-    def style(part: "ContextPart") -> str:
+    def style(part: ContextPart) -> str:
         return f"border-left:4px solid {COLOURS[part.region]}" + ";opacity:.65" * (part.fate == "dropped")
 
     bar = "".join(
@@ -97,7 +95,7 @@ def _totals(regions: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {tokens}" for name, tokens in regions.items())
 
 
-def _row(part: "ContextPart", width: int) -> tuple[str, ...]:
+def _row(part: ContextPart, width: int) -> tuple[str, ...]:
     reason = part.reason and part.fate != "recalled" and f"({part.reason})"
     note = " ".join(filter(None, (preview(part.text, width), reason or "")))
     position = "-" if part.position is None else str(part.position)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unlost.memory.options import Options
 from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window import sections
-from unlost.memory.window.context import Sources
+from unlost.memory.window.sources import Sources
 from unlost.messages.content import Opaque
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section

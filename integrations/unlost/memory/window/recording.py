@@ -11,7 +11,8 @@ from unlost.memory.earlier.quoting import Reference, reference_to
 from unlost.memory.options import Options
 from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.tape.state import Eviction, State
-from unlost.memory.window.context import Sources, region_tokens
+from unlost.memory.window.context_parts import region_tokens
+from unlost.memory.window.sources import Sources
 from unlost.messages.message import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.passages import Place

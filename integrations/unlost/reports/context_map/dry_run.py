@@ -15,7 +15,7 @@ from unlost.memory.window.context import Context, prompt_of, sources_of
 from unlost.memory.window.recording import USUAL_SETTINGS, Record, describe
 from unlost.messages.message import Message
 from unlost.prompt.fitting import Rules, fit
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql, marks
 from unlost.storage.entries import Span
@@ -116,7 +116,7 @@ def _counter(past: PromptLog) -> tuple[TokenCounter, str]:
 
 def _app_system(past: PromptLog, counter: TokenCounter) -> tuple[Message | None, bool]:
     """The last recorded system text, less what assembly adds again, and whether it had the guide to the tools."""
-    last = past.replay(past.prompts[-1], counter) if past.prompts else None
+    last = past.rebuild(past.prompts[-1], counter) if past.prompts else None
     shown = prompt_of(last).system if last else None
     system = (sources_of(last).inline_system if last else None) or (shown.message if shown else None)
     if system is None:

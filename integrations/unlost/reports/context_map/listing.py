@@ -32,7 +32,7 @@ def listing(sql: Sql) -> str:
     return table(rows, (2, 3, 4))
 
 
-def conversation(sql: Sql, name: str | None) -> Tape:
+def find_conversation(sql: Sql, name: str | None) -> Tape:
     """The conversation of this id. With no id, the only one."""
     if name is not None and (tape := tapes.find(sql, "conversation", tapes.checked_name(name, "The conversation"))):
         return tape

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from unlost.memory.window.context import Context, prompt_of, shown_text, sources_of
+from unlost.memory.window.context import Context, prompt_of, sources_of
+from unlost.memory.window.context_parts import shown_text
 from unlost.memory.window.display import COLOURS
 from unlost.memory.window.recording import Record
 from unlost.messages.message import Message
 from unlost.prompt.parts import Section
 from unlost.prompt.quotes import Quote
 from unlost.reports.context_map.dry_run import DryRun, options_for
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.reports.web import Table, Transcripts, as_script, frame
 from unlost.storage import entries
 
-_SCRIPTS = ["reports/common.js", *(f"reports/context_map/{name}.js" for name in ("words", "model", "chart", "page"))]
+_SCRIPTS = ["reports/common.js", *(f"reports/context_map/{name}.js" for name in ("search", "fates", "chart", "page"))]
 
 
 def page(past: PromptLog, run: DryRun | None) -> str:
@@ -26,7 +27,7 @@ def page(past: PromptLog, run: DryRun | None) -> str:
 def page_data(past: PromptLog, run: DryRun | None) -> dict[str, Any]:
     builder, counter = _Builder(past), options_for(past)[0].counter
     prompts = [
-        builder.prompt(prompt.record, past.replay(prompt, counter), prompt.seq)
+        builder.prompt(prompt.record, past.rebuild(prompt, counter), prompt.seq)
         | {"at": past.answered_at(prompt) // 1_000_000}
         for prompt in past.prompts
     ]

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from unlost.data.sources.history import History
-from unlost.memory.window.context import region_tokens
+from unlost.memory.window.context_parts import region_tokens
 from unlost.memory.window.display import COLOURS
 from unlost.reports.replay.playing import Call
 from unlost.reports.replay.result import COST_HEADER, ReplayResult, cost_rows, count_rows, heading

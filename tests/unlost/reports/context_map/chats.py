@@ -5,8 +5,8 @@ from contextlib import closing
 from datetime import datetime, timedelta
 
 from unlost.reports.context_map.dry_run import options_for
-from unlost.reports.context_map.listing import conversation
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.listing import find_conversation
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage.migrations import open_database
 
 SYSTEM = "You plan trips for a travel agency. Be brief, and confirm prices before you book."
@@ -113,9 +113,9 @@ def trip(memory, name="portugal-trip"):
 
 def past_of(database, name):
     with closing(open_database(database, read_only=True)) as opened:
-        return opened.read(lambda sql: PromptLog(sql, conversation(sql, name)))
+        return opened.read(lambda sql: PromptLog(sql, find_conversation(sql, name)))
 
 
 def replayed(past, counter=None):
     counter = counter or options_for(past)[0].counter
-    return [past.replay(prompt, counter) for prompt in past.prompts]
+    return [past.rebuild(prompt, counter) for prompt in past.prompts]

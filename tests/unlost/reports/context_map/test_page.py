@@ -8,7 +8,7 @@ from tests.browser import SHOWN, tab, visit  # noqa: F401
 from tests.unlost.reports.context_map.chats import assistant, call, quarters, result, trip, user
 from tests.unlost.reports.context_map.stories import ACTIONS, Story
 from unlost.cli.main import main
-from unlost.memory.window.context import shown_text
+from unlost.memory.window.context_parts import shown_text
 from unlost.messages.message import Message
 
 

@@ -6,12 +6,13 @@ from unlost.errors import ConfigurationError
 from unlost.memory.summaries import log
 from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.state import Block
-from unlost.memory.window.context import prompt_of, shown_text
+from unlost.memory.window.context import prompt_of
+from unlost.memory.window.context_parts import shown_text
 from unlost.memory.window.display import counted, printable
 from unlost.prompt.rendering import layout_of, render
 from unlost.reports.context_map.dry_run import DryRun, options_for
 from unlost.reports.context_map.listing import minute
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage import entries
 
 
@@ -52,7 +53,7 @@ def recorded(past: PromptLog, number: int) -> str:
         choice = f"Give a number from 1 to {len(past.prompts)}." if past.prompts else "Leave out --prompt."
         raise ConfigurationError(f"The conversation has {counted(len(past.prompts), 'recorded prompt')}. {choice}")
     prompt = past.prompts[number - 1]
-    context = past.replay(prompt, options_for(past)[0].counter)
+    context = past.rebuild(prompt, options_for(past)[0].counter)
     messages = render(layout_of(prompt_of(context)))
     texts = [(f"{i} {message.role}", shown_text(message)) for i, message in enumerate(messages)]
     texts += [("question", context.query)] if context.query is not None else []

@@ -12,8 +12,8 @@ from unlost.memory import chats
 from unlost.memory.turn import TurnSettings
 from unlost.memory.window.recording import Record
 from unlost.prompt.prompt import RoleOrder
-from unlost.reports.context_map.listing import conversation
-from unlost.reports.context_map.past import PromptLog
+from unlost.reports.context_map.listing import find_conversation
+from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.request.formats import DICTS
 from unlost.storage import entries
 
@@ -21,7 +21,7 @@ QUOTED = ("recalled", "earlier", "reminder", "filler")
 
 
 def live_past(memory, name):
-    return memory._services.database.read(lambda sql: PromptLog(sql, conversation(sql, name)))
+    return memory._services.database.read(lambda sql: PromptLog(sql, find_conversation(sql, name)))
 
 
 def outline(context):

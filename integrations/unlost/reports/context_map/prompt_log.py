@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from unlost.memory.earlier.quoting import item_from, seqs_of
 from unlost.memory.tape.state import Anchor, Block
 from unlost.memory.window import sections
-from unlost.memory.window.context import Context, Sources
+from unlost.memory.window.context import Context
 from unlost.memory.window.recording import Record
+from unlost.memory.window.sources import Sources
 from unlost.memory.wording import current_wording
 from unlost.messages.message import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Trim, Turn
@@ -19,7 +20,7 @@ from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.trimming import applied
 from unlost.prompt.turns import starts_turn, turn_of
 from unlost.reports.context_map.older_records import FORGOTTEN, with_lead
-from unlost.reports.context_map.past_sections import PastSections
+from unlost.reports.context_map.recorded_sections import PastSections
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -91,7 +92,7 @@ class PromptLog:
         shared, own = _latest(self._shared.values()), _latest(self.of_kind("block"))
         return {**shared, **own}, frozenset(shared.keys() - own.keys())
 
-    def replay(self, prompt: Recorded, counter: TokenCounter) -> Context:
+    def rebuild(self, prompt: Recorded, counter: TokenCounter) -> Context:
         """The request as it was sent, with the counts of the time. Text that has been forgotten since is marked so."""
         record, left = prompt.record, dict(prompt.record.tokens)
         erased = Message.of("system", FORGOTTEN)
