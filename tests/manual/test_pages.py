@@ -25,12 +25,13 @@ def each(pages):
 
 
 @each([page for page in WRITTEN_PAGES if "```py" in page.read_text(encoding="utf-8")])
-def test_python_blocks_run(page, namespace):
+def test_python_blocks_run(page, namespace, script):
     text = page.read_text(encoding="utf-8")
     blocks = blocks_in(text, str(page))
-    assert len(blocks) == text.count("```py"), "a block is not closed, or not on its own"
+    python_blocks = [block for block in blocks if block.code]
+    assert len(python_blocks) == text.count("```py"), "a block is not closed, or not on its own"
     with skipping_what_is_not_installed(namespace):
-        results = [(block, run(block, namespace)) for block in blocks if block.runs]
+        results = [(block, run(block, namespace, script)) for block in blocks if block.runs]
     if not is_newest():
         return  # Older frameworks word their own prompts differently, and without them token counts are estimates.
     for block, printed in reversed(results):

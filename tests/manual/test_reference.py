@@ -22,12 +22,12 @@ def resolve(name):
 
 
 @pytest.mark.parametrize("name", CALLABLES)
-def test_a_public_callable_has_an_example_that_runs(name, namespace):
+def test_a_public_callable_has_an_example_that_runs(name, namespace, script):
     with skipping_what_is_not_installed(namespace):
         docstring = inspect.cleandoc(resolve(name).__doc__ or "")
         blocks = [block for block in blocks_in(docstring + "\n", name) if block.runs]
         assert blocks, "The docstring has no Python block that runs."
         for block in blocks:
-            printed = run(block, namespace)
+            printed = run(block, namespace, script)
             if block.output is not None and is_newest():
                 assert comparable(printed) == comparable(block.output), f"It prints:\n{printed}"
