@@ -13,9 +13,9 @@ from unlost.api.adapters import written_newest_first
 from unlost.errors import ConfigurationError
 from unlost.messages.message import Message, name_of
 from unlost.placement.passages import source_of
-from unlost.search.following import Plan
-from unlost.search.fusing import fuse
-from unlost.search.retrieving import Follower
+from unlost.search.history_aware import HistoryAwareSearch
+from unlost.search.query_plan import QueryPlan
+from unlost.search.rank_fusion import fuse
 from unlost.tasks.exchanges import Exchange, exchanges_before
 
 logger = logging.getLogger("unlost")
@@ -27,7 +27,7 @@ _HISTORY_KEYS = ("history", "chat_history")
 class Found(list[Document]):
     """The retriever's own documents, with what a reranker needs to know of the searches that found them."""
 
-    def __init__(self, plan: Plan, results: Sequence[Sequence[Document]], limit: int | None) -> None:
+    def __init__(self, plan: QueryPlan, results: Sequence[Sequence[Document]], limit: int | None) -> None:
         fused = fuse(plan, results, key=_identity, text=lambda document: document.page_content, limit=limit)
         super().__init__(one.item for one in fused)
         self.question = plan.question
@@ -46,7 +46,7 @@ class HistoryAware(Runnable[Any, list[Document]]):
     def __init__(
         self,
         retriever: Runnable[str, list[Document]],
-        follower: Follower,
+        follower: HistoryAwareSearch,
         input_key: str | None,
         history_key: str | None,
     ) -> None:
@@ -81,7 +81,7 @@ class HistoryAware(Runnable[Any, list[Document]]):
 
         return await self._acall_with_config(body, input, config)
 
-    def _follower_for(self, config: RunnableConfig) -> Follower:
+    def _follower_for(self, config: RunnableConfig) -> HistoryAwareSearch:
         one_by_one = config.get("max_concurrency") in (1, 2)
         return self._follower.model_copy(update={"parallel": False}) if one_by_one else self._follower
 

@@ -28,7 +28,7 @@ from langchain_unlost.history_aware_retriever import Found, HistoryAware
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
-from unlost.placement.passages import RANK_KEY, Passage, place_of, source_of, title_of
+from unlost.placement.passages import RANK_KEY, Passage, chunk_position_of, source_of, title_of
 from unlost.placement.placer import arrange
 from unlost.support.calls import offload
 
@@ -144,7 +144,7 @@ class HeadTailReranker(
                 partial(self._render, document, rank),
                 search=searches[rank - 1],
                 source=source_of({key: value for key, value in document.metadata.items() if key != self.score_key}),
-                place=place_of(document.metadata),
+                place=chunk_position_of(document.metadata),
                 title=title_of(document.metadata),
             )
             for rank, document in enumerate(documents, 1)

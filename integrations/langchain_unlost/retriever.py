@@ -9,7 +9,7 @@ from langchain_unlost.history_aware_retriever import HistoryAware
 from langchain_unlost.models import summarizer_from
 from langchain_unlost.reranker import HeadTailReranker, RerankedRetriever
 from unlost.errors import ConfigurationError
-from unlost.search.retrieving import Follower, Rewriter
+from unlost.search.history_aware import HistoryAwareSearch, Rewriter
 
 
 def history_aware(
@@ -41,7 +41,7 @@ def history_aware(
         )
     if isinstance(rewriter, Runnable):
         rewriter = summarizer_from(rewriter)
-    follower = Follower(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
+    follower = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
     searching, reranker = apart(retriever)
     following = HistoryAware(searching, follower, input_key, history_key)
     return following if reranker is None else following | reranker

@@ -16,7 +16,7 @@ from llama_index_unlost.chat_engine import TieredChatEngine
 from llama_index_unlost.memory import TieredMemory
 from llama_index_unlost.retriever import HistoryAwareRetriever, history_aware
 from unlost.errors import ConfigurationError
-from unlost.search.retrieving import Rewriter
+from unlost.search.history_aware import Rewriter
 
 
 def as_chat_engine(

@@ -15,7 +15,7 @@ from llama_index_unlost.retriever import FoundNode
 from unlost.errors import ConfigurationError
 from unlost.placement.explanation import EVENT, Placement
 from unlost.placement.options import PlacementOptions
-from unlost.placement.passages import RANK_KEY, Passage, Place, place_of, source_of, title_of
+from unlost.placement.passages import RANK_KEY, ChunkPosition, Passage, chunk_position_of, source_of, title_of
 from unlost.placement.placer import arrange
 from unlost.support.calls import offload
 
@@ -109,11 +109,11 @@ def _text(node: BaseNode) -> str:
     return node.get_content(MetadataMode.NONE)
 
 
-def _place(node: BaseNode) -> Place:
+def _place(node: BaseNode) -> ChunkPosition:
     previous, following = (one.node_id if one else None for one in (node.prev_node, node.next_node))
-    noted = place_of(node.metadata)
+    noted = chunk_position_of(node.metadata)
     start = getattr(node, "start_char_idx", None)
-    return Place(noted.start if start is None else start, noted.number, node.node_id, previous, following)
+    return ChunkPosition(noted.start if start is None else start, noted.number, node.node_id, previous, following)
 
 
 def _has_image(node: BaseNode) -> bool:

@@ -17,9 +17,9 @@ from llama_index_unlost.models import summarizer_from
 from unlost.errors import ConfigurationError
 from unlost.messages.message import Message
 from unlost.placement.passages import source_of
-from unlost.search.following import Plan
-from unlost.search.fusing import fuse
-from unlost.search.retrieving import Follower, Rewriter
+from unlost.search.history_aware import HistoryAwareSearch, Rewriter
+from unlost.search.query_plan import QueryPlan
+from unlost.search.rank_fusion import fuse
 from unlost.tasks.exchanges import Exchange, exchanges_before
 
 logger = logging.getLogger("unlost")
@@ -61,14 +61,14 @@ def history_aware(
             "such as TieredMemory(chat)."
         )
     rewriter = summarizer_from(rewriter) if isinstance(rewriter, LLM) else rewriter
-    follower = Follower(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
+    follower = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
     return HistoryAwareRetriever(retriever, memory, follower)
 
 
 class HistoryAwareRetriever(BaseRetriever):
     """A memory's `get` builds a prompt, which may evict, summarize or search, so this reads the stored messages."""
 
-    def __init__(self, retriever: BaseRetriever, memory: BaseMemory, follower: Follower) -> None:
+    def __init__(self, retriever: BaseRetriever, memory: BaseMemory, follower: HistoryAwareSearch) -> None:
         super().__init__(callback_manager=getattr(retriever, "callback_manager", None))
         self._retriever, self._memory, self._follower = retriever, memory, follower
 
@@ -101,7 +101,7 @@ class HistoryAwareRetriever(BaseRetriever):
             return []
         return exchanges_before(turn, _newest_first(history))
 
-    def _fused(self, plan: Plan, results: list[list[NodeWithScore]]) -> list[NodeWithScore]:
+    def _fused(self, plan: QueryPlan, results: list[list[NodeWithScore]]) -> list[NodeWithScore]:
         return [
             FoundNode(
                 node=one.item.node,

@@ -15,7 +15,7 @@ from tests.benchmarks import following
 from tests.benchmarks.retrieval import BM25, MAX_GAP, PRUNE, CachedScorer, holds_answer, natural_questions, rendered
 from unlost.evaluation.output import table
 from unlost.evaluation.statistics import share_interval
-from unlost.search.following import Exchange, plan
+from unlost.search.query_plan import Exchange, plan
 from unlost.text.terms import telling_terms, terms
 from unlost.text.words import sentences
 

@@ -21,9 +21,9 @@ from unlost.memory.tools.archive import Archive
 from unlost.memory.wording import MemoryWording
 from unlost.placement.ranking import Scorer
 from unlost.prompt.passages import PassageLayout
-from unlost.search import qdrant as qdrant_access
 from unlost.search.embedding import Embedder
-from unlost.search.vectors import Vectors
+from unlost.search.qdrant.connection import require_qdrant
+from unlost.search.vector_search import VectorSearch
 from unlost.storage import tapes
 from unlost.storage.database import Database, Location
 from unlost.storage.migrations import open_database
@@ -139,7 +139,7 @@ class Memory(NoFrameworkMemory):
         )
         options.check_sizes()
         if embedder is not None or qdrant is not None:
-            qdrant_access.library()
+            require_qdrant()
         opened = open_database(database)
         try:
             self._services = Services(opened, options, _vectors(opened, options, qdrant))
@@ -273,11 +273,13 @@ class Memory(NoFrameworkMemory):
         await self.aclose()
 
 
-def _vectors(database: Database, options: Options, place: Any) -> Vectors | None:
+def _vectors(database: Database, options: Options, place: Any) -> VectorSearch | None:
     if options.embedder is None and place is None:
         return None
     if place is None and database.postgres:
         logger.warning(
             "With PostgreSQL and no qdrant=, vectors are kept in this process and made again after a restart."
         )
-    return Vectors(database, options.embedder, default_folder(database) if place is None else place, options.timeout)
+    return VectorSearch(
+        database, options.embedder, default_folder(database) if place is None else place, options.timeout
+    )

@@ -117,7 +117,7 @@ def _reindex(arguments: argparse.Namespace) -> None:
 def _existing(arguments: argparse.Namespace, embedder: str | None = None) -> Iterator["Services"]:
     """Opens what is there. A slip of the hand must not make a database or an index and then report success on it."""
     from unlost.api.memory import Memory
-    from unlost.search.qdrant import lacks_index
+    from unlost.search.qdrant.connection import lacks_index
     from unlost.storage.migrations import open_database
 
     with closing(open_database(arguments.database, read_only=True)) as database:

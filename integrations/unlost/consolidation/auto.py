@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from unlost.consolidation.wording import Wording, around, phrases_for
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.tracking import Related, Tasks
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.tokens import TokenCounter
 
 LOOK_BACK = 16
@@ -32,7 +32,7 @@ class Restatement(NamedTuple):
 
 def may_add(turn: Exchange) -> bool:
     """Whether a turn could be a piece of a task. Most cannot, and then no other turn needs to be read."""
-    reading = Reading(turn)
+    reading = TurnFeatures(turn)
     return reading.is_brief and not reading.asks
 
 
@@ -67,7 +67,7 @@ def candidates(exchanges: Sequence[Exchange]) -> list[Exchange]:
     for exchange in reversed(exchanges):
         if exchange.speaker != exchanges[-1].speaker and not exchange.acted:
             continue
-        reading = Reading(exchange)
+        reading = TurnFeatures(exchange)
         if reading.is_done or not reading.is_plain:
             break
         found.append(exchange)
@@ -87,7 +87,7 @@ def restatement(pieces: Sequence[Piece], wording: Wording, cap: int, counter: To
     return Restatement(before, tail) if counter.text(before + tail) <= cap else None
 
 
-def _offer_in(turn: Reading) -> str:
+def _offer_in(turn: TurnFeatures) -> str:
     """The whole answer if that is short, or else its closing question. Empty if it offered nothing."""
     if not (turn.asked_back or turn.consults):
         return ""

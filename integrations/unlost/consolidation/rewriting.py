@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from unlost.consolidation.auto import Piece
 from unlost.support.calls import call
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.text.quoting import encodable
 from unlost.text.refusals import is_refusal
 from unlost.text.sentences import sentences
@@ -93,9 +93,9 @@ def _is_merged(reply: str, said: Sequence[str], prompt: str) -> bool:
     return 2 * len(given & used) >= max(len(given), len(used))
 
 
-def _opening_of(text: str) -> Reading:
+def _opening_of(text: str) -> TurnFeatures:
     first_sentence = "".join(sentences(text)[:1])
-    return Reading(Exchange(first_sentence.strip()))
+    return TurnFeatures(Exchange(first_sentence.strip()))
 
 
 def _numbers(reply: str, count: int) -> list[int] | None:

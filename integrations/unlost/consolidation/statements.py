@@ -11,8 +11,8 @@ from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import Turn
 from unlost.prompt.trimming import level
 from unlost.tasks.exchanges import Exchange, words_of
-from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import is_question
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import plan_cut
 
@@ -68,7 +68,7 @@ def _repeats(text: str, previous: str) -> bool:
     return len(previous) > _DISTINCTIVE and "\n" in text and previous in text
 
 
-def replaceable(task: Sequence[int], turns: Sequence[Reading]) -> tuple[int, ...]:
+def replaceable(task: Sequence[int], turns: Sequence[TurnFeatures]) -> tuple[int, ...]:
     """The task's last turns, as far back as one user turn can take their place.
 
     They follow each other, and only the first may be a question: without its answer, a question reads as still open.
@@ -79,7 +79,7 @@ def replaceable(task: Sequence[int], turns: Sequence[Reading]) -> tuple[int, ...
     return tuple(range(start, task[-1] + 1))
 
 
-def with_answers(statements: Sequence[Statement], turns: Sequence[Reading], start: int) -> list[Statement]:
+def with_answers(statements: Sequence[Statement], turns: Sequence[TurnFeatures], start: int) -> list[Statement]:
     """From `start` on, give the last statement the latest answer, and a bare choice the answer that offered it."""
     linked, answer, was_asked = list(statements[:start]), "", False
     for index in range(start, len(turns)):

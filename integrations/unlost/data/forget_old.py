@@ -13,7 +13,7 @@ from unlost.data.tape_editor import TapeEditor
 from unlost.memory.tape import forgotten
 from unlost.memory.working import redaction
 from unlost.messages.message import FORGOTTEN
-from unlost.search.indexing import text_of
+from unlost.search.text_index import text_of
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry

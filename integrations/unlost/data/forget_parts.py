@@ -9,7 +9,7 @@ from unlost.data.tape_editor import TapeEditor, arguments_of
 from unlost.errors import ConfigurationError
 from unlost.memory.tools.specs import NAMES
 from unlost.messages.message import Message
-from unlost.search.indexing import text_of
+from unlost.search.text_index import text_of
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape

@@ -15,7 +15,7 @@ from unlost.memory.services import Services
 from unlost.memory.tape import forgotten
 from unlost.memory.tools import pages
 from unlost.memory.working import redaction
-from unlost.search.failures import describe
+from unlost.search.vector_errors import describe_vector_error
 from unlost.storage import entries, erasing, lineage, secure_delete, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
@@ -151,7 +151,7 @@ def _purge_vectors(services: Services) -> list[str]:
             if vectors:
                 vectors.purge()
     except Exception as error:
-        cause = str(error) if isinstance(error, StorageError | ImportError) else describe(error)
+        cause = str(error) if isinstance(error, StorageError | ImportError) else describe_vector_error(error)
         return [f"The text is erased, but its vectors stay until the app next searches with its embedder. {cause}"]
     return []
 

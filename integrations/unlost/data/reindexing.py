@@ -8,9 +8,9 @@ from unlost.data import selection
 from unlost.data.report import DataReport
 from unlost.errors import StorageError, UnlostError
 from unlost.memory.services import Services
-from unlost.search.failures import describe
-from unlost.search.indexing import catch_up
-from unlost.search.vectors import Vectors
+from unlost.search.text_index import catch_up
+from unlost.search.vector_errors import describe_vector_error
+from unlost.search.vector_search import VectorSearch
 from unlost.storage import erasing, tapes
 from unlost.storage.database import Database
 
@@ -24,13 +24,13 @@ def default_folder(database: Database) -> Path | None:
 
 
 @contextmanager
-def reachable_vectors(services: Services) -> Iterator[Vectors | None]:
+def reachable_vectors(services: Services) -> Iterator[VectorSearch | None]:
     """This Memory's vectors, or else those that one with an embedder has left beside the database."""
     folder = default_folder(services.database)
     if services.vectors or folder is None or not folder.is_dir():
         yield services.vectors
         return
-    with closing(Vectors(services.database, None, folder, None)) as vectors:
+    with closing(VectorSearch(services.database, None, folder, None)) as vectors:
         yield vectors
 
 
@@ -60,4 +60,4 @@ def _loudly(consequence: str) -> Iterator[None]:
     except UnlostError:
         raise
     except Exception as error:  # Its text may quote a passage or a key.
-        raise StorageError(f"Cannot rebuild the vectors. {describe(error)} {consequence}") from None
+        raise StorageError(f"Cannot rebuild the vectors. {describe_vector_error(error)} {consequence}") from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import TypeVar
 
-from unlost.placement.profile import _wilson
+from unlost.placement.profile import wilson_interval
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ def paired_interval(scores: Sequence[float], baseline: Sequence[float], *, seed:
 def share_interval(outcomes: Sequence[bool]) -> Interval:
     """Wilson's interval for a share of right answers. Unlike a bootstrap's, it has a width when all are right."""
     share = fmean(outcomes)
-    return Interval(share, *_wilson(share, len(outcomes)))
+    return Interval(share, *wilson_interval(share, len(outcomes)))
 
 
 def paired_share_interval(outcomes: Sequence[bool], baseline: Sequence[bool]) -> Interval:

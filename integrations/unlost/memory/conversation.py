@@ -33,7 +33,7 @@ from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.request.formats import DICTS, written_history
 from unlost.request.pending import AppRequest
-from unlost.search.indexing import text_of
+from unlost.search.text_index import text_of
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.support.calls import offload

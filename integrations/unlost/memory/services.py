@@ -12,8 +12,8 @@ from unlost.memory.tape.journal import Caches, Journal
 from unlost.memory.tools.pages import OpenDocuments
 from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window import eviction
-from unlost.search.finder import Finder
-from unlost.search.vectors import Vectors
+from unlost.search.passage_search import PassageSearch
+from unlost.search.vector_search import VectorSearch
 from unlost.storage.database import Database
 from unlost.storage.tapes import TapeKind
 from unlost.support.calls import in_event_loop
@@ -25,7 +25,7 @@ logger = logging.getLogger("unlost")
 class Services:
     database: Database
     options: Options
-    vectors: Vectors | None = None
+    vectors: VectorSearch | None = None
     caches: Caches = field(default_factory=Caches)
     background: Background = field(default_factory=Background)
     warned: set[str] = field(default_factory=set)
@@ -34,8 +34,8 @@ class Services:
     _options_by_window: dict[int, Options] = field(default_factory=dict)
 
     @cached_property
-    def finder(self) -> Finder:
-        return Finder(self.database, self.vectors)
+    def finder(self) -> PassageSearch:
+        return PassageSearch(self.database, self.vectors)
 
     @cached_property
     def documents(self) -> OpenDocuments:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from unlost.errors import ConfigurationError, MissingExtraError, needs
-from unlost.placement.bert import graph_from_weights
+from unlost.placement.bert_onnx import graph_from_weights
 from unlost.support.settings import Settings
 from unlost.text.quoting import encodable
 

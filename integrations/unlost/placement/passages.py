@@ -15,7 +15,7 @@ _SCORE = re.compile("score|distance|similarity|relevance|certainty", re.IGNORECA
 Source = frozenset[tuple[str, str]]
 
 
-class Place(NamedTuple):
+class ChunkPosition(NamedTuple):
     """Where a chunk stands in its document, as far as its splitter recorded that."""
 
     start: int | None = None
@@ -37,7 +37,7 @@ class Passage:
     search: int | None = None
     """Which of several fused searches its score is from. Fused passages come ranked."""
     source: Source = frozenset()
-    place: Place = field(default_factory=Place)
+    place: ChunkPosition = field(default_factory=ChunkPosition)
     title: str = ""
 
 
@@ -48,12 +48,12 @@ def source_of(metadata: Mapping[str, Any], document: str | None = None) -> Sourc
     return frozenset([*found, ("", str(named))] if named else found)
 
 
-def place_of(metadata: Mapping[str, Any]) -> Place:
+def chunk_position_of(metadata: Mapping[str, Any]) -> ChunkPosition:
     """The offset that LangChain's splitters record, and a chunk's number under one of its usual names."""
     start, *numbers = (
         value if type(value := metadata.get(key)) is int else -1 for key in ("start_index", *_NUMBER_KEYS)
     )
-    return Place(start if start >= 0 else None, next((number for number in numbers if number >= 0), None))
+    return ChunkPosition(start if start >= 0 else None, next((number for number in numbers if number >= 0), None))
 
 
 def title_of(metadata: Mapping[str, Any]) -> str:

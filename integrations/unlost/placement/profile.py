@@ -116,7 +116,7 @@ class PositionProfile(Settings):
     @property
     def intervals(self) -> tuple[tuple[float, float], ...]:
         """The 95% Wilson interval of each accuracy."""
-        return tuple(_wilson(share, self.questions) for share in self.accuracy)
+        return tuple(wilson_interval(share, self.questions) for share in self.accuracy)
 
     @property
     def exceeds_noise(self) -> bool:
@@ -143,7 +143,7 @@ def expected_correct(profile: PositionProfile, slot: int, count: int) -> float:
     return correct[right - 1] + along * (correct[right] - correct[right - 1])
 
 
-def _wilson(share: float, count: int) -> tuple[float, float]:
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
     pull = _Z**2 / count
     centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max(0.0, (centre - reach) / (1 + pull)), min(1.0, (centre + reach) / (1 + pull))

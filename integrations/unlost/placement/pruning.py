@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from unlost.placement.passages import Passage
-from unlost.placement.pieces import Piece, joined, pieces_of
+from unlost.placement.segments import Segment, joined, segments_of
 from unlost.placement.trimming import by_words
 
 _MOST_SCORED = 64  # In one passage. Beyond that, those that share most words with the query are scored.
@@ -19,12 +19,12 @@ class Sentences:
     query: str
     score: Callable[[list[str]], list[float] | None] | None
     """Gives None if the scorer failed. It is then not asked again."""
-    _pieces: dict[int, list[Piece]] = field(default_factory=dict)
+    _pieces: dict[int, list[Segment]] = field(default_factory=dict)
     _scores: dict[int, dict[int, float]] = field(default_factory=dict)
 
-    def pieces(self, index: int) -> list[Piece]:
+    def pieces(self, index: int) -> list[Segment]:
         if index not in self._pieces:
-            self._pieces[index] = pieces_of(self.passages[index].text)
+            self._pieces[index] = segments_of(self.passages[index].text)
         return self._pieces[index]
 
     def best_first(self, index: int) -> list[int]:

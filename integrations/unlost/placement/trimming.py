@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from unlost.placement.pieces import GAP, Piece, joined
+from unlost.placement.segments import GAP, Segment, joined
 from unlost.text.words import words
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import fitting_length
@@ -13,7 +13,7 @@ _STEM = 5  # Words that begin alike count as one.
 
 
 def trim(
-    pieces: Sequence[Piece], wanted: Sequence[int], room: int, counter: TokenCounter, *, split: bool, skip: bool
+    pieces: Sequence[Segment], wanted: Sequence[int], room: int, counter: TokenCounter, *, split: bool, skip: bool
 ) -> str:
     """What fits of the `wanted` pieces, which come best first, each with what it needs; or "" if the best does not.
 
@@ -51,7 +51,7 @@ def trim(
     return joined(pieces, chosen)
 
 
-def by_words(pieces: Sequence[Piece], query: str) -> list[int]:
+def by_words(pieces: Sequence[Segment], query: str) -> list[int]:
     """Pieces that share the rarest words with the query come first, then their neighbours, then the earliest."""
     asked = _stems(query)
     shared = [set() if piece.is_frame else _stems(piece.text) & asked for piece in pieces]
@@ -69,14 +69,14 @@ def by_words(pieces: Sequence[Piece], query: str) -> list[int]:
     return sorted(said, key=lambda index: (-own[index + 1] - above[index], -own[index], -own[index + 2]))
 
 
-def _start_of(pieces: Sequence[Piece], index: int, room: int, counter: TokenCounter) -> str:
+def _start_of(pieces: Sequence[Segment], index: int, room: int, counter: TokenCounter) -> str:
     """Inside its frames, unless they leave it no room."""
     piece = pieces[index]
     for frames in (piece.frames, ()):
         left = room - sum(counter.text(pieces[frame].text) for frame in frames)
         if left > 0 and (start := piece.text[: fitting_length(piece.text, left, counter)].rstrip()):
             end = max(frames, default=0)  # A closing fence, or else nothing follows.
-            cut = [*pieces[:index], Piece(f"{start} {GAP}\n"), *pieces[end : end + (end > index)]]
+            cut = [*pieces[:index], Segment(f"{start} {GAP}\n"), *pieces[end : end + (end > index)]]
             return joined(cut, {*frames, index, len(cut) - 1})
     return ""
 

@@ -10,7 +10,7 @@ from unlost.messages.content import Reasoning
 from unlost.prompt.parts import CountedMessage, Section, Turn, size
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.trimming import Trimmer, level, question_of
-from unlost.search.skimming import plan_skim
+from unlost.search.relevant_cut import plan_relevant_cut
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tokens_once
 from unlost.tokens.cutting import TAIL_SHARE
@@ -246,7 +246,7 @@ def _cut_system(prompt: Prompt, rules: Rules) -> Prompt:
     text, target = whole.message.text, prompt.counter.text(prompt.system.message.text)
     while (excess := prompt.excess) > 0 and target > _LEAST_SYSTEM:
         target = max(_LEAST_SYSTEM, target - excess)
-        cut = plan_skim(text, question_of(prompt.turns[-1]), target, prompt.counter, tail=0.5)
+        cut = plan_relevant_cut(text, question_of(prompt.turns[-1]), target, prompt.counter, tail=0.5)
         prompt = replace(prompt, system=_trimmer(prompt).with_cut(whole, cut))
     return prompt
 
@@ -272,7 +272,7 @@ def _cut_span(prompt: Prompt, index: int, least: int, tail_share: float) -> Prom
     target = counter.text(earlier.apply(text) if (earlier := cuts[index]) else text)
     while (excess := prompt.excess) > 0 and target > least:
         target = max(least, target - excess)
-        cuts[index] = plan_skim(text, turn.words, target, counter, tail=tail_share)
+        cuts[index] = plan_relevant_cut(text, turn.words, target, counter, tail=tail_share)
         prompt = prompt.with_current(turn.with_edits(counter, cuts=tuple(cuts)))
     return prompt
 

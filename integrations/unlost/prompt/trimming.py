@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from unlost.messages.content import CALL_BLOCKS, Media, Opaque, Reasoning
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Trim, Turn, size
-from unlost.search.skimming import plan_skim
+from unlost.search.relevant_cut import plan_relevant_cut
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
@@ -110,7 +110,7 @@ class Trimmer:
     def _cut(self, text: str, max_tokens: int, hint: str, question: str = "") -> Cut | None:
         if len(text) < 16 * max_tokens and self.counter.text(text) <= max_tokens:
             return None
-        return plan_skim(text, question, max_tokens, self.counter, hint)
+        return plan_relevant_cut(text, question, max_tokens, self.counter, hint)
 
 
 def question_of(turn: Turn) -> str:

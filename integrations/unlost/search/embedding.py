@@ -14,7 +14,7 @@ from typing import Any
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_exponential, wait_random
 
-from unlost.search.points import Vector
+from unlost.search.qdrant.interface import Vector
 from unlost.support import client_errors
 from unlost.support.calls import call
 

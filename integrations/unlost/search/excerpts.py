@@ -8,7 +8,7 @@ from unlost.tokens.cutting import fitting_length
 _STRETCH = 120
 
 
-def around(text: str, query: str, max_tokens: int, counter: TokenCounter) -> str:
+def excerpt_around(text: str, query: str, max_tokens: int, counter: TokenCounter) -> str:
     """As much as fits, around the stretch that holds the most of the query's terms."""
     if counter.text(text) <= max_tokens:
         return text

@@ -11,9 +11,9 @@ from math import log, sqrt
 from typing import NamedTuple
 
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.speakers import Speakers, phrases_in
 from unlost.tasks.subjects import is_keyword, word_count
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.text.languages import plain_terms, stems
 
 _ALIKE = 0.05
@@ -42,7 +42,7 @@ class Post(NamedTuple):
 
     @classmethod
     def of(cls, exchange: Exchange) -> "Post":
-        reading = Reading(exchange)
+        reading = TurnFeatures(exchange)
         said = reading.keywords or reading.subject
         keywords = said.union(stems(reading.text)) if said else said
         return cls(

@@ -12,8 +12,8 @@ from itertools import dropwhile
 
 from unlost.tasks.cues import INQUIRES
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of, word_count
+from unlost.tasks.turn_features import TurnFeatures
 
 Related = Callable[[str, str], bool | None]
 """Says whether two texts are about one subject, or None if it cannot tell."""
@@ -37,7 +37,7 @@ class Tasks:
     """
 
     def __init__(self, exchanges: Sequence[Exchange], related: Related | None = None) -> None:
-        self.readings = [Reading(exchange) for exchange in exchanges]
+        self.readings = [TurnFeatures(exchange) for exchange in exchanges]
         self.last = len(exchanges) - 1
         self._related = related
         self._pieces: dict[int, tuple[int, ...]] = {}
@@ -76,7 +76,7 @@ class Tasks:
             return None
         return previous if self._replies(turn, previous) else self._detailed(turn, index)
 
-    def _replies(self, turn: Reading, previous: int) -> bool:
+    def _replies(self, turn: TurnFeatures, previous: int) -> bool:
         """Whether the assistant asked for something in particular, and the user replies briefly without asking."""
         before = self.readings[previous]
         if turn.asks or not (before.asked_back or before.consults) or self._is_over(previous):
@@ -106,7 +106,7 @@ class Tasks:
             looks_like_reply = gives_value or turn.leans or turn.is_terse or turn.size <= _SHORT_REPLY
         return self._is_related(turn, previous, otherwise=looks_like_reply)
 
-    def _detailed(self, turn: Reading, index: int) -> int | None:
+    def _detailed(self, turn: TurnFeatures, index: int) -> int | None:
         """The last piece of the task that the turn states a detail of, although the assistant has answered."""
         if not turn.statements or turn.requests or turn.thanks or (turn.asks and not turn.consults):
             return None
@@ -132,7 +132,7 @@ class Tasks:
             is_sure = gives_detail and turn.is_terse and is_statement
         return last if is_sure else None
 
-    def _named(self, turn: Reading, previous: int, index: int) -> int | None:
+    def _named(self, turn: TurnFeatures, previous: int, index: int) -> int | None:
         """The last piece of the newest task that the turn names. An older task has to be named by its request."""
         if turn.keywords & self._keywords_of(previous):
             return previous
@@ -141,7 +141,7 @@ class Tasks:
         older = self._turns_before(index)
         return next((last for last in older if turn.keywords & self._request_of(last).keywords), None)
 
-    def _opens(self, turn: Reading, previous: int) -> bool:
+    def _opens(self, turn: TurnFeatures, previous: int) -> bool:
         """Whether it is a complete question or request, with a subject of its own. Stops and thanks stand alone."""
         if turn.stops or turn.only_thanks:
             return True
@@ -188,14 +188,14 @@ class Tasks:
         is_first = next(self._turns_before(index), None) is None
         return not (is_first or turn.stops or self._is_over(index)) and len(self.pieces(index)) == 1
 
-    def _is_related(self, turn: Reading, last: int, *, otherwise: bool) -> bool:
+    def _is_related(self, turn: TurnFeatures, last: int, *, otherwise: bool) -> bool:
         """The embedder's verdict, if there is one."""
         pieces = [self.readings[piece].text for piece in self.pieces(last)]
         task = " ".join([*pieces, self.readings[last].asked_back])
         verdict = self._related(turn.text, task) if self._related else None
         return otherwise if verdict is None else verdict
 
-    def _request_of(self, index: int) -> Reading:
+    def _request_of(self, index: int) -> TurnFeatures:
         return self.readings[self.pieces(index)[0]]
 
     def _keywords_of(self, index: int) -> frozenset[str]:

@@ -2,17 +2,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unlost.placement.passages import Passage, Place, source_of
+from unlost.placement.passages import ChunkPosition, Passage, source_of
 from unlost.placement.placer import Placer
 
 TEXT = " ".join(f"Step {number} turns valve {number * 7}." for number in range(40))
 MANUAL = source_of({"source": "manual"})
 CHUNKS = {
-    "offsets": lambda n: (TEXT[n * 80 : n * 80 + 79], Place(start=n * 80)),
-    "overlapping offsets": lambda n: (TEXT[n * 80 : n * 80 + 90], Place(start=n * 80)),
-    "overlap alone": lambda n: (TEXT[n * 80 : n * 80 + 110], Place()),
-    "numbers": lambda n: (f"Chunk {n}", Place(number=n)),
-    "links": lambda n: (f"Chunk {n}", Place(id=str(n), next=str(n + 1))),
+    "offsets": lambda n: (TEXT[n * 80 : n * 80 + 79], ChunkPosition(start=n * 80)),
+    "overlapping offsets": lambda n: (TEXT[n * 80 : n * 80 + 90], ChunkPosition(start=n * 80)),
+    "overlap alone": lambda n: (TEXT[n * 80 : n * 80 + 110], ChunkPosition()),
+    "numbers": lambda n: (f"Chunk {n}", ChunkPosition(number=n)),
+    "links": lambda n: (f"Chunk {n}", ChunkPosition(id=str(n), next=str(n + 1))),
 }
 
 
@@ -47,7 +47,7 @@ def test_hits_get_room_before_the_chunks_that_were_fetched_around_them(room, exp
 @given(st.lists(st.tuples(st.none() | st.floats(0, 1), *[st.sampled_from("012345")] * 2), max_size=6))
 def test_any_links_lose_no_passage(chunks):
     passages = [
-        Passage(f"Chunk {n}", score, place=Place(id=str(n), previous=previous, next=following))
+        Passage(f"Chunk {n}", score, place=ChunkPosition(id=str(n), previous=previous, next=following))
         for n, (score, previous, following) in enumerate(chunks)
     ]
     assert sorted(order(passages)) == list(range(len(passages)))

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 import unlost
 from unlost.placement.passages import Passage
-from unlost.placement.pieces import joined, pieces_of
 from unlost.placement.placer import Placer
+from unlost.placement.segments import joined, segments_of
 
 ROWS = [(f"pot{number}", str(number * 7)) for number in range(40)]
 TABLES = {
@@ -112,7 +112,7 @@ texts = st.lists(st.sampled_from([*PARTS, "<table>", "<tr>", "</table>"]) | st.t
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(texts, st.integers(1, 40))
 def test_any_text_is_split_without_loss_and_pruned_to_its_own_words(text, limit):
-    pieces = pieces_of(text)
+    pieces = segments_of(text)
     assert "".join(piece.text for piece in pieces) == text
     assert joined(pieces, range(len(pieces))).strip() == text.strip()
     for short in sent([text], scorer=holds("kiln"), prune=1, max_tokens=limit):

@@ -10,7 +10,7 @@ import unlost
 from tests.unlost.memory.chats import WORDS, assistant, call, prose, result, user
 from tests.unlost.reports.context_map.chats import replayed
 from tests.unlost.reports.context_map.test_rebuilding import live_past
-from unlost.search import skimming
+from unlost.search import relevant_cut
 
 MARKER = re.compile(r"\n?\[… (\d+) characters left out[^\]]*\]\n?")
 BUDGET = unlost.Budget(1100, reply=100)
@@ -157,8 +157,8 @@ def test_prompts_that_kept_parts_come_back_from_an_export(tmp_path):
 
 
 def test_a_text_that_is_sent_again_is_not_ranked_again(monkeypatch):
-    read, units = [], skimming.small_units
-    monkeypatch.setattr(skimming, "small_units", lambda text, size: read.append(text) or units(text, size))
+    read, units = [], relevant_cut.small_units
+    monkeypatch.setattr(relevant_cut, "small_units", lambda text, size: read.append(text) or units(text, size))
     messages = FORMS["tool result"](KINDS["log"][0], "Has any certificate run out?")
     for _ in range(3):
         without_memory(messages)

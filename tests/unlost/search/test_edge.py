@@ -14,8 +14,8 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import Embedder, assistant, user
-from unlost.search import qdrant
-from unlost.search.points import Point
+from unlost.search.qdrant.connection import Connection
+from unlost.search.qdrant.interface import Point
 from unlost.storage import passages, tapes
 from unlost.storage.passages import Filter
 
@@ -59,7 +59,7 @@ def old(tmp_path):
 
 
 def test_an_index_in_the_local_format_is_carried_over_without_embedding_again(old, opened, caplog, monkeypatch):
-    monkeypatch.setattr("unlost.search.client._PAGE", 3)
+    monkeypatch.setattr("unlost.search.qdrant.client_index._PAGE", 3)
     embedder, folder = Embedder(size=101), str(old) + ".qdrant"
     with closing(qdrant_client.QdrantClient(path=folder)) as client:
         client.create_collection("the-apps-own", qdrant_client.models.VectorParams(size=2, distance="Dot"))
@@ -85,7 +85,7 @@ def test_an_old_index_is_left_alone_while_it_is_open_elsewhere(old, opened, capl
 
 
 def test_without_the_engine_the_local_format_still_serves(old, opened, caplog, monkeypatch):
-    monkeypatch.setattr(qdrant, "_has_engine", lambda: False)
+    monkeypatch.setattr("unlost.search.qdrant.connection._has_engine", lambda: False)
     embedder = Embedder(size=101)
     assert cars(opened(old, embedder=embedder).conversation("b")) == ["Green car."]
     assert "Green car." not in embedder.seen and "unlost[qdrant]" in caplog.text
@@ -109,7 +109,7 @@ def test_deleted_points_give_their_room_back_and_later_ones_are_still_overwritte
     def point(n, key, vector):
         return Point(f"{n:032x}", vector + [0.0] * 60, {"key": key})
 
-    with closing(qdrant.Connection(tmp_path)) as connection, connection.index() as index:
+    with closing(Connection(tmp_path)) as connection, connection.index() as index:
         index.create("c", point(0, "model", [1.0] * 4))
         index.upsert("c", [point(n, "many", [1.0] * 4) for n in range(2, 5000)], point(1, "one", [0.6, 0, 0.8, 0]))
         full = room()
@@ -171,9 +171,9 @@ def test_the_engine_and_the_client_find_the_same():
     )
     points = [Point(f"{payload['n']:032x}", vector(), payload) for payload in payloads]
     with (
-        closing(qdrant.Connection(None)) as embedded,
+        closing(Connection(None)) as embedded,
         embedded.index() as engine,
-        closing(qdrant.Connection(qdrant_client.QdrantClient(":memory:"))) as given,
+        closing(Connection(qdrant_client.QdrantClient(":memory:"))) as given,
         given.index() as client,
     ):
         for index in (engine, client):

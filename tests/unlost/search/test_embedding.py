@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.unlost.memory.chats import Embedder, user
-from unlost.search import embedding, vectors
+from unlost.search import embedding, vector_search
 from unlost.support import client_errors
 
 pytest.importorskip("qdrant_client")
@@ -126,7 +126,7 @@ def test_an_outage_that_spares_short_requests_marks_nothing_as_done(opened, erro
 
 def test_slow_work_before_a_quick_failure_earns_no_rest(opened, monkeypatch):
     embedder = Limited()
-    monkeypatch.setattr(vectors, "time", SimpleNamespace(monotonic=lambda: 10.0 * embedder.seen.count("car 0")))
+    monkeypatch.setattr(vector_search, "time", SimpleNamespace(monotonic=lambda: 10.0 * embedder.seen.count("car 0")))
     embedder.error, embedder.refuses = ConnectionResetError(), lambda texts: "car 69" in texts
     chat = filled(opened(embedder=embedder), 70)
     cars(chat)

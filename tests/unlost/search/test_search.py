@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import unlost
 from tests.unlost.memory.chats import assistant, call, prose, result, small_talk, user
-from unlost.search.chunks import pages
+from unlost.search.pages import page_spans
 from unlost.text.breaks import stretches as spans
 
 FINDS = {
@@ -102,6 +102,6 @@ def test_bad_arguments_are_named(opened, arguments):
 def test_chunks_and_pages_lose_nothing_and_fit(text, size):
     counter = unlost.TokenCounter()
     assert "".join(text[start:stop] for start, stop in spans(text, size)) == text
-    parts = [text[start:stop] for start, stop in pages(text, size, counter)]
+    parts = [text[start:stop] for start, stop in page_spans(text, size, counter)]
     assert "".join(parts) == text
     assert max(map(counter.text, parts)) <= size

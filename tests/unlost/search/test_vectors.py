@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.unlost.memory.chats import Embedder, assistant, prose, section, small_talk, talk, user
-from unlost.search.qdrant import server_url
+from unlost.search.qdrant.connection import server_url
 
 qdrant_client = pytest.importorskip("qdrant_client")
 

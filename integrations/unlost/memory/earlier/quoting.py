@@ -10,7 +10,7 @@ from unlost.messages.content import Media
 from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote, dated
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line

@@ -12,7 +12,7 @@ from unlost.memory.working.statements import SHORT, telling_spans
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.text.languages import content_terms
 
 _PERSONAL = 1.5

@@ -12,8 +12,8 @@ from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage, size
 from unlost.prompt.quotes import dated, label
 from unlost.prompt.trimming import Trimmer, level
-from unlost.search.indexing import spoken
-from unlost.search.skimming import plan_skim
+from unlost.search.relevant_cut import plan_relevant_cut
+from unlost.search.text_index import spoken
 from unlost.storage.entries import DAY
 from unlost.text.quoting import quote
 from unlost.text.thinking import thinking_end
@@ -145,7 +145,7 @@ class Requests:
         text = text.lstrip() or "(an attachment)"
         if cap and item.tokens > cap and self.options.counter.text(text) > cap:
             asked = question if message.role == "tool" else ""
-            text = plan_skim(text, asked, cap, self.options.counter).apply(text)
+            text = plan_relevant_cut(text, asked, cap, self.options.counter).apply(text)
         number = f"#{item.seq} " if message.role == "user" and self.asks_for_notes else ""
         return f"{number}{label(message.role, name_of(message))}: {text}"
 

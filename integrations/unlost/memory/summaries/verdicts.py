@@ -9,7 +9,7 @@ from unlost.memory.working.noting import StoredNote, note_of
 from unlost.memory.working.statements import SHORT, Kind, Statement, own_sentences
 from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.text.quoting import storable
 from unlost.text.refusals import is_refusal
 from unlost.text.thinking import without_thinking

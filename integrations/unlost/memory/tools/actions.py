@@ -18,7 +18,7 @@ from unlost.memory.working.blocks import Blocks
 from unlost.messages.message import copied
 from unlost.prompt.quotes import label
 from unlost.providers.gemini import plain_schema
-from unlost.search.excerpts import around
+from unlost.search.excerpts import excerpt_around
 from unlost.storage.passages import Passage
 from unlost.support.calls import offload
 from unlost.support.settings import validating
@@ -182,7 +182,7 @@ class _Actions:
         for left, index in enumerate(sorted(range(len(lines)), key=lambda i: len(lines[i][1]))):
             prefix, text = lines[index]
             share = room // (len(lines) - left) - counter.text(prefix) - 1
-            shown[index] = prefix + around(text.strip(), query, share, counter)
+            shown[index] = prefix + excerpt_around(text.strip(), query, share, counter)
             room -= counter.text(shown[index]) + 1
         more = f"Page {page}. There may be more on page {page + 1}." if is_full else f"Page {page}, the last."
         return "\n".join((quote("memory_data", "\n".join(shown[index] for index in sorted(shown))), more))

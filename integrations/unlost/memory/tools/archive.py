@@ -12,7 +12,7 @@ from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
 from unlost.memory.tools.pages import Page, page_at, page_of
 from unlost.memory.tools.searching import Search, ranked
-from unlost.search.indexing import catch_up
+from unlost.search.text_index import catch_up
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line

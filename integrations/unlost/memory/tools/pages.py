@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from unlost.errors import ConfigurationError
 from unlost.memory.options import Options
-from unlost.search import chunks
+from unlost.search.pages import page_spans
 from unlost.storage import entries
 from unlost.storage.database import Database
 from unlost.storage.entries import Line
@@ -58,4 +58,4 @@ def forget_texts() -> None:
     _spans.cache_clear()
 
 
-_spans = lru_cache(maxsize=8)(chunks.pages)
+_spans = lru_cache(maxsize=8)(page_spans)

@@ -12,9 +12,9 @@ from unlost.errors import ConfigurationError
 from unlost.memory.options import Scope
 from unlost.memory.tape.state import State
 from unlost.messages.message import Role
-from unlost.search.dates import local_time
-from unlost.search.finder import Finder, Found, Query
-from unlost.search.indexing import catch_up, text_of
+from unlost.search.date_terms import local_time
+from unlost.search.passage_search import PassageSearch, Query, ScoredPassage
+from unlost.search.text_index import catch_up, text_of
 from unlost.storage import entries, lineage, passages, tapes
 from unlost.storage.database import Database
 from unlost.storage.entries import Entry, Line, Span
@@ -132,7 +132,9 @@ class SearchScope:
         return entries.clipped(line, reset.seq) if reset else line
 
 
-def find_messages(finder: Finder, reach: SearchScope, search: Search, skip: Callable[[Passage], bool]) -> list[Hit]:
+def find_messages(
+    finder: PassageSearch, reach: SearchScope, search: Search, skip: Callable[[Passage], bool]
+) -> list[Hit]:
     """Best first. With no query, oldest first."""
     within, only, search = reach.indexed(), search.only, search.model_copy(update={"today": reach.today})
 
@@ -165,16 +167,16 @@ def find_messages(finder: Finder, reach: SearchScope, search: Search, skip: Call
 
 
 def ranked(
-    finder: Finder,
+    finder: PassageSearch,
     within: Sequence[Tape],
     search: Search,
     only: Filter,
     admit: Callable[[Passage], bool],
     identity: Callable[[Passage], object],
-) -> list[Found]:
+) -> list[ScoredPassage]:
     """One page of matches, with one match for each identity. The pool widens until the page is full."""
     wanted = search.limit * search.page
-    distinct: dict[object, Found] = {}
+    distinct: dict[object, ScoredPassage] = {}
     query = Query(search.query or "", search.today or local_time(entries.now(), 0).date())
     for widening in count():
         # A wider pool may rank differently, so it only adds to the narrower one: pages never overlap.
@@ -192,7 +194,7 @@ def entry_of(database: Database, passage: Passage) -> Entry | None:
 
 def _in_order(
     database: Database, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], wanted: int
-) -> list[Found]:
+) -> list[ScoredPassage]:
     def firsts(tape: Tape) -> Iterable[Passage]:
         number = seq = 0
         while batch := database.read(lambda sql: passages.following(sql, tape, number, 200, only)):  # noqa: B023
@@ -205,4 +207,4 @@ def _in_order(
     found = [passage for tape in within for passage in islice(firsts(tape), wanted)]
     if len(within) > 1:
         found.sort(key=lambda passage: (passage.at, passage.id))
-    return [Found(0.0, passage) for passage in found[:wanted]]
+    return [ScoredPassage(0.0, passage) for passage in found[:wanted]]

@@ -22,7 +22,7 @@ from unlost.memory.window.constructing import Constructed, Constructor
 from unlost.memory.window.opening import Basis, opening
 from unlost.memory.window.planning import Draft, EvictionPlanner
 from unlost.memory.window.queue import Window, window_of, with_cut_results, with_masks
-from unlost.memory.window.recalled_units import Recollection
+from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.window.sources import Sources
 from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import ActiveNote, active_notes
@@ -42,7 +42,7 @@ logger = logging.getLogger("unlost")
 
 T = TypeVar("T")
 
-Searches = dict[object, Recollection]
+Searches = dict[object, RecallResult]
 """What recall has found for one turn, so that a second build of it does not search again."""
 
 
@@ -306,7 +306,7 @@ class _Assembly:
 
     def _recalled(
         self, state: State, window: Window, room: TokenAllocation, unshown: frozenset[int] | None = None
-    ) -> Recollection:
+    ) -> RecallResult:
         """The steps of a tool loop share one search, which also keeps their prefix the same.
 
         `unshown` are the messages of the queue that a constructed prompt leaves to recall.
@@ -315,7 +315,7 @@ class _Assembly:
         asked = current.user if current and current.user and current.user.seq else None
         basis = asked and (state.tape and state.tape.id, asked, past, state.erased)
         name = "recalled" if unshown is None else "recalled beside thread"
-        known: tuple[object, Recollection] = self.cache.derived.get(name, (None, None))
+        known: tuple[object, RecallResult] = self.cache.derived.get(name, (None, None))
         if current and current.rest and basis and known[0] == basis:
             return known[1]
         search = current and current.words, past, name

@@ -9,7 +9,7 @@ from unlost.messages.message import Message
 from unlost.prompt.parts import UNEDITED, CountedMessage, Turn, size
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.turns import is_stand_in
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.tokens import TokenCounter
 
 Fate = Literal["kept", "cut", "summarized", "recalled", "dropped"]

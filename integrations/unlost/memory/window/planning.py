@@ -11,7 +11,7 @@ from unlost.memory.window import sections
 from unlost.memory.window.allocation import HeadLimits, TokenAllocation
 from unlost.memory.window.eviction import Evictor, unused
 from unlost.memory.window.queue import RECENT, Boundary, Window, foreseen, overflow
-from unlost.memory.window.recalled_units import Recollection
+from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.working.notes import ActiveNote
 from unlost.prompt.fitting import Rules, fit
 from unlost.prompt.parts import Section, Turn, size
@@ -30,16 +30,16 @@ class Draft:
     notes: tuple[ActiveNote, ...]
     summary: Section | None
     earlier: Section | None
-    recall: Callable[[], Recollection]
+    recall: Callable[[], RecallResult]
     held: int
     """The tokens of what stands for the messages that have left."""
     used: int
     """Those and the window's."""
 
     @property
-    def recollection(self) -> Recollection:
+    def recollection(self) -> RecallResult:
         """Before Python 3.12 a cached_property has one lock for all instances, which a slow embedder would hold."""
-        known: dict[str, Recollection] = vars(self)
+        known: dict[str, RecallResult] = vars(self)
         if "recollection" not in known:
             known["recollection"] = self.recall()
         return known["recollection"]

@@ -10,14 +10,14 @@ from unlost.memory.options import Options
 from unlost.memory.tape.state import State
 from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window.recalled_code import with_latest_code
-from unlost.memory.window.recalled_units import Recollection
+from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.working.noting import DOUBTFUL
 from unlost.prompt.parts import Turn
 from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import STUB
-from unlost.search.dates import local_time
-from unlost.search.finder import Finder, Found, Query, has_long_answers
-from unlost.search.following import plan
+from unlost.search.date_terms import local_time
+from unlost.search.passage_search import PassageSearch, Query, ScoredPassage, has_long_answers
+from unlost.search.query_plan import plan
 from unlost.storage import entries
 from unlost.storage.passages import Filter, Passage
 from unlost.support.calls import call
@@ -41,26 +41,26 @@ _OWN_SUBJECT = 3
 
 
 def candidates(
-    finder: Finder,
+    finder: PassageSearch,
     state: State,
     turns: Sequence[Turn],
     room: int,
     options: Options,
     derived: dict[str, Any],
     unshown: Collection[int],
-) -> Recollection:
+) -> RecallResult:
     """What is worth recalling for the last turn, best first. Never what the turns show, nor what a reset hid.
 
     `unshown` are messages that the prompt lacks, although they have not been evicted.
     """
     own, asked, hidden = state.tape, turns[-1].user if turns else None, state.start
     if own is None or room <= 0 or asked is None or not (question := turns[-1].words):
-        return Recollection()
+        return RecallResult()
     cut = _cut_results(turns[:-1]) if "assistant" in options.recall_roles else {}
     phase = state.anchor.seq if state.anchor and hidden > state.reset_at else 0
     newest = max(hidden, phase, *cut, *unshown)
     if newest <= state.reset_at and options.recall_scope != "user":
-        return Recollection()
+        return RecallResult()
     shown = _shown(turns[:-1], derived if options.select == "recent" else {}, hidden)
     pinned = state.eviction and state.eviction.pinned
     lineage = {span.tape for span in state.line} | {own.id}
@@ -85,7 +85,7 @@ def candidates(
             return False
         return (text := text.strip()) not in shown and text != bare and reach.admits(p)
 
-    def search(text: str, enough: int = 2) -> list[Found]:
+    def search(text: str, enough: int = 2) -> list[ScoredPassage]:
         query, passages = Query(text, local_time(now, offset).date(), enough), sum(tape.passages for tape in within)
         fitting = room * passages // max(1, sum(tape.words for tape in within))  # Too many, as a word is over a token.
         # Where answers are long, the user's short messages have to be found among their many passages.
@@ -115,10 +115,10 @@ def candidates(
             if (passage.at, passage.id) > (known.at, known.id):
                 distinct[passage.name, passage.text] = passage
         hits = _named_sections_first(_reranked(list(distinct.values()), subject or question, options), question)
-        return Recollection(reach, with_latest_code(hits, finder, within, turns, admit), _sequels(state, derived))
+        return RecallResult(reach, with_latest_code(hits, finder, within, turns, admit), _sequels(state, derived))
     except StorageError as error:
         logger.warning("Nothing is recalled this turn. %s", error)
-        return Recollection()
+        return RecallResult()
 
 
 def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
@@ -127,7 +127,9 @@ def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
     return {item.seq: item.message.text for item in cut if item.message.role == "tool" and item.tokens > STUB}
 
 
-def _evicted_documents(finder: Finder, state: State, options: Options, derived: dict[str, Any]) -> Collection[int]:
+def _evicted_documents(
+    finder: PassageSearch, state: State, options: Options, derived: dict[str, Any]
+) -> Collection[int]:
     """Tool results that no prompt could hold whole. Later questions may ask about other parts of them."""
     if "assistant" not in options.recall_roles:
         return ()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from unlost.prompt.parts import Turn
-from unlost.search.finder import Finder
+from unlost.search.passage_search import PassageSearch
 from unlost.storage.passages import Passage
 from unlost.storage.tapes import Tape
 from unlost.text.markdown import code_blocks
@@ -18,7 +18,7 @@ _MOST_BROUGHT = 2
 
 def with_latest_code(
     hits: Sequence[Passage],
-    finder: Finder,
+    finder: PassageSearch,
     within: Sequence[Tape],
     turns: Sequence[Turn],
     admit: Callable[[Passage], bool],

@@ -12,7 +12,7 @@ from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window import sections
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.quotes import Quote
-from unlost.search.indexing import WHOLE, spoken
+from unlost.search.text_index import WHOLE, spoken
 from unlost.storage import entries
 from unlost.storage.passages import Passage
 from unlost.text.breaks import PASSAGE_BYTES
@@ -36,7 +36,7 @@ _Key = tuple[int, int]
 
 
 @dataclass
-class Recollection:
+class RecallResult:
     """What recall found for one question. Its messages are read when a prompt has room for them."""
 
     scope: SearchScope | None = None

@@ -13,7 +13,7 @@ from unlost.memory.tape.state import State
 from unlost.memory.working import noting
 from unlost.memory.working.noting import DOUBTFUL, Noted, Said, Sequel, StoredNote
 from unlost.memory.working.statements import SHORT, Kind
-from unlost.search.dates import local_time
+from unlost.search.date_terms import local_time
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line

@@ -11,7 +11,7 @@ from unlost.memory.working.statements import Kind, Statement, statements, tellin
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.storage import entries
 from unlost.storage.codec import Plain
 from unlost.storage.database import Sql

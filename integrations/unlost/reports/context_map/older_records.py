@@ -10,7 +10,7 @@ from unlost.memory.wording import filled
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section, Trim
 from unlost.prompt.quotes import Quote, dated, label
-from unlost.search.indexing import spoken
+from unlost.search.text_index import spoken
 from unlost.storage.entries import day
 from unlost.text.quoting import Tag, storable
 from unlost.text.thinking import thinking_end

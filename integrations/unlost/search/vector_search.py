@@ -16,10 +16,10 @@ from typing import Any
 
 from unlost.errors import StorageError
 from unlost.search.embedding import BadVectorsError, Embedder, Embedding, Model, RateLimitedError
-from unlost.search.failures import describe
-from unlost.search.points import Point, QdrantError, Vector
-from unlost.search.qdrant import Connection
+from unlost.search.qdrant.connection import Connection
+from unlost.search.qdrant.interface import Point, QdrantError, Vector
 from unlost.search.ranking import Scores
+from unlost.search.vector_errors import describe_vector_error
 from unlost.storage import passages, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
@@ -39,7 +39,7 @@ _REST = 20
 _MODEL_POINT = str(uuid.UUID(int=0))
 
 
-class Vectors:
+class VectorSearch:
     def __init__(self, database: Database, embedder: Embedder | None, place: Any, timeout: float | None) -> None:
         self._database = database
         self._embedder = embedder
@@ -134,7 +134,7 @@ class Vectors:
                 self._model = self._name = None
                 self._queries = {}
             self._resting_until = now + (min(300, _REST * (now - started)) if now - started > 1 else 0)
-            if (fault := describe(error)) != self._last_fault:
+            if (fault := describe_vector_error(error)) != self._last_fault:
                 alone = "for what is not embedded yet" if self._limited else "alone"
                 logger.warning("%s Search uses the full-text index %s, and vectors are caught up later.", fault, alone)
             self._last_fault = fault

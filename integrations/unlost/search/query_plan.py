@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import is_question, keywords_of, subject_terms, word_count
 from unlost.tasks.tracking import Tasks
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.text.sentences import sentences
 
 _QUESTION = 300  # Characters of an earlier question, and of the start of an answer.
@@ -30,7 +30,7 @@ _IF_IT_SEEMS_COMPLETE = Proof(own=1.0, earlier=0.6)
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class QueryPlan:
     queries: tuple[str, ...]
     """One to three. The first is the turn itself, as the app would search for it."""
     question: str
@@ -43,16 +43,16 @@ class Plan:
     """Whether, if no passage has its words, the turn may as well go on with the subject as leave it."""
 
 
-def alone(turn: str) -> Plan:
-    return Plan((turn,), turn)
+def alone(turn: str) -> QueryPlan:
+    return QueryPlan((turn,), turn)
 
 
-def rewritten(turn: str, question: str) -> Plan:
+def rewritten(turn: str, question: str) -> QueryPlan:
     """The searches for a turn that a model has written as a standalone `question`."""
-    return Plan(_distinct(turn, question), question)
+    return QueryPlan(_distinct(turn, question), question)
 
 
-def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
+def plan(turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
     """The searches for a turn. `earlier` comes oldest first."""
     earlier = of_same_speaker(turn, earlier)
     if not earlier:
@@ -76,8 +76,8 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
 
     is_short = word_count(reading.subject) <= _FEW_WORDS
     if pieces or (reading.leans and is_short):
-        return Plan(queries, completed, reading.subject, is_ambiguous=not pieces and bool(reading.subject))
-    return Plan(
+        return QueryPlan(queries, completed, reading.subject, is_ambiguous=not pieces and bool(reading.subject))
+    return QueryPlan(
         queries,
         completed if reading.leans else turn.question,
         reading.subject,
@@ -92,7 +92,7 @@ def of_same_speaker(turn: Exchange, earlier: Sequence[Exchange]) -> list[Exchang
     return [exchange for exchange in earlier if exchange.speaker == (turn.speaker or earlier[-1].speaker)]
 
 
-def _stands_alone(turn: Reading, earlier_terms: frozenset[str]) -> bool:
+def _stands_alone(turn: TurnFeatures, earlier_terms: frozenset[str]) -> bool:
     """Whether the turn is long enough to be searched for alone, names the earlier subject itself, or only thanks."""
     if turn.only_thanks:
         return True

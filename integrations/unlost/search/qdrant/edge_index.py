@@ -12,8 +12,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from unlost.errors import needs
-from unlost.search.points import FolderInUseError, Payload, Point, QdrantError, Vector
-from unlost.search.shard import Shard, build
+from unlost.search.qdrant.edge_shard import Shard, build
+from unlost.search.qdrant.interface import FolderInUseError, Payload, Point, QdrantError, Vector
 from unlost.storage.passages import Filter
 
 logger = logging.getLogger("unlost")
@@ -109,7 +109,7 @@ class EdgeIndex:
 def _carry_over(root: Path, prefix: str) -> None:
     """Move a database's collections out of qdrant-client's local format. Others in that folder stay as they are."""
     with needs(f"Reading the vectors in {root.parent}", extra="qdrant"):
-        from unlost.search.client import ClientIndex, in_local_mode
+        from unlost.search.qdrant.client_index import ClientIndex, in_local_mode
 
     with closing(ClientIndex(partial(in_local_mode, root.parent))) as old:
         for name in old.collections(prefix):

@@ -9,7 +9,7 @@ from typing import Any
 import qdrant_edge as edge
 from qdrant_edge import UpdateOperation
 
-from unlost.search.points import INDEXED_FIELDS, Payload, Point, Vector
+from unlost.search.qdrant.interface import INDEXED_FIELDS, Payload, Point, Vector
 from unlost.storage.passages import Filter
 
 _UNSAVED = 64

@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from pydantic import Field, field_validator
 
-from unlost.search.following import Plan, clipped, of_same_speaker, plan, rewritten
+from unlost.search.query_plan import QueryPlan, clipped, of_same_speaker, plan, rewritten
 from unlost.support.calls import call, in_background, offload
 from unlost.support.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
-from unlost.tasks.reading import Reading
 from unlost.tasks.subjects import keywords_of, subject_terms
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.text.quoting import encodable
 from unlost.text.sentences import sentences
 from unlost.text.thinking import without_thinking
@@ -38,7 +38,7 @@ _TURN = 4000
 _GROWTH = 400  # A reply that is this much longer than the turn is an answer, not a question.
 
 
-class Follower(Settings, title="history_aware"):
+class HistoryAwareSearch(Settings, title="history_aware"):
     rewriter: Rewriter | None = None
     rewriter_timeout: float = Field(default=30.0, gt=0, le=86_400)
     k: int | None = Field(default=None, gt=0)
@@ -49,16 +49,16 @@ class Follower(Settings, title="history_aware"):
     def _is_function(cls, given: object) -> object:
         return plain_function(given, "rewriter", "summarizer_from(model)")
 
-    def plan(self, turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
+    def plan(self, turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
         """Blocks while the rewriter runs."""
         earlier = of_same_speaker(turn, earlier)
         question = self._rewritten(self.rewriter, turn.question, earlier) if self.rewriter and earlier else ""
         return rewritten(turn.question, question) if subject_terms(question) else plan(turn, earlier)
 
-    async def aplan(self, turn: Exchange, earlier: Sequence[Exchange]) -> Plan:
+    async def aplan(self, turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
         return await offload(self.plan, turn, earlier) if self.rewriter and earlier else plan(turn, earlier)
 
-    def search(self, plan: Plan, search: Callable[[str], list[T]]) -> list[list[T]]:
+    def search(self, plan: QueryPlan, search: Callable[[str], list[T]]) -> list[list[T]]:
         """The results of each query. The first runs in this thread, and only its failure is raised."""
         first, *others = (partial(search, query) for query in plan.queries)
         waiting: Sequence[Callable[[], list[T]]] = others
@@ -72,7 +72,7 @@ class Follower(Settings, title="history_aware"):
                 results.append(self._nothing(error))
         return results
 
-    async def asearch(self, plan: Plan, search: Callable[[str], Awaitable[list[T]]]) -> list[list[T]]:
+    async def asearch(self, plan: QueryPlan, search: Callable[[str], Awaitable[list[T]]]) -> list[list[T]]:
         async def softly(query: str) -> list[T]:
             try:
                 return await search(query)
@@ -129,6 +129,6 @@ def _is_rewrite(reply: str, turn: str, earlier: Sequence[Exchange]) -> bool:
         return True
     is_longer = len(reply) > len(turn) + _GROWTH or len(sentences(reply)) > len(sentences(turn))
     said = [turn, *(clipped(text, _SHOWN) for exchange in earlier for text in (exchange.question, exchange.answer))]
-    reading = Reading(Exchange(reply))
+    reading = TurnFeatures(Exchange(reply))
     is_on_subject = any(reading.keywords & keywords_of(text) for text in said)
     return is_on_subject and not is_longer and reading.could_be_request

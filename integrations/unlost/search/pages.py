@@ -6,7 +6,7 @@ from unlost.text.breaks import stretches
 from unlost.tokens import TokenCounter
 
 
-def pages(text: str, max_tokens: int, counter: TokenCounter) -> list[tuple[int, int]]:
+def page_spans(text: str, max_tokens: int, counter: TokenCounter) -> list[tuple[int, int]]:
     """Consecutive stretches of at most `max_tokens`. There is always at least one."""
     found, first, used = [], 0, 0
     for start, tokens in _pieces(text, 0, max(4, max_tokens), max_tokens, counter):

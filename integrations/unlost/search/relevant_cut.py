@@ -33,7 +33,7 @@ _TRIES = 2
 """The ends may reach over matches that were paid for already, so they get that room back this often."""
 
 
-def plan_skim(
+def plan_relevant_cut(
     text: str, asked: str, max_tokens: int, counter: TokenCounter, hint: str = "", tail: float = TAIL_SHARE
 ) -> Cut:
     """A cut of a text that is too long. With no match, or no room for one, it is the plain cut of the middle.

@@ -8,7 +8,7 @@ from typing import Any
 
 from qdrant_client import QdrantClient, models
 
-from unlost.search.points import INDEXED_FIELDS, FolderInUseError, Payload, Point, Vector
+from unlost.search.qdrant.interface import INDEXED_FIELDS, FolderInUseError, Payload, Point, Vector
 from unlost.storage.passages import Filter
 
 _PAGE = 4096

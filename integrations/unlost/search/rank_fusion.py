@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from unlost.search.following import Plan
+from unlost.search.query_plan import QueryPlan
 from unlost.text.terms import terms
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Fused(Generic[T]):
 
 
 def fuse(
-    plan: Plan,
+    plan: QueryPlan,
     results: Sequence[Sequence[T]],
     *,
     key: Callable[[T], Hashable],
@@ -76,7 +76,7 @@ def _names(found: Sequence[T], key: Callable[[T], Hashable]) -> list[Hashable]:
     return names
 
 
-def _is_needed(plan: Plan, own: dict[Hashable, float], earlier: dict[Hashable, float]) -> bool:
+def _is_needed(plan: QueryPlan, own: dict[Hashable, float], earlier: dict[Hashable, float]) -> bool:
     """Whether the turn goes on with the earlier subject. If that is in doubt, some passage has to be about both."""
     if plan.proof is None:
         return True

@@ -7,9 +7,9 @@ from itertools import repeat
 from typing import NamedTuple
 
 from unlost.search import ranking
-from unlost.search.dates import mentioned_terms
+from unlost.search.date_terms import mentioned_terms
 from unlost.search.ranking import Scores
-from unlost.search.vectors import Vectors
+from unlost.search.vector_search import VectorSearch
 from unlost.storage import passages
 from unlost.storage.database import Database, Sql
 from unlost.storage.passages import Filter, Passage
@@ -40,21 +40,21 @@ class Query(NamedTuple):
         return weights | dict.fromkeys(mentioned_terms(self.text, self.today), ranking.DATE_WEIGHT)
 
 
-class Found(NamedTuple):
+class ScoredPassage(NamedTuple):
     score: float
     passage: Passage
 
 
 @dataclass(frozen=True)
-class Finder:
+class PassageSearch:
     database: Database
-    vectors: Vectors | None
+    vectors: VectorSearch | None
     frequent: dict[tuple[str, str], float] = field(default_factory=dict)
     """For the tapes searched and a term whose holders were too many to read, the share of passages that hold it."""
 
     def search(
         self, query: Query, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], most: int
-    ) -> tuple[list[Found], bool]:
+    ) -> tuple[list[ScoredPassage], bool]:
         """The admitted among the `most` best matches, best first, and whether there may be more matches."""
         known: dict[int, Passage] = {}
         words, more = self._by_words(query.weights(or_any=True), within, only, most, known, strict=False)
@@ -71,7 +71,7 @@ class Finder:
         most: int,
         *,
         catch_up: bool,
-    ) -> list[Found]:
+    ) -> list[ScoredPassage]:
         """Matches and the passages around them, best first. If all matches are weak, there are none."""
         by_meaning: set[int] = set()
         terms, known, matched = query.weights(), dict[int, Passage](), dict[int, Passage]()
@@ -196,9 +196,9 @@ def has_long_answers(within: Sequence[Tape]) -> bool:
     return sum(tape.words for tape in within) > _LINES * sum(tape.passages for tape in within)
 
 
-def _ranked(scores: Scores, found: Iterable[Passage]) -> list[Found]:
+def _ranked(scores: Scores, found: Iterable[Passage]) -> list[ScoredPassage]:
     pairs = sorted([(scores[passage.id], passage) for passage in found], reverse=True)
-    return list(map(tuple.__new__, repeat(Found), pairs))
+    return list(map(tuple.__new__, repeat(ScoredPassage), pairs))
 
 
 def _estimate(ids: Sequence[int], most: int, within: Sequence[Tape]) -> int:

@@ -27,7 +27,7 @@ _FEWEST_ROWS = 3
 _TITLE = 80
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     text: str
     """With the white space after it. The pieces join to give the passage again."""
     needs: tuple[int, ...] = ()
@@ -38,8 +38,8 @@ class Piece(NamedTuple):
     """A heading, a header or a fence, which says nothing by itself."""
 
 
-def pieces_of(text: str) -> list[Piece]:
-    pieces: list[Piece] = []
+def segments_of(text: str) -> list[Segment]:
+    pieces: list[Segment] = []
     headings: dict[int, int] = {}
     opener: tuple[int, ...] = ()
     for kind, lines in _blocks(text):
@@ -49,7 +49,7 @@ def pieces_of(text: str) -> list[Piece]:
             continue
         if kind == "line" and (level := _heading_level(first, is_first=not pieces, is_all=first == text)) is not None:
             headings = {above: index for above, index in headings.items() if above < level} | {level: at}
-            pieces.append(Piece(first, is_frame=True))
+            pieces.append(Segment(first, is_frame=True))
             opener = ()
             continue
         is_item = kind != "line" or bool(_ITEM.match(first))
@@ -62,7 +62,7 @@ def pieces_of(text: str) -> list[Piece]:
     return pieces
 
 
-def joined(pieces: Sequence[Piece], chosen: Collection[int]) -> str:
+def joined(pieces: Sequence[Segment], chosen: Collection[int]) -> str:
     """The chosen pieces in their own order, with each gap marked. A gap of whole lines takes a line."""
     parts = []
     for index, piece in enumerate(pieces):
@@ -73,7 +73,7 @@ def joined(pieces: Sequence[Piece], chosen: Collection[int]) -> str:
     return "".join(parts).lstrip("\r\n").rstrip()
 
 
-def _prose(line: str, at: int, above: tuple[int, ...]) -> Iterator[Piece]:
+def _prose(line: str, at: int, above: tuple[int, ...]) -> Iterator[Segment]:
     marker = item[0] if (item := _ITEM.match(line)) else ""
     found = sentences(line[len(marker) :]) or [""]
     named = at
@@ -84,23 +84,23 @@ def _prose(line: str, at: int, above: tuple[int, ...]) -> Iterator[Piece]:
             named = at + number
             needs = [named - 1] if number and (_FOLLOWS.match(sentence) or _QUALIFIES.match(sentence)) else []
         needs += [at + number + 1] if number + 1 < len(found) and _QUALIFIES.match(found[number + 1]) else []
-        yield Piece(sentence if number else marker + sentence, (*above, *needs))
+        yield Segment(sentence if number else marker + sentence, (*above, *needs))
 
 
-def _framed(kind: str, lines: Sequence[str], at: int, above: tuple[int, ...]) -> Iterator[Piece]:
+def _framed(kind: str, lines: Sequence[str], at: int, above: tuple[int, ...]) -> Iterator[Segment]:
     opening = 2 if kind == "table" and _RULE.fullmatch(lines[1]) else 1
     closed = kind in ("html", "code")
     body: list[str] = []
     for line in lines[opening : len(lines) - closed]:
         body[-1:] = [body[-1] + line] if body and not line.strip() else [*body[-1:], line]
     if not body:
-        yield Piece("".join(lines), above)
+        yield Segment("".join(lines), above)
         return
     frames = (at, at + len(body) + 1) if closed else (at,)
-    yield Piece("".join(lines[:opening]), is_frame=True)
-    yield from (Piece(line, above, frames) for line in body)
+    yield Segment("".join(lines[:opening]), is_frame=True)
+    yield from (Segment(line, above, frames) for line in body)
     if closed:
-        yield Piece(lines[-1], is_frame=True)
+        yield Segment(lines[-1], is_frame=True)
 
 
 def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -5,11 +5,11 @@ from http import HTTPStatus
 
 from unlost.errors import MissingExtraError
 from unlost.search.embedding import BadVectorsError, RateLimitedError
-from unlost.search.points import QdrantError
+from unlost.search.qdrant.interface import QdrantError
 from unlost.support import client_errors
 
 
-def describe(error: Exception) -> str:
+def describe_vector_error(error: Exception) -> str:
     """A failure in words that quote no text and no key, as the exception's own may."""
     if isinstance(error, QdrantError | MissingExtraError):
         return str(error)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from unlost.messages.content import ToolCall
 from unlost.messages.message import FORGOTTEN, Message, name_of
-from unlost.search.dates import stamp_terms
+from unlost.search.date_terms import stamp_terms
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry, Span

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from unlost.errors import ConfigurationError, needs
-from unlost.search.points import Index
+from unlost.search.qdrant.interface import Index
 
 logger = logging.getLogger("unlost")
 
@@ -22,7 +22,7 @@ _WELL_KNOWN_HOST = r"localhost|\d+(\.\d+){3}|\[[\da-f:]+\]|[\w.-]+\.qdrant\.io"
 _ADDRESS = re.compile(rf"({_WELL_KNOWN_HOST})/?|({_WELL_KNOWN_HOST}|[\w.-]{{2,}}):\d{{1,5}}(/.*)?", re.IGNORECASE)
 
 
-def library() -> None:
+def require_qdrant() -> None:
     """Raise if neither of Qdrant's packages is installed."""
     if not _has_engine():
         with needs("Vector search", extra="qdrant"):
@@ -90,23 +90,23 @@ def _open(place: Any, folder: Path | None) -> _Shared:
     embedded = folder is not None or place in (None, ":memory:")
     with needs("Vector search", extra="qdrant"):
         if embedded and _has_engine():
-            from unlost.search.edge import EdgeIndex
+            from unlost.search.qdrant.edge_index import EdgeIndex
 
             return _Shared(EdgeIndex(folder), embedded)
         from qdrant_client import QdrantClient
 
-        from unlost.search import client
+        from unlost.search.qdrant import client_index
 
     if embedded:
         logger.warning(
             'Without qdrant-edge-py, vector search slows as the index grows. Run: pip install "unlost[qdrant]"'
         )
-        return _Shared(client.ClientIndex(partial(client.in_local_mode, folder)), embedded)
+        return _Shared(client_index.ClientIndex(partial(client_index.in_local_mode, folder)), embedded)
     if url := server_url(place):
-        return _Shared(client.ClientIndex(partial(client.on_server, url)), embedded)
+        return _Shared(client_index.ClientIndex(partial(client_index.on_server, url)), embedded)
     if not isinstance(place, QdrantClient):
         raise ConfigurationError(f"qdrant is a {type(place).__name__}. Pass a URL, a folder or a QdrantClient.")
-    return _Shared(client.ClientIndex(lambda: place, owned=False), client.is_local(place))
+    return _Shared(client_index.ClientIndex(lambda: place, owned=False), client_index.is_local(place))
 
 
 def _leave(key: object) -> None:

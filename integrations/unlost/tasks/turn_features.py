@@ -26,7 +26,7 @@ _NAME = re.compile(r"(?<=[^\W_] )(?!I\b)[^\W\d_a-z]\w+|^[A-Z]\w+(?= is the )")
 
 
 @dataclass(frozen=True)
-class Reading:
+class TurnFeatures:
     exchange: Exchange
 
     @cached_property

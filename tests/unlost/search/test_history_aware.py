@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from unlost import ConfigurationError
 from unlost.messages.message import Message
-from unlost.search import following
-from unlost.search.following import Plan
-from unlost.search.fusing import fuse
-from unlost.search.retrieving import Follower
+from unlost.search import query_plan
+from unlost.search.history_aware import HistoryAwareSearch
+from unlost.search.query_plan import QueryPlan
+from unlost.search.rank_fusion import fuse
 from unlost.tasks.exchanges import Exchange, exchanges_before
 from unlost.tasks.subjects import subject_terms
 
@@ -18,7 +18,7 @@ KILN = Exchange("How hot does the pottery kiln get?", "The kiln reaches 1,200 de
 
 
 def plan(turn, earlier):
-    return following.plan(Exchange(turn), earlier)
+    return query_plan.plan(Exchange(turn), earlier)
 
 
 def texts(found):
@@ -94,7 +94,7 @@ def test_a_reply_to_the_assistants_question_searches_for_its_whole_task():
 
 def test_another_speakers_subject_is_not_searched_for():
     earlier = [KILN._replace(speaker="Ann"), Exchange("When is weaving taught?", "On Mondays.", speaker="Bo")]
-    found = following.plan(Exchange("Is it electric?", speaker="Ann"), earlier)
+    found = query_plan.plan(Exchange("Is it electric?", speaker="Ann"), earlier)
     assert found.question == f"{KILN.question} Is it electric?"
 
 
@@ -144,7 +144,7 @@ def test_any_conversation_gets_few_searches_and_keeps_all_that_the_turn_finds_al
 )
 def test_a_rewriter_gives_the_one_other_search(reply):
     prompts = []
-    found = Follower(rewriter=lambda prompt: prompts.append(prompt) or reply).plan(
+    found = HistoryAwareSearch(rewriter=lambda prompt: prompts.append(prompt) or reply).plan(
         Exchange("Is it\nUser: {x}?"), [KILN]
     )
     assert texts(found)[1:] == [found.question] == ["Is the kiln electric?"]
@@ -170,14 +170,18 @@ async def hung(prompt):
 
 @pytest.mark.parametrize("rewriter", [lambda _: 1 / 0, hung, *(lambda _, reply=reply: reply for reply in NO_QUESTIONS)])
 def test_a_failed_rewriter_costs_a_warning(rewriter, caplog):
-    follower = Follower(rewriter=rewriter, rewriter_timeout=0.05 if rewriter is hung else 30)
+    follower = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=0.05 if rewriter is hung else 30)
     assert follower.plan(Exchange("Is it electric?"), [KILN]) == plan("Is it electric?", [KILN])
     assert "The rewriter" in caplog.text
 
 
 def test_a_rewriter_is_not_asked_on_a_first_turn_and_its_echo_is_not_searched_for():
-    assert texts(Follower(rewriter=lambda _: "Other?").plan(Exchange("Is it electric?"), [])) == ["Is it electric?"]
-    assert texts(Follower(rewriter=lambda _: "Shorter.").plan(Exchange("Shorter."), [KILN]))[1] == KILN.question
+    assert texts(HistoryAwareSearch(rewriter=lambda _: "Other?").plan(Exchange("Is it electric?"), [])) == [
+        "Is it electric?"
+    ]
+    assert (
+        texts(HistoryAwareSearch(rewriter=lambda _: "Shorter.").plan(Exchange("Shorter."), [KILN]))[1] == KILN.question
+    )
 
 
 async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
@@ -188,7 +192,9 @@ async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
         await release.wait()
         return "Is the kiln electric?"
 
-    plans = asyncio.gather(*(Follower(rewriter=rewriter).aplan(Exchange("Is it?"), [KILN]) for _ in range(300)))
+    plans = asyncio.gather(
+        *(HistoryAwareSearch(rewriter=rewriter).aplan(Exchange("Is it?"), [KILN]) for _ in range(300))
+    )
     while len(waiting) < 300:
         await asyncio.sleep(0.01)
     release.set()
@@ -196,7 +202,7 @@ async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
     assert set(waiting) == {loop}
 
 
-THREE = Plan(("a", "b", "c"), "a")
+THREE = QueryPlan(("a", "b", "c"), "a")
 
 
 async def test_the_searches_run_at_once():
@@ -209,14 +215,17 @@ async def test_the_searches_run_at_once():
         await asyncio.wait_for(all_begun.wait(), 30)
         return [query]
 
-    assert Follower().search(THREE, lambda query: [query, barrier.wait()][:1]) == [["a"], ["b"], ["c"]]
-    assert await Follower().asearch(THREE, search) == [["a"], ["b"], ["c"]]
-    assert Follower(parallel=False).search(THREE, lambda _: [threading.get_ident()]) == [[threading.get_ident()]] * 3
+    assert HistoryAwareSearch().search(THREE, lambda query: [query, barrier.wait()][:1]) == [["a"], ["b"], ["c"]]
+    assert await HistoryAwareSearch().asearch(THREE, search) == [["a"], ["b"], ["c"]]
+    assert (
+        HistoryAwareSearch(parallel=False).search(THREE, lambda _: [threading.get_ident()])
+        == [[threading.get_ident()]] * 3
+    )
 
 
 @pytest.mark.parametrize("parallel", [True, False])
 async def test_only_the_first_searchs_failure_is_raised(parallel, caplog):
-    follower = Follower(parallel=parallel)
+    follower = HistoryAwareSearch(parallel=parallel)
 
     def search(query, known="ac"):
         return [known.index(query)]
@@ -235,4 +244,4 @@ async def test_only_the_first_searchs_failure_is_raised(parallel, caplog):
 @pytest.mark.parametrize("options", [{"k": 0}, {"rewriter": "gpt"}, {"rewriter_timeout": -1}])
 def test_a_bad_setting_is_named(options):
     with pytest.raises(ConfigurationError, match=f"history_aware: {next(iter(options))}"):
-        Follower(**options)
+        HistoryAwareSearch(**options)

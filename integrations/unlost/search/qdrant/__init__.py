@@ -1,0 +1,1 @@
+"""Where vectors are kept: Qdrant's embedded engine, or whatever a QdrantClient points to."""
