@@ -13,7 +13,7 @@ from langchain_unlost.providers import target_of
 from langchain_unlost.runnables import schemas
 from langchain_unlost.tracing import reported
 from unlost import BudgetError
-from unlost.api.adapters import AppRequest, Attempts, Built, Consolidator, PendingRequest, build_request
+from unlost.api.adapters import AppRequest, BuiltRequest, Consolidator, PendingRequest, RetryState, build_request
 
 WAITING = "unlost_waiting"
 """In a request's state until MemoryMiddleware has had it: the consolidations that wait for memory's prompt."""
@@ -124,7 +124,7 @@ def schemas_of(request: ModelRequest) -> list[Mapping[str, Any]]:
     return list(schemas(request.tools, [spec.schema for spec in specs] if specs else getattr(form, "schema", None)))
 
 
-def described(request: ModelRequest, policies: tuple[Consolidator, ...], attempts: Attempts) -> AppRequest:
+def described(request: ModelRequest, policies: tuple[Consolidator, ...], attempts: RetryState) -> AppRequest:
     return AppRequest(
         consolidators=policies,
         tools=schemas_of(request),
@@ -135,14 +135,14 @@ def described(request: ModelRequest, policies: tuple[Consolidator, ...], attempt
 
 
 def rebuilt(
-    request: ModelRequest, policies: tuple[Consolidator, ...], attempts: Attempts, earlier: PendingRequest | None
+    request: ModelRequest, policies: tuple[Consolidator, ...], attempts: RetryState, earlier: PendingRequest | None
 ) -> ModelRequest:
     """The request, built of its own messages."""
     messages = [*system_of(request), *request.messages]
     return sendable(request, build_request(messages, MESSAGES, described(request, policies, attempts), earlier))
 
 
-def sendable(request: ModelRequest, built: Built[BaseMessage]) -> ModelRequest:
+def sendable(request: ModelRequest, built: BuiltRequest[BaseMessage]) -> ModelRequest:
     """The request with the prompt that was built for it."""
     request = with_prompt(request, reported(built, ensure_config()))
     if built.pending.adapted.moved_automatic_mark:

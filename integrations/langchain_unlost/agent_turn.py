@@ -16,10 +16,10 @@ from langchain_unlost.providers import read
 from langchain_unlost.tracing import report_context
 from unlost import BudgetError, Conversation
 from unlost.api.adapters import (
-    Attempts,
     Frame,
     MemoryTurn,
     RetryingCall,
+    RetryState,
     RoleOrder,
     State,
     TurnSettings,
@@ -44,7 +44,7 @@ class AgentTurn:
         self.config = config
         self._store = store
         self._begun: tuple[MemoryTurn, StoredRun] | None = None
-        self.call = RetryingCall(Attempts(), self._build, read)
+        self.call = RetryingCall(RetryState(), self._build, read)
 
     def conversation_so_far(self) -> list[Any]:
         """The latest messages up to the question, which is as a middleware further out has left it."""

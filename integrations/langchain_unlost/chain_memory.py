@@ -16,7 +16,7 @@ from langchain_unlost.runnables import AnyRunnable, bound_schemas, models_in, sc
 from langchain_unlost.source_search import SOURCES, SourceSearch
 from langchain_unlost.wrapped_model import PreparedChatModel
 from unlost import ConfigurationError, Memory
-from unlost.api.adapters import AppRequest, Attempts, closed, policy_of
+from unlost.api.adapters import AppRequest, RetryState, closed, policy_of
 from unlost.support.calls import shielded
 
 _SPECS = [
@@ -130,7 +130,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         )
 
     def _turn(self, given: Any, config: RunnableConfig, options: Mapping[str, Any]) -> ChainTurn:
-        request = replace(self._request, attempts=Attempts())
+        request = replace(self._request, attempts=RetryState())
         if options and self._host.takes_messages:  # A model takes its tools and settings with each call too.
             tools = schemas_among(options) or request.tools
             request = replace(request, tools=tools, target=target_in(self._chain, options))

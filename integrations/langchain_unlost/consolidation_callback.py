@@ -14,7 +14,7 @@ from langchain_unlost.convert import MESSAGES
 from langchain_unlost.prompt_hook import PromptHook, build_in_place
 from langchain_unlost.providers import UNKNOWN
 from langchain_unlost.template_run import TemplateRun
-from unlost.api.adapters import AppRequest, Consolidating, find_tag, policy_of
+from unlost.api.adapters import AppRequest, ConsolidationPlugin, find_tag, policy_of
 
 logger = logging.getLogger("unlost")
 
@@ -35,7 +35,7 @@ class _CheckedHook(PromptHook):
         self._acted = False
 
 
-class ConsolidationCallback(Consolidating, _CheckedHook):
+class ConsolidationCallback(ConsolidationPlugin, _CheckedHook):
     """Restates the user's earlier turns in the prompt of a chain. The settings are those of `unlost.consolidate`.
 
     Pass it in a chain's config as `{"callbacks": [callback]}`. For a model that is called with no chat prompt

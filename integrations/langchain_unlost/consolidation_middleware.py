@@ -6,10 +6,10 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 
 from langchain_unlost.agent_requests import pending_of, rebuilt, waiting, with_waiting
 from langchain_unlost.providers import read
-from unlost.api.adapters import Attempts, Consolidating, RetryingCall, policy_of
+from unlost.api.adapters import ConsolidationPlugin, RetryingCall, RetryState, policy_of
 
 
-class ConsolidationMiddleware(Consolidating, AgentMiddleware):
+class ConsolidationMiddleware(ConsolidationPlugin, AgentMiddleware):
     """Restates the user's earlier turns in each model request. The settings are those of `unlost.consolidate`.
 
     The agent's state is left as it is. It may stand before or after MemoryMiddleware.
@@ -32,5 +32,5 @@ class ConsolidationMiddleware(Consolidating, AgentMiddleware):
 
     def _call(self, request: ModelRequest) -> RetryingCall[ModelRequest]:
         earlier = pending_of(request)
-        attempts = earlier.request.attempts if earlier else Attempts()
+        attempts = earlier.request.attempts if earlier else RetryState()
         return RetryingCall(attempts, lambda: rebuilt(request, (policy_of(self),), attempts, earlier), read)

@@ -11,7 +11,7 @@ from langchain_core import messages as lc
 from langchain_core.messages import BaseMessage
 
 from langchain_unlost.tool_calls import calls_from_core, calls_to_core
-from unlost.api.adapters import Conversions, PendingRequest, TaggedDict
+from unlost.api.adapters import ConversionCache, PendingRequest, TaggedDict
 from unlost.errors import MessageError
 from unlost.messages.content import REASONING_FIELDS
 from unlost.messages.message import NATIVE, Message, copied
@@ -140,7 +140,7 @@ class _Messages:
 
 
 MESSAGES = _Messages()
-_converted: Conversions[BaseMessage] = Conversions(to_core, vars)
+_converted: ConversionCache[BaseMessage] = ConversionCache(to_core, vars)
 
 
 def is_summary(message: BaseMessage) -> bool:

@@ -20,7 +20,7 @@ from langchain_unlost.convert import MESSAGES
 from langchain_unlost.providers import read
 from langchain_unlost.template_run import TemplateRun
 from langchain_unlost.tracing import reported
-from unlost.api.adapters import AppRequest, PendingRequest, attempts_in, build_request, find_tag, note_sent
+from unlost.api.adapters import AppRequest, PendingRequest, build_request, find_retry_state, find_tag, record_sent
 from unlost.support.calls import in_event_loop, offload
 
 
@@ -114,7 +114,7 @@ class MemoryHook(PromptHook):
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         super().on_chat_model_start(serialized, messages, **kwargs)
         if earlier := self._own_tag(messages[0]):
-            note_sent(messages[0], MESSAGES, earlier)
+            record_sent(messages[0], MESSAGES, earlier)
 
     def _own_tag(self, messages: Sequence[BaseMessage]) -> PendingRequest | None:
         tag = find_tag(messages, MESSAGES)
@@ -129,6 +129,6 @@ def build_in_place(
     earlier: PendingRequest | None = None,
 ) -> None:
     given = value.messages
-    attempts = earlier.request.attempts if earlier else attempts_in(given, MESSAGES)
+    attempts = earlier.request.attempts if earlier else find_retry_state(given, MESSAGES)
     request = replace(request, question=run.question(given), examples=run.examples(given), attempts=attempts)
     value.messages = reported(build_request(given, MESSAGES, request, earlier), config)

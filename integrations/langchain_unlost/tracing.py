@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_callback_manager_for_config
 
 from unlost import Context
-from unlost.api.adapters import MEMORY_EVENT, REQUEST_EVENT, Built, Explanation
+from unlost.api.adapters import MEMORY_EVENT, REQUEST_EVENT, BuiltRequest, Explanation
 
 
 def report(
@@ -27,7 +27,7 @@ def report(
     manager.on_chain_start(None, {}, name=name).on_chain_end(data)
 
 
-def reported(built: Built[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
+def reported(built: BuiltRequest[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
     if built.is_new and built.pending.is_worth_tracing:
         report(REQUEST_EVENT, built.pending.explain, config)
     return built.messages

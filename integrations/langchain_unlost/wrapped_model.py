@@ -22,7 +22,15 @@ from langchain_unlost.providers import is_blank, read, target_of
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
 from langchain_unlost.tracing import reported
 from unlost import Budget, ConfigurationError
-from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request, checked_budget, closed, policy_of
+from unlost.api.adapters import (
+    AppRequest,
+    RetryingCall,
+    build_request,
+    checked_budget,
+    closed,
+    find_retry_state,
+    policy_of,
+)
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 Prompt = list[BaseMessage]
@@ -186,7 +194,7 @@ class PreparedChatModel(BaseChatModel):
             budget=self.budget,
             tools=schemas_among(options),
             target=target_of(self.wrapped, options),
-            attempts=attempts_in(prompt, MESSAGES),
+            attempts=find_retry_state(prompt, MESSAGES),
         )
 
         def build() -> Prompt:

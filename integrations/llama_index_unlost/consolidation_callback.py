@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from unlost import ConfigurationError
-from unlost.api.adapters import Consolidating, Consolidator, policy_of
+from unlost.api.adapters import ConsolidationPlugin, Consolidator, policy_of
 
 logger = logging.getLogger("unlost")
 
@@ -38,7 +38,7 @@ class _Handler(BaseCallbackHandler):
         """Nothing was recorded."""
 
 
-class ConsolidationCallback(Consolidating, _Handler):
+class ConsolidationCallback(ConsolidationPlugin, _Handler):
     """Restates what the user said over several turns. Attach it with `with_callbacks(llm, callback)`.
 
     The settings are those of `unlost.consolidate`.

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock
 
 from llama_index_unlost import blocks, tool_calls
-from unlost.api.adapters import Conversions
+from unlost.api.adapters import ConversionCache
 from unlost.errors import MessageError
 from unlost.messages.content import Part, Reasoning, Text
 from unlost.messages.message import NATIVE, Message, copied
@@ -61,7 +61,7 @@ def recurring_to_core(message: ChatMessage) -> Message:
     return _converted(message) if plain else to_core(message)
 
 
-_converted = Conversions(to_core, lambda one: [one.role, one.additional_kwargs, *map(vars, one.blocks)])
+_converted = ConversionCache(to_core, lambda one: [one.role, one.additional_kwargs, *map(vars, one.blocks)])
 
 
 def from_core(message: Message | Mapping[str, Any]) -> ChatMessage:

@@ -11,7 +11,7 @@ from llama_index_unlost.message_format import MESSAGES
 from llama_index_unlost.predict_relay import relayed
 from llama_index_unlost.providers import is_blank, read
 from llama_index_unlost.react_steps import as_tool_steps
-from unlost.api.adapters import AppRequest, RetryingCall, attempts_in, build_request
+from unlost.api.adapters import AppRequest, RetryingCall, build_request, find_retry_state
 
 T = TypeVar("T")
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -32,7 +32,7 @@ class Call:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self._messages = as_tool_steps(messages)
-        self._request = replace(request, attempts=attempts_in(self._messages, MESSAGES))
+        self._request = replace(request, attempts=find_retry_state(self._messages, MESSAGES))
         self._arguments = arguments
         self._options = options or {}
         self._retrying = RetryingCall(self._request.attempts, self._build, read, is_blank)

@@ -4,7 +4,7 @@ An adapter describes a request as an `AppRequest`, has `build_request` build it,
 With memory it first opens a `MemoryTurn` through `chats`, and afterwards stores the reply there.
 """
 
-from unlost.consolidation.plugin import Consolidating, policy_of
+from unlost.consolidation.plugin import ConsolidationPlugin, policy_of
 from unlost.consolidation.policy import Consolidator
 from unlost.memory import chats
 from unlost.memory.explanation import Explanation
@@ -19,9 +19,16 @@ from unlost.memory.turn import MemoryTurn, TurnSettings
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.providers.target import STAMP, Breakpoints, Target
-from unlost.request.building import Built, build_request, note_sent
-from unlost.request.formats import Conversions, TaggedDict, attempts_in, find_tag, written_history, written_newest_first
-from unlost.request.pending import MEMORY_EVENT, REQUEST_EVENT, AppRequest, Attempts, PendingRequest
+from unlost.request.building import BuiltRequest, build_request, record_sent
+from unlost.request.formats import (
+    ConversionCache,
+    TaggedDict,
+    find_retry_state,
+    find_tag,
+    written_history,
+    written_newest_first,
+)
+from unlost.request.pending import MEMORY_EVENT, REQUEST_EVENT, AppRequest, PendingRequest, RetryState
 from unlost.request.retry import RetryingCall, closed
 from unlost.tokens.budget import QUESTION_SHARE, checked_budget, model_budget
 
@@ -34,33 +41,33 @@ __all__ = [
     "TOOL_SPECS",
     "AppRequest",
     "Arguments",
-    "Attempts",
     "Breakpoints",
-    "Built",
-    "Consolidating",
+    "BuiltRequest",
+    "ConsolidationPlugin",
     "Consolidator",
-    "Conversions",
+    "ConversionCache",
     "Explanation",
     "Extent",
     "Frame",
     "MemoryTurn",
     "OwnershipError",
     "PendingRequest",
+    "RetryState",
     "RetryingCall",
     "RoleOrder",
     "State",
     "TaggedDict",
     "Target",
     "TurnSettings",
-    "attempts_in",
     "build_request",
     "chats",
     "checked_budget",
     "closed",
+    "find_retry_state",
     "find_tag",
     "model_budget",
-    "note_sent",
     "policy_of",
+    "record_sent",
     "schema_of",
     "written_history",
     "written_newest_first",

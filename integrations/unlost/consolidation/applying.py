@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from unlost.consolidation.policy import Consolidator, Plan
 from unlost.consolidation.rewriting import Replies
-from unlost.prompt.fitting import Rules, keeps_last_exchange, make_room
-from unlost.prompt.parts import size
+from unlost.prompt.fitting import FitOptions, keeps_last_exchange, make_room
+from unlost.prompt.parts import total_tokens
 from unlost.prompt.prompt import Change, Prompt
 from unlost.tokens.budget import Budget
 
@@ -19,7 +19,7 @@ class Consolidation(NamedTuple):
     """What one request's consolidation goes by."""
 
     policies: Sequence[Consolidator]
-    rules: Rules
+    rules: FitOptions
     budget: Budget | None
     size: int | None
     """The limit that restated text takes its share of."""
@@ -63,13 +63,13 @@ def _cap(policy: Consolidator, prompt: Prompt, whole: int | None, budget: Budget
         return policy.max_tokens
     cap = DEFAULT_CAP if whole is None else int((budget.recap if budget else _RECAP_SHARE) * whole)
     if policy.replaces_turns:  # The room of the turns that go is there for their restatement.
-        cap += size(prompt.turns[:-1])
+        cap += total_tokens(prompt.turns[:-1])
     if policy.max_tokens:
         cap = min(cap, policy.max_tokens) if budget else policy.max_tokens
     return cap if whole is None else min(cap, whole * 3 // 4)
 
 
-def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list[Change]]:
+def _carried_out(prompt: Prompt, plan: Plan, rules: FitOptions) -> tuple[Prompt, list[Change]]:
     """Carry out as much of the plan as fits."""
     if plan.strategy == "auto" and not plan.pieces:
         return prompt, []
@@ -82,13 +82,13 @@ def _carried_out(prompt: Prompt, plan: Plan, rules: Rules) -> tuple[Prompt, list
         turns, action = plan.carry_out()
         if turns == prompt.turns:
             break
-        result, growth = replace(prompt, turns=turns), size(turns) - size(prompt.turns)
+        result, growth = replace(prompt, turns=turns), total_tokens(turns) - total_tokens(prompt.turns)
         changes = [Change(action, "earlier turns", growth)]
         if len(turns) < len(prompt.turns):
             added = turns[-1].tokens - prompt.turns[-1].tokens
             changes = [Change(action, "earlier turns", added), Change("dropped", "replaced turns", added - growth)]
             replaced = (item for turn in prompt.turns[len(turns) - 1 : -1] for item in turn.items)
-            result = result.noting(replaced, "replaced by the restated request")
+            result = result.with_left_out(replaced, "replaced by the restated request")
         last_exchange = doomed or plan.strategy in ("restart", "rewrite")
         result, given_up = (result, []) if spares else make_room(result, rules, last_exchange=last_exchange)
         if (excess := result.excess) <= 0:

@@ -10,7 +10,7 @@ from unlost.tokens import Tokenizer
 from unlost.tokens.budget import Budget
 
 
-class Consolidating:
+class ConsolidationPlugin:
     """Takes the settings of `unlost.consolidate`. Name it before the framework's base class."""
 
     def __init__(
@@ -46,5 +46,5 @@ class Consolidating:
         return self._policy.once()
 
 
-def policy_of(plugin: Consolidating) -> Consolidator:
+def policy_of(plugin: ConsolidationPlugin) -> Consolidator:
     return plugin._policy

@@ -9,7 +9,7 @@ from unlost.consolidation.wording import GAP, Phrases, Wording, fill, phrases_fo
 from unlost.messages.content import Media, Opaque
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import Turn
-from unlost.prompt.trimming import level
+from unlost.prompt.trimming import common_cap
 from unlost.tasks.exchanges import Exchange, words_of
 from unlost.tasks.subjects import is_question
 from unlost.tasks.turn_features import TurnFeatures
@@ -132,7 +132,7 @@ def listed(statements: Sequence[Statement], phrases: Phrases, max_tokens: int, c
     allowed = max_tokens
     while allowed > 0:
         room = allowed - counter.text(gap + phrases.separator)
-        largest = max(level(sizes, room), room // min(len(said), 3), min(room, 2 * _SMALLEST_CUT))
+        largest = max(common_cap(sizes, room), room // min(len(said), 3), min(room, 2 * _SMALLEST_CUT))
         kept: dict[int, str] = {}
         for index in dict.fromkeys([len(said) - 1, 0, *range(len(said) - 2, 0, -1)]):
             if text := item(index, min(room, largest)):

@@ -14,20 +14,20 @@ from unlost.memory.window import recording
 from unlost.memory.window.assembly import Assembled, Inputs, Searches, assemble
 from unlost.memory.window.context import Context
 from unlost.messages.message import Message, name_of
-from unlost.prompt.fitting import Rules, make_room
-from unlost.prompt.framing import Frame, framed
+from unlost.prompt.fitting import FitOptions, make_room
+from unlost.prompt.framing import Frame, apply_frame
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.prompt import Prompt, RoleOrder
 from unlost.providers.calibration import TokenCalibration
-from unlost.request.building import Built, build_request
-from unlost.request.formats import Format
+from unlost.request.building import BuiltRequest, build_request
+from unlost.request.formats import MessageFormat
 from unlost.request.pending import AppRequest
 from unlost.storage import entries
 from unlost.storage.entries import Entry
 from unlost.support.calls import in_event_loop
 from unlost.tokens.budget import QUESTION_SHARE, Budget
-from unlost.tokens.counter import FULL_PRICE, TokenCounter, pricing, tokens_once, tool_tokens
+from unlost.tokens.counter import FULL_PRICE, TokenCounter, cached_count, tool_tokens, with_prices
 
 T = TypeVar("T")
 
@@ -123,7 +123,7 @@ class MemoryTurn:
         with_text = [found[place] for place in self._passages]
         return [with_text[index] for index in indexes[: self._passages_sent]]
 
-    def hand_out(self, format: Format[T], request: AppRequest | None = None) -> Built[T]:
+    def hand_out(self, format: MessageFormat[T], request: AppRequest | None = None) -> BuiltRequest[T]:
         """The history for a framework to put its own text around. A plugin that finds it there builds from the tape."""
         request = request or AppRequest()
         request = replace(request, memory=self, frame=request.frame or Frame(), history_only=True)
@@ -143,12 +143,12 @@ class MemoryTurn:
     ) -> Prompt:
         frame = self._without_stored_steps(request, frame)
         settings, size = self.settings, self._size(request)
-        counter = pricing(size.options.counter, FULL_PRICE if request.attempts.overflow else calibration.prices)
+        counter = with_prices(size.options.counter, FULL_PRICE if request.attempts.overflow else calibration.prices)
         quotes_system = settings.has_own_system and (request.history_only or request.passages_in_system)
         words = self._words(request, frame)
 
         # Assembly counts the tools, the user's words and any system message that it joins. The rest is around those.
-        system = tokens_once(frame.system, counter) if frame.system else 0
+        system = cached_count(frame.system, counter) if frame.system else 0
         around = _tokens_around(frame, words, counter) + self._growth_by_edits(frame, counter)
         app_tokens = around + system + tool_tokens(counter, request.tools)
         around += system if quotes_system else 0
@@ -199,7 +199,7 @@ class MemoryTurn:
             prompt = replace(prompt, passages=NO_PASSAGES)  # They stand by the question, which the host has yet to add.
         if precedes_passages:
             return self._with_room_for_passages(prompt)
-        return prompt if request.history_only and not frame.new else framed(prompt, frame, words)
+        return prompt if request.history_only and not frame.new else apply_frame(prompt, frame, words)
 
     def record(self, prompt: Prompt, *, is_whole_request: bool) -> None:
         self.was_sent = self.was_sent or is_whole_request
@@ -284,7 +284,7 @@ class MemoryTurn:
         if (window := self._journal.cache.window) is None:
             return prompt
         limit = window - self._passage_tokens(window) - _engine_tokens(window)
-        shorter, _ = make_room(replace(prompt, limit=limit), Rules(window))
+        shorter, _ = make_room(replace(prompt, limit=limit), FitOptions(window))
         return replace(shorter, limit=prompt.limit)
 
     def _words(self, request: AppRequest, frame: Frame) -> str | None:
@@ -298,7 +298,7 @@ class MemoryTurn:
     def _growth_by_edits(self, frame: Frame, counter: TokenCounter) -> int:
         queue = self._state.queue if self._state and frame.edits else ()
         edited = [(item.message, frame.edits.get(item.key or "")) for item in queue]
-        return max(0, sum(tokens_once(new, counter) - tokens_once(old, counter) for old, new in edited if new))
+        return max(0, sum(cached_count(new, counter) - cached_count(old, counter) for old, new in edited if new))
 
     def _reused(self, inputs: Inputs) -> Assembled | None:
         """The turn's last assembly, if only the app's text has changed and there is room for that."""
@@ -349,7 +349,7 @@ def _engine_tokens(limit: int) -> int:
 
 def _tokens_around(frame: Frame, words: str | None, counter: TokenCounter) -> int:
     """What the frame adds to the history, apart from its system message and the user's own words."""
-    tokens = sum(tokens_once(message, counter) for message in frame.messages)
+    tokens = sum(cached_count(message, counter) for message in frame.messages)
     tokens += sum(counter.text(text) + 1 for text in frame.around if text)
     if frame.question and words is not None:
         tokens -= counter.message(Message.of("user", words))

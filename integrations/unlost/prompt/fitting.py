@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from unlost.errors import BudgetError
 from unlost.messages.content import Reasoning
-from unlost.prompt.parts import CountedMessage, Section, Turn, size
+from unlost.prompt.parts import CountedMessage, Section, Turn, total_tokens
 from unlost.prompt.prompt import Change, Prompt
-from unlost.prompt.trimming import Trimmer, level, question_of
+from unlost.prompt.trimming import Trimmer, common_cap, question_of
 from unlost.search.relevant_cut import plan_relevant_cut
 from unlost.tokens import TokenCounter
-from unlost.tokens.counter import tokens_once
+from unlost.tokens.counter import cached_count
 from unlost.tokens.cutting import TAIL_SHARE
 
 logger = logging.getLogger("unlost")
@@ -28,7 +28,7 @@ _NAMES = {"system": "system prompt", "blocks": "working context", "handoff": "ha
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class FitOptions:
     """What the caller knows of the request."""
 
     largest_result: int
@@ -39,21 +39,21 @@ class Rules:
     """Otherwise the system message holds instructions alone, and is never cut."""
 
 
-Step = Callable[[Prompt, Rules], Prompt]
+Step = Callable[[Prompt, FitOptions], Prompt]
 
 
-def make_room(prompt: Prompt, rules: Rules, *, last_exchange: bool = False) -> tuple[Prompt, list[Change]]:
+def make_room(prompt: Prompt, rules: FitOptions, *, last_exchange: bool = False) -> tuple[Prompt, list[Change]]:
     """Take the steps that come before restated turns give way. The result may still be too large."""
     steps = _ORDER[:_BEFORE_RESTATED]
     return _take((*steps, ("drop oldest turns", _drop_last_exchange)) if last_exchange else steps, prompt, rules)
 
 
-def keeps_last_exchange(prompt: Prompt, rules: Rules) -> bool:
+def keeps_last_exchange(prompt: Prompt, rules: FitOptions) -> bool:
     """Whether the prompt can be made to fit with its last exchange."""
     return _take(_ORDER[: _BEFORE_RESTATED + 1], prompt, rules)[0].excess <= 0
 
 
-def fit(prompt: Prompt, rules: Rules, *, quiet: bool = False) -> tuple[Prompt, list[Change]]:
+def fit(prompt: Prompt, rules: FitOptions, *, quiet: bool = False) -> tuple[Prompt, list[Change]]:
     """Take steps until the prompt is within its limit; raise BudgetError if it cannot be."""
     prompt, changes = _take(_ORDER, prompt, rules)
     if prompt.limit is not None and prompt.excess > 0:
@@ -68,7 +68,7 @@ def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
 
     def item(one: CountedMessage) -> CountedMessage:
         trim = one.trim and one.trim._replace(whole=item(one.whole))
-        return one._replace(tokens=one.tokens and tokens_once(one.message, counter), trim=trim)
+        return one._replace(tokens=one.tokens and cached_count(one.message, counter), trim=trim)
 
     def turn(one: Turn) -> Turn:
         return Turn(one.user and item(one.user), tuple(map(item, one.rest)), one.edits).with_edits(counter)
@@ -92,7 +92,7 @@ def recounted(prompt: Prompt, counter: TokenCounter) -> Prompt:
     )
 
 
-def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: Rules) -> tuple[Prompt, list[Change]]:
+def _take(steps: Sequence[tuple[str, Step]], prompt: Prompt, rules: FitOptions) -> tuple[Prompt, list[Change]]:
     changes, excess = list[Change](), prompt.excess
     for name, step in steps:
         if excess <= 0:
@@ -111,12 +111,12 @@ def _trimmer(prompt: Prompt) -> Trimmer:
     return Trimmer(prompt.counter, prompt.memory.hint if prompt.memory else "")
 
 
-def _cut_oversized(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_oversized(prompt: Prompt, rules: FitOptions) -> Prompt:
     trimmer = _trimmer(prompt)
     return replace(prompt, turns=tuple(trimmer.results(turn, rules.largest_result) for turn in prompt.turns))
 
 
-def _cut_pastes(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_pastes(prompt: Prompt, rules: FitOptions) -> Prompt:
     """What the asker sent just before the question belongs to it. If that cannot stay whole, it is cut, not dropped."""
     *earlier, current = prompt.turns
     while earlier and not earlier[-1].rest and earlier[-1].speaker == current.speaker:
@@ -124,22 +124,22 @@ def _cut_pastes(prompt: Prompt, rules: Rules) -> Prompt:
     pastes = list(prompt.turns[len(earlier) : -1])
     if not pastes or replace(prompt, turns=(*pastes, current), recalled=None).excess <= 0:
         return prompt
-    most = max(level([turn.tokens for turn in pastes], rules.largest_result), _LEAST_PASTE)
+    most = max(common_cap([turn.tokens for turn in pastes], rules.largest_result), _LEAST_PASTE)
     for index, turn in enumerate(pastes):
         if turn.user and turn.tokens > most:
             pastes[index] = replace(turn, user=_trimmer(prompt).to(turn.user, most, question_of(current)))
     return replace(prompt, turns=(*earlier, *pastes, current))
 
 
-def _cut_recalled(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_recalled(prompt: Prompt, rules: FitOptions) -> Prompt:
     return replace(prompt, recalled=_with_fewer(prompt.recalled, prompt)) if prompt.recalled else prompt
 
 
-def _cut_summary(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_summary(prompt: Prompt, rules: FitOptions) -> Prompt:
     return replace(prompt, summary=_with_fewer(prompt.summary, prompt)) if prompt.summary else prompt
 
 
-def _cut_earlier(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_earlier(prompt: Prompt, rules: FitOptions) -> Prompt:
     return replace(prompt, earlier=_with_fewer(prompt.earlier, prompt)) if prompt.earlier else prompt
 
 
@@ -154,7 +154,7 @@ def _with_fewer(section: Section, prompt: Prompt) -> Section | None:
     return section if kept else None
 
 
-def _spare_last_exchange(prompt: Prompt, rules: Rules) -> Prompt:
+def _spare_last_exchange(prompt: Prompt, rules: FitOptions) -> Prompt:
     """The question is more likely to be about the last answer than about what has left, so that gives way first."""
     if len(prompt.turns) < 2 or not (prompt.summary or prompt.earlier):
         return prompt
@@ -162,50 +162,50 @@ def _spare_last_exchange(prompt: Prompt, rules: Rules) -> Prompt:
     return smaller if smaller.excess <= 0 else prompt
 
 
-def _drop_turns(prompt: Prompt, rules: Rules, kept: int = 2) -> Prompt:
+def _drop_turns(prompt: Prompt, rules: FitOptions, kept: int = 2) -> Prompt:
     turns, count, excess = prompt.turns, 0, math.ceil(prompt.excess / rules.batch) * rules.batch
     while count < len(turns) - kept and excess > 0:
         excess -= turns[count].tokens
         count += 1
     gone = [item for turn in turns[:count] for item in turn.items]
-    return replace(prompt, turns=turns[count:]).noting(gone, NO_ROOM) if count else prompt
+    return replace(prompt, turns=turns[count:]).with_left_out(gone, NO_ROOM) if count else prompt
 
 
-def _drop_last_exchange(prompt: Prompt, rules: Rules) -> Prompt:
+def _drop_last_exchange(prompt: Prompt, rules: FitOptions) -> Prompt:
     return _drop_turns(prompt, rules, kept=1)
 
 
-def _drop_examples(prompt: Prompt, rules: Rules) -> Prompt:
+def _drop_examples(prompt: Prompt, rules: FitOptions) -> Prompt:
     while prompt.examples and prompt.excess > 0:
         prompt = replace(prompt, examples=prompt.examples[:-1])
     return prompt
 
 
-def _cut_earlier_steps(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_earlier_steps(prompt: Prompt, rules: FitOptions) -> Prompt:
     turn = prompt.turns[-1]
     return prompt.with_current(_trimmer(prompt).earlier_steps(turn, turn.tokens - prompt.excess, prompt.limit or 0))
 
 
-def _drop_steps(prompt: Prompt, rules: Rules) -> Prompt:
+def _drop_steps(prompt: Prompt, rules: FitOptions) -> Prompt:
     """Drop the oldest calls with their results, except the last, and the first if its reasoning opens the turn."""
     turn, excess, kept, gone = prompt.turns[-1], prompt.excess, list[CountedMessage](), list[CountedMessage]()
     for step in (steps := turn.steps):
         opens_turn = step is steps[0] and any(isinstance(part, Reasoning) for part in step[0].message.parts)
         if excess > 0 and step is not steps[-1] and not opens_turn:
-            excess -= size(step)
+            excess -= total_tokens(step)
             gone += step
         else:
             kept += step
-    return prompt.with_current(replace(turn, rest=tuple(kept))).noting(gone, NO_ROOM)
+    return prompt.with_current(replace(turn, rest=tuple(kept))).with_left_out(gone, NO_ROOM)
 
 
-def _cut_last_step(prompt: Prompt, rules: Rules, share: float = 0) -> Prompt:
+def _cut_last_step(prompt: Prompt, rules: FitOptions, share: float = 0) -> Prompt:
     turn = prompt.turns[-1]
     least = int(share * (prompt.limit or 0)) // len(turn.steps[-1]) if turn.rest else 0
     return prompt.with_current(_trimmer(prompt).last_step(turn, turn.tokens - prompt.excess, max(1, least)))
 
 
-def _cut_replies(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_replies(prompt: Prompt, rules: FitOptions) -> Prompt:
     """The calls that have to stay are too large by themselves. Without this the turn could not go on at all."""
     trimmer = replace(_trimmer(prompt), cuts_any_reply=True)
     turn = prompt.turns[-1]
@@ -213,13 +213,13 @@ def _cut_replies(prompt: Prompt, rules: Rules) -> Prompt:
     return prompt.with_current(trimmer.last_step(trimmer.earlier_steps(turn, room, prompt.limit or 0), room))
 
 
-def _drop_passages(prompt: Prompt, rules: Rules) -> Prompt:
+def _drop_passages(prompt: Prompt, rules: FitOptions) -> Prompt:
     """Of the passages that memory has placed, the weakest go, whole."""
     passages = prompt.passages
     return replace(prompt, passages=passages.within(passages.tokens - prompt.excess, prompt.counter))
 
 
-def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_passages(prompt: Prompt, rules: FitOptions) -> Prompt:
     """Cut the middle of the text around the question, where the weakest passages stand. The longer side goes first."""
     spans = prompt.turns[-1].spans
     for side in sorted((0, 2), key=lambda side: spans[side][0] - spans[side][1]):
@@ -227,7 +227,7 @@ def _cut_passages(prompt: Prompt, rules: Rules) -> Prompt:
     return prompt
 
 
-def _cut_placed(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_placed(prompt: Prompt, rules: FitOptions) -> Prompt:
     """Cut the middle of the app's other messages, which may hold passages. The longest goes first."""
     for index in sorted(range(len(prompt.placed)), key=lambda index: -prompt.placed[index].item.tokens):
         one = prompt.placed[index]
@@ -239,7 +239,7 @@ def _cut_placed(prompt: Prompt, rules: Rules) -> Prompt:
     return prompt
 
 
-def _cut_system(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_system(prompt: Prompt, rules: FitOptions) -> Prompt:
     if prompt.system is None or not rules.passages_in_system:
         return prompt
     whole = prompt.system.whole
@@ -251,7 +251,7 @@ def _cut_system(prompt: Prompt, rules: Rules) -> Prompt:
     return prompt
 
 
-def _cut_question(prompt: Prompt, rules: Rules, least: int = _LEAST_TEXT) -> Prompt:
+def _cut_question(prompt: Prompt, rules: FitOptions, least: int = _LEAST_TEXT) -> Prompt:
     turn = prompt.turns[-1]
     if turn.user is None or turn.edits.question:
         return _cut_span(prompt, 1, least, TAIL_SHARE)
@@ -259,7 +259,7 @@ def _cut_question(prompt: Prompt, rules: Rules, least: int = _LEAST_TEXT) -> Pro
     return prompt.with_current(replace(turn, user=user).with_edits(prompt.counter))
 
 
-def _cut_doomed_question(prompt: Prompt, rules: Rules) -> Prompt:
+def _cut_doomed_question(prompt: Prompt, rules: FitOptions) -> Prompt:
     """A question that cannot stay whole anyway does not get to crowd out all that would give way before it."""
     if _take(_ORDER[_AFTER_DOOMED:-1], prompt, rules)[0].excess <= 0:
         return prompt
@@ -284,12 +284,12 @@ def _counted(prompt: Prompt, section: Section) -> Section:
 def _sizes(prompt: Prompt) -> dict[str, int]:
     turn = prompt.turns[-1] if prompt.turns else Turn(None)
     instructions = [prompt.system, *(one.item for one in prompt.placed)]
-    sizes = {"system prompt": size(filter(None, instructions)), "tools": 0}
+    sizes = {"system prompt": total_tokens(filter(None, instructions)), "tools": 0}
     for section in prompt.head:
         name = _NAMES.get(section.region, section.region)
         sizes[name] = sizes.get(name, 0) + section.tokens
-    sizes.update(prompt.outside, question=turn.tokens - size(turn.rest))
-    sizes["running turn"] = size(turn.rest)
+    sizes.update(prompt.outside, question=turn.tokens - total_tokens(turn.rest))
+    sizes["running turn"] = total_tokens(turn.rest)
     sizes["framing"] = prompt.tokens - sum(sizes.values()) + sizes.get("framing", 0)
     return sizes
 

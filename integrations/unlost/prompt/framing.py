@@ -86,7 +86,7 @@ def leading_systems(messages: Sequence[Message]) -> int:
     return next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
 
 
-def framed(prompt: Prompt, frame: Frame, words: str | None, *, counting: bool = True) -> Prompt:
+def apply_frame(prompt: Prompt, frame: Frame, words: str | None, *, counting: bool = True) -> Prompt:
     """The prompt with the frame's messages, apart from the system message.
 
     Args:
@@ -142,7 +142,7 @@ def narrowed(prompt: Prompt, arrived: Sequence[Message]) -> Prompt:
         recalled=None if id(prompt.recalled) in lost else prompt.recalled,
         tail=tuple(section for section in prompt.tail if id(section) not in lost),
         placed=tuple(one for one in prompt.placed if id(one.item) not in lost),
-    ).noting((part for part in gone if isinstance(part, CountedMessage)), BY_THE_APP)
+    ).with_left_out((part for part in gone if isinstance(part, CountedMessage)), BY_THE_APP)
 
 
 def _uncounted(message: Message) -> CountedMessage:
@@ -199,7 +199,7 @@ def _edited(prompt: Prompt, edits: Mapping[str, Message | None]) -> Prompt:
             changed.remove(asked)
             current = replace(turns[-1], user=user._replace(seq=asked.seq, at=asked.at))
             turns = (*turns[:-1], _with_words(current, words))
-    return replace(prompt, turns=turns).noting(changed, BY_THE_APP)
+    return replace(prompt, turns=turns).with_left_out(changed, BY_THE_APP)
 
 
 def _with_words(turn: Turn, words: str) -> Turn:

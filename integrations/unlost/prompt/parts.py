@@ -8,7 +8,7 @@ from unlost.messages.message import Message, name_of
 from unlost.prompt.quotes import Quote, dated, with_gaps
 from unlost.text.quoting import Tag, quote
 from unlost.tokens import TokenCounter
-from unlost.tokens.counter import tokens_once
+from unlost.tokens.counter import cached_count
 from unlost.tokens.cutting import Cut
 
 Span = tuple[int, int]
@@ -42,7 +42,7 @@ class CountedMessage(NamedTuple):
 
     @staticmethod
     def of(message: Message, counter: TokenCounter) -> "CountedMessage":
-        return CountedMessage(0, 0, message, tokens_once(message, counter))
+        return CountedMessage(0, 0, message, cached_count(message, counter))
 
     @property
     def whole(self) -> "CountedMessage":
@@ -94,7 +94,9 @@ class Turn:
         rich = any(item.message.role == "assistant" and not item.message.is_plain for item in self.rest)
         stored = self.edits is UNEDITED and all(item.seq and not item.trim for item in items)
         ends_in_result = bool(items) and items[-1].message.role == "tool"
-        vars(self).update(items=items, tokens=size(items), ends_in_result=ends_in_result, rich=rich, stored=stored)
+        vars(self).update(
+            items=items, tokens=total_tokens(items), ends_in_result=ends_in_result, rich=rich, stored=stored
+        )
 
     @property
     def spans(self) -> tuple[Span, Span, Span]:
@@ -184,5 +186,5 @@ class Section:
         return replace(self, passages=tuple(passages), body=body)
 
 
-def size(parts: Iterable[CountedMessage | Turn | Section]) -> int:
+def total_tokens(parts: Iterable[CountedMessage | Turn | Section]) -> int:
     return sum([part.tokens for part in parts])

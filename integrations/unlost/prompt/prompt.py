@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from unlost.messages.message import Message
-from unlost.prompt.parts import CountedMessage, Section, Turn, size
+from unlost.prompt.parts import CountedMessage, Section, Turn, total_tokens
 from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in
 from unlost.tasks.tracking import Related
@@ -160,10 +160,10 @@ class Prompt:
 
     def _count(self) -> int:
         system = self.system.tokens if self.system else 0
-        sections = size(self.sections)
-        turns = size(self.examples) + size(self.turns)
-        placed = size(one.item for one in self.placed)
-        return sum(self.outside.values()) + system + sections + turns + placed + size(self.fillers)
+        sections = total_tokens(self.sections)
+        turns = total_tokens(self.examples) + total_tokens(self.turns)
+        placed = total_tokens(one.item for one in self.placed)
+        return sum(self.outside.values()) + system + sections + turns + placed + total_tokens(self.fillers)
 
     @property
     def excess(self) -> int:
@@ -172,7 +172,7 @@ class Prompt:
     def with_current(self, turn: Turn) -> "Prompt":
         return replace(self, turns=(*self.turns[:-1], turn))
 
-    def noting(self, gone: Iterable[CountedMessage], reason: str) -> "Prompt":
+    def with_left_out(self, gone: Iterable[CountedMessage], reason: str) -> "Prompt":
         """With the reason why these are no longer in it."""
         return replace(self, left_out={**self.left_out, **{item.seq: reason for item in gone if item.seq}})
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from unlost.messages.content import CALL_BLOCKS, Media, Opaque, Reasoning
 from unlost.messages.message import Message
-from unlost.prompt.parts import CountedMessage, Trim, Turn, size
+from unlost.prompt.parts import CountedMessage, Trim, Turn, total_tokens
 from unlost.search.relevant_cut import plan_relevant_cut
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
@@ -48,7 +48,7 @@ class Trimmer:
             return turn
         question = question_of(turn)
         rest = tuple(self.to(item, max_tokens, question) if item.message.role == "tool" else item for item in turn.rest)
-        return turn if size(rest) == size(turn.rest) else replace(turn, rest=rest)
+        return turn if total_tokens(rest) == total_tokens(turn.rest) else replace(turn, rest=rest)
 
     def earlier_steps(self, turn: Turn, room: int, limit: int) -> Turn:
         """The turn within `room`, as far as cutting all steps but the last, down to stubs, can make it.
@@ -59,11 +59,11 @@ class Trimmer:
         if turn.tokens <= room or len(steps := turn.steps) < 2:
             return turn
         earlier, last = turn.rest[: -len(steps[-1])], steps[-1]
-        room, sizes = room - turn.tokens + size(earlier), [item.tokens for item in earlier]
+        room, sizes = room - turn.tokens + total_tokens(earlier), [item.tokens for item in earlier]
         for cap in _halves(limit):
             if cap == STUB or sum([tokens if tokens < cap else cap for tokens in sizes]) <= room:
                 earlier = tuple([self.to(item, cap, question_of(turn)) for item in earlier])
-                if size(earlier) <= room:
+                if total_tokens(earlier) <= room:
                     break
         return replace(turn, rest=(*earlier, *last))
 
@@ -72,16 +72,16 @@ class Trimmer:
         if turn.tokens <= room or not turn.rest:
             return turn
         last = turn.steps[-1]
-        earlier, room = turn.rest[: -len(last)], room - turn.tokens + size(last)
+        earlier, room = turn.rest[: -len(last)], room - turn.tokens + total_tokens(last)
         cap = max(item.tokens for item in last)
-        while size(last) > room and cap > least:
-            cap = max(least, min(cap - 1, level([item.tokens for item in last], room)))
+        while total_tokens(last) > room and cap > least:
+            cap = max(least, min(cap - 1, common_cap([item.tokens for item in last], room)))
             last = [self.to(item, cap, question_of(turn)) for item in last]
-            cap -= cap // 8 if size(last) > room and cap - cap // 8 > least else 0  # Some of it cannot be cut.
+            cap -= cap // 8 if total_tokens(last) > room and cap - cap // 8 > least else 0  # Some of it cannot be cut.
         return replace(turn, rest=(*earlier, *last))
 
     def with_cut(self, whole: CountedMessage, cut: Cut) -> CountedMessage:
-        message = applied(whole.message, trim := Trim(whole, cut))
+        message = apply_trim(whole.message, trim := Trim(whole, cut))
         return whole._replace(message=message, tokens=self.counter.message(message), trim=trim)
 
     def _trimmed(self, item: CountedMessage, max_tokens: int, question: str) -> CountedMessage:
@@ -91,17 +91,20 @@ class Trimmer:
         # A final answer's reasoning has done its work. A call's must go back to the model, signature and all.
         spent = not message.calls and any(isinstance(part, Reasoning) for part in message.parts)
         trim = Trim(item, nothing, nothing if message.calls else None, without_reasoning=spent)
-        if _attached(message) and counter.message(applied(message, trim)) > max_tokens:
+        if _attached(message) and counter.message(apply_trim(message, trim)) > max_tokens:
             trim = trim._replace(without_media=True)
         longest = max((call.arguments for call in message.calls), key=len, default="")
-        room, marker = max_tokens - counter.message(applied(message, trim)), counter.text(nothing.apply(message.text))
+        room, marker = (
+            max_tokens - counter.message(apply_trim(message, trim)),
+            counter.text(nothing.apply(message.text)),
+        )
         while True:
             share = max(0, room) // (len(message.calls) + bool(message.text) or 1)
             tried = trim._replace(
                 text=self._cut(message.text, share + marker, hint, question),
                 arguments=self._cut(longest, share + marker, hint) if message.calls else None,
             )
-            shortened = applied(item.message, tried)
+            shortened = apply_trim(item.message, tried)
             tokens = counter.message(shortened)
             if tokens <= max_tokens or room <= 0:
                 return item._replace(message=shortened, tokens=tokens, trim=tried)
@@ -118,7 +121,7 @@ def question_of(turn: Turn) -> str:
     return turn.user.whole.message.text if turn.user and turn.user.trim else turn.words
 
 
-def level(sizes: list[int], room: int) -> int:
+def common_cap(sizes: list[int], room: int) -> int:
     """The size to which the largest must be cut for all to fit."""
     for index, tokens in enumerate(sorted(sizes)):
         if tokens > (share := room // (len(sizes) - index)):
@@ -133,7 +136,7 @@ def _halves(cap: int) -> Iterator[int]:
     yield STUB
 
 
-def applied(message: Message, trim: Trim) -> Message:
+def apply_trim(message: Message, trim: Trim) -> Message:
     message = message.without_reasoning() if trim.without_reasoning else message.flattened()
     if trim.text and _shortens(trim.text, message.text):
         message = message.with_text(trim.text.apply(message.text))

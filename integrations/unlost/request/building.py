@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 from unlost.consolidation.applying import Consolidation, consolidate_prompt
 from unlost.errors import BudgetError
 from unlost.messages.message import Message
-from unlost.prompt.fitting import NO_ROOM, Rules, fit, recounted
-from unlost.prompt.framing import framed, narrowed
+from unlost.prompt.fitting import NO_ROOM, FitOptions, fit, recounted
+from unlost.prompt.framing import apply_frame, narrowed
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.prompt import Change, Prompt, RoleOrder
 from unlost.prompt.rendering import Layout, layout_of, render
@@ -18,18 +18,18 @@ from unlost.providers.anthropic import with_opening_thinking
 from unlost.providers.calibration import TokenCalibration
 from unlost.providers.rules import adapt, left_as_stored
 from unlost.providers.target import Target
-from unlost.request.formats import Format, find_tag
+from unlost.request.formats import MessageFormat, find_tag
 from unlost.request.pending import AppRequest, PendingRequest
 from unlost.request.receiving import Receiver
 from unlost.tokens import TokenCounter, counter_for
 from unlost.tokens.budget import largest_result
-from unlost.tokens.counter import FULL_PRICE, counts_alike, pricing, tool_tokens
+from unlost.tokens.counter import FULL_PRICE, counts_alike, tool_tokens, with_prices
 
 T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Built(Generic[T]):
+class BuiltRequest(Generic[T]):
     """A request in a framework's own messages. One that did not change is the app's own object, or a shallow copy."""
 
     messages: list[T]
@@ -48,8 +48,8 @@ class _Fitted(NamedTuple):
 
 
 def build_request(
-    messages: Sequence[T], format: Format[T], request: AppRequest, earlier: PendingRequest | None = None
-) -> Built[T]:
+    messages: Sequence[T], format: MessageFormat[T], request: AppRequest, earlier: PendingRequest | None = None
+) -> BuiltRequest[T]:
     """The request to send in place of `messages`. While they fit, it is those messages and what the plugins add.
 
     Args:
@@ -61,7 +61,7 @@ def build_request(
         request = _continuing(request, earlier, receiver)
         if request.frame and request.frame == earlier.request.frame and earlier.serves(request):
             request.attempts.begin(earlier)
-            return Built(list(messages), earlier, changed=False, is_new=False)
+            return BuiltRequest(list(messages), earlier, changed=False, is_new=False)
     # Memory's prompts are rebuilt from the tape. Any other request already holds what was restated in it.
     is_restated = request.frame is None and earlier is not None and _is_restated(receiver.all(), earlier)
 
@@ -99,7 +99,7 @@ def build_request(
     return _converted(pending, messages, format, receiver)
 
 
-def note_sent(messages: Sequence[T], format: Format[T], earlier: PendingRequest) -> None:
+def record_sent(messages: Sequence[T], format: MessageFormat[T], earlier: PendingRequest) -> None:
     """Tell memory what a model got, where the app has made the request by hand or changed it after the last plugin."""
     memory, frame = earlier.request.memory, earlier.request.frame
     if memory is None or frame is None:
@@ -112,7 +112,7 @@ def note_sent(messages: Sequence[T], format: Format[T], earlier: PendingRequest)
         memory.record(narrowed(earlier.prompt, receiver.all()), is_whole_request=not earlier.request.history_only)
     elif earlier.request.history_only:
         words = earlier.prompt.turns[-1].words if earlier.prompt.incoming else None
-        prompt = framed(earlier.prompt, added, words)
+        prompt = apply_frame(earlier.prompt, added, words)
         system = CountedMessage.of(added.system, prompt.counter) if added.system else None
         memory.record(replace(prompt, system=system), is_whole_request=True)
 
@@ -189,7 +189,7 @@ def _plain_prompt(
 ) -> Prompt:
     """The app's messages, as they are."""
     policies = request.consolidators
-    counter = pricing(_counter(request), FULL_PRICE if request.attempts.overflow else calibration.prices)
+    counter = with_prices(_counter(request), FULL_PRICE if request.attempts.overflow else calibration.prices)
     counting = window is not None or any(policy.replaces_turns for policy in policies)
     frame = receiver.whole(max([request.examples, *(policy.examples for policy in policies)]))
     system = _with_instructions(frame.system, earlier)
@@ -202,7 +202,7 @@ def _plain_prompt(
     )
     if earlier and (owed := earlier.owed_passages).texts:
         prompt = replace(prompt, passages=owed.recounted(counter))
-    return framed(prompt, frame, request.question, counting=counting)
+    return apply_frame(prompt, frame, request.question, counting=counting)
 
 
 def _counter(request: AppRequest) -> TokenCounter:
@@ -230,7 +230,7 @@ def _finished(prompt: Prompt, request: AppRequest, window: int | None, *, is_res
 
     budget = request.own_budget or (request.memory.budget if request.memory else None)
     limit = prompt.limit or 0
-    rules = Rules(
+    rules = FitOptions(
         largest_result=max(limit // 2, largest_result(budget, limit)),
         batch=1 if prompt.memory else max(1, limit // 4),
         passages_in_system=request.passages_in_system and window is not None and not request.history_only,
@@ -278,9 +278,11 @@ def _record(pending: PendingRequest, earlier: PendingRequest | None) -> None:
         request.memory.record(arrived, is_whole_request=not earlier.request.history_only)
 
 
-def _converted(pending: PendingRequest, given: Sequence[T], format: Format[T], receiver: Receiver[T]) -> Built[T]:
+def _converted(
+    pending: PendingRequest, given: Sequence[T], format: MessageFormat[T], receiver: Receiver[T]
+) -> BuiltRequest[T]:
     messages = receiver.in_format(pending.messages)
     changed = len(messages) != len(given) or not all(map(is_, messages, given))
     if messages:
         messages[-1] = format.tagged(messages[-1], pending)
-    return Built(messages, pending, changed=changed)
+    return BuiltRequest(messages, pending, changed=changed)

@@ -11,7 +11,7 @@ from unlost.messages.message import Message, copied, parse_all
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.rendering import Layout, Piece
 from unlost.prompt.turns import is_stand_in
-from unlost.request.pending import Attempts, PendingRequest
+from unlost.request.pending import PendingRequest, RetryState
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ with suppress(ImportError):  # PyYAML goes by a value's exact class.
         _representer.add_representer(TaggedDict, _representer.represent_dict)
 
 
-class Format(Protocol[T]):
+class MessageFormat(Protocol[T]):
     """A framework's messages. It is all that the core knows of them."""
 
     def to_core(self, message: T) -> Message: ...
@@ -64,7 +64,7 @@ class Format(Protocol[T]):
         """Whether it is a user turn that the framework's own summarizer wrote."""
 
 
-def find_tag(messages: Sequence[T], format: Format[T]) -> PendingRequest | None:
+def find_tag(messages: Sequence[T], format: MessageFormat[T]) -> PendingRequest | None:
     """The latest request that an earlier plugin built of some of these messages."""
     for message in reversed(messages):
         if isinstance(fields := format.fields(message), TaggedDict) and fields.tag:
@@ -72,18 +72,18 @@ def find_tag(messages: Sequence[T], format: Format[T]) -> PendingRequest | None:
     return None
 
 
-def attempts_in(messages: Sequence[T], format: Format[T]) -> Attempts:
+def find_retry_state(messages: Sequence[T], format: MessageFormat[T]) -> RetryState:
     """The tries of the call that these messages belong to, which an earlier plugin may have begun."""
     earlier = find_tag(messages, format)
-    return earlier.request.attempts if earlier else Attempts()
+    return earlier.request.attempts if earlier else RetryState()
 
 
-def written_history(messages: Sequence[T], format: Format[T]) -> list[Message]:
+def written_history(messages: Sequence[T], format: MessageFormat[T]) -> list[Message]:
     """All of `written_newest_first`, oldest first."""
     return list(written_newest_first(messages, format))[::-1]
 
 
-def written_newest_first(messages: Sequence[T], format: Format[T]) -> Iterator[Message]:
+def written_newest_first(messages: Sequence[T], format: MessageFormat[T]) -> Iterator[Message]:
     """A history without what unlost added to those of its messages that are still as a request had them."""
     built: Sequence[Message] = ()
     layout: Layout = []
@@ -142,7 +142,7 @@ class Dicts:
 DICTS = Dicts()
 
 
-class Conversions(Generic[T]):
+class ConversionCache(Generic[T]):
     """Converts a message once, however many steps of an agent send it. So it is also counted and cut only once.
 
     It remembers by identity, for as long as the object lives and its `fields` stay equal. Neither a conversion nor the

@@ -55,7 +55,7 @@ class History(Protocol):
 
 
 @dataclass(eq=False)
-class Attempts:
+class RetryState:
     """The tries of one model call. The plugins that it passes share them, so a refusal is answered only once."""
 
     latest: "PendingRequest | None" = None
@@ -127,7 +127,7 @@ class AppRequest:
     """What stands around memory's history. Without one, the messages are the whole request."""
     history_only: bool = False
     """Whether this is the history that memory hands to a framework, which will put its own text around it."""
-    attempts: Attempts = field(default_factory=Attempts)
+    attempts: RetryState = field(default_factory=RetryState)
 
     @property
     def own_budget(self) -> Budget | None:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from unlost.messages.message import Message
 from unlost.prompt.framing import Frame, leading_systems
 from unlost.prompt.turns import starts_turn
-from unlost.request.formats import Format
+from unlost.request.formats import MessageFormat
 from unlost.request.pending import PendingRequest
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Receiver(Generic[T]):
     """Reads one request, and remembers the app's own object for each message that it has read."""
 
-    def __init__(self, messages: Sequence[T], format: Format[T]) -> None:
+    def __init__(self, messages: Sequence[T], format: MessageFormat[T]) -> None:
         self._messages = messages
         self._format = format
         self._read: dict[int, Message] = {}

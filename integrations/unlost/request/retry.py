@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from unlost.request.pending import Attempts, PendingRequest
+from unlost.request.pending import PendingRequest, RetryState
 from unlost.support.calls import offload
 
 Sent = TypeVar("Sent")
@@ -16,7 +16,7 @@ Reply = TypeVar("Reply")
 class RetryingCall(Generic[Sent]):
     """One plugin's call of what it wraps."""
 
-    attempts: Attempts
+    attempts: RetryState
     build: Callable[[], Sent]
     """Makes what is sent. It may block."""
     read: Callable[[Any, PendingRequest], None]

@@ -145,7 +145,7 @@ def counter_for(tokenizer: Tokenizer) -> TokenCounter:
     return tokenizer if isinstance(tokenizer, TokenCounter) else TokenCounter(tokenizer)
 
 
-def pricing(counter: TokenCounter, prices: GuessPrices) -> TokenCounter:
+def with_prices(counter: TokenCounter, prices: GuessPrices) -> TokenCounter:
     """A counter that charges these shares. It is the same object each time, so that counts can be kept by it."""
     if prices not in counter._priced:
         priced = object.__new__(TokenCounter)
@@ -158,7 +158,7 @@ def guessed_tokens(counter: TokenCounter, message: Message, prices: GuessPrices)
     """How many more tokens the message has at these prices than at the counter's."""
     if message.is_plain:
         return 0
-    return tokens_once(message, pricing(counter, prices)) - tokens_once(message, counter)
+    return cached_count(message, with_prices(counter, prices)) - cached_count(message, counter)
 
 
 def tool_tokens(counter: TokenCounter, tools: Iterable[Mapping[str, Any]]) -> int:
@@ -166,7 +166,7 @@ def tool_tokens(counter: TokenCounter, tools: Iterable[Mapping[str, Any]]) -> in
     return sum(_CALL_FRAMING + counter.text(as_json(tool)) for tool in tools if not tool.get("defer_loading"))
 
 
-def tokens_once(message: Message, counter: TokenCounter) -> int:
+def cached_count(message: Message, counter: TokenCounter) -> int:
     """Each step of an agent sends the same messages again, so the count is kept with the message."""
     tokens: int | None = message.derived.get(counter)
     if tokens is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from tests.sections import split
 from unlost import TokenCounter
 from unlost.messages.message import parse_all
-from unlost.prompt.framing import Frame, framed
+from unlost.prompt.framing import Frame, apply_frame
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.prompt import MemoryInfo, Prompt
 from unlost.prompt.quotes import Quote
@@ -13,12 +13,12 @@ from unlost.prompt.turns import turns_of
 from unlost.providers.calibration import TokenCalibration
 from unlost.request.building import build_request
 from unlost.request.formats import DICTS
-from unlost.request.pending import AppRequest, Attempts
+from unlost.request.pending import AppRequest, RetryState
 
 
 def build(messages, policies=(), *, limit=None, **known):
     """`limit` is that of a retry."""
-    return build_request(messages, DICTS, AppRequest(tuple(policies), attempts=Attempts(limit=limit), **known))
+    return build_request(messages, DICTS, AppRequest(tuple(policies), attempts=RetryState(limit=limit), **known))
 
 
 @dataclass
@@ -36,7 +36,7 @@ class FixedHistory:
         system = CountedMessage.of(frame.system, self.prompt.counter) if frame.system else None
         tools = self.prompt.counter.prompt((), request.tools) - self.prompt.counter.prompt(())
         prompt = replace(self.prompt, system=system, outside={**self.prompt.outside, "tools": tools})
-        prompt = framed(prompt, frame, request.question)
+        prompt = apply_frame(prompt, frame, request.question)
         return replace(prompt, limit=window or self.prompt.limit + prompt.tokens - self.prompt.tokens)
 
     def record(self, prompt, *, is_whole_request):

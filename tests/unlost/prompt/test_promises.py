@@ -19,9 +19,11 @@ from tests.unlost.consolidation.chats import (
 from tests.unlost.prompt.prompts import build, from_memory, sections
 from unlost import Budget, BudgetError, TokenCounter, consolidate
 from unlost.messages.message import Message
-from unlost.tokens.counter import GuessPrices, pricing
+from unlost.tokens.counter import GuessPrices, with_prices
 
-COUNTER = pricing(TokenCounter(image_tokens=30), GuessPrices())  # Reasoning cannot be sized, so it is not held to it.
+COUNTER = with_prices(
+    TokenCounter(image_tokens=30), GuessPrices()
+)  # Reasoning cannot be sized, so it is not held to it.
 TOOLS = [{"type": "function", "function": {"name": "look", "description": "Looks something up."}}]
 strategies = st.sampled_from(STRATEGIES)
 pins = st.sampled_from([(), "PINNED"])

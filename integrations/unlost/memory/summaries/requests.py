@@ -9,9 +9,9 @@ from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.wording import filled
 from unlost.memory.working.noting import StoredNote, by_priority
 from unlost.messages.message import name_of
-from unlost.prompt.parts import CountedMessage, size
+from unlost.prompt.parts import CountedMessage, total_tokens
 from unlost.prompt.quotes import dated, label
-from unlost.prompt.trimming import Trimmer, level
+from unlost.prompt.trimming import Trimmer, common_cap
 from unlost.search.relevant_cut import plan_relevant_cut
 from unlost.search.text_index import spoken
 from unlost.storage.entries import DAY
@@ -69,7 +69,7 @@ class Requests:
             follows_lone_call = self.is_running(item.seq) and batches and _is_lone_call(batches[-1])
             if not batches or (used + needed > room and not follows_lone_call):
                 batches.append(list(self._repeated) if self.is_running(item.seq) else [])
-                used = size(batches[-1]) + _LINE_COST * len(batches[-1])
+                used = total_tokens(batches[-1]) + _LINE_COST * len(batches[-1])
             batches[-1].append(item)
             used += tokens
         return batches
@@ -88,9 +88,9 @@ class Requests:
 
     def for_messages(self, batch: Sequence[CountedMessage], notes: Sequence[StoredNote]) -> str:
         options, room = self.options, self._room
-        needed = size(batch) + _LINE_COST * len(batch) + _DAY_COST * len(set(map(_day_of, batch)))
+        needed = total_tokens(batch) + _LINE_COST * len(batch) + _DAY_COST * len(set(map(_day_of, batch)))
         others = [item.tokens for item in batch if item.message.role != "user"]
-        cap = max(min(_LEAST_ANSWER, room // 4), level(others, room - needed + sum(others)))
+        cap = max(min(_LEAST_ANSWER, room // 4), common_cap(others, room - needed + sum(others)))
         caps = {"assistant": min(cap, max(_LEAST_ANSWER, 2 * self.limit)), "tool": cap}
         lines, question = [], ""
         for item in batch:

@@ -11,7 +11,7 @@ from unlost.memory.background import Job
 from unlost.memory.options import Options
 from unlost.memory.tape import ownership
 from unlost.memory.tape.state import Quoted, State, folded, load
-from unlost.prompt.parts import size
+from unlost.prompt.parts import total_tokens
 from unlost.providers.calibration import TokenCalibration
 from unlost.storage import entries, tapes
 from unlost.storage.database import Database, Sql
@@ -147,7 +147,7 @@ class Journal:
         """Cache a state. Only a committed one may be given."""
         cache, limit = self.cache, self.options.loaded_tokens
         # A queue that is added to and never read would grow without end.
-        overgrown = len(state.queue) % 64 < 2 and size(state.queue) > 4 * limit
+        overgrown = len(state.queue) % 64 < 2 and total_tokens(state.queue) > 4 * limit
         cache.state = State() if overgrown or len(state.queue) > limit else state
         return state
 

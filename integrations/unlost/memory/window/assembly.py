@@ -28,8 +28,8 @@ from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.messages.content import Reasoning
 from unlost.messages.message import Message
-from unlost.prompt.fitting import Rules, fit
-from unlost.prompt.parts import CountedMessage, Section, Turn, size
+from unlost.prompt.fitting import FitOptions, fit
+from unlost.prompt.parts import CountedMessage, Section, Turn, total_tokens
 from unlost.prompt.prompt import MemoryInfo, Prompt, RoleOrder
 from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import Trimmer
@@ -106,7 +106,7 @@ class _Assembly:
         self.limit = inputs.max_tokens
         self.guided = any(_tool_name(tool) in NAMES for tool in inputs.tools)
         self.trimmer = Trimmer(inputs.counter, self.wording.read_more if self.guided else self.wording.see_message)
-        self.rules = Rules(self.options.result_limit)
+        self.rules = FitOptions(self.options.result_limit)
         self.incoming: tuple[Turn, ...] = ()
         if inputs.query is not None:
             asked = Message.of("user", inputs.query)
@@ -114,7 +114,7 @@ class _Assembly:
             self.incoming = (Turn(CountedMessage.of(asked, inputs.counter)),)
         self.frame, self.sources = self._fixed_parts()
         self.fixed = self.frame.tokens
-        self.overhead = self.fixed - size(one for one in self.frame.head if one.region != "system")
+        self.overhead = self.fixed - total_tokens(one for one in self.frame.head if one.region != "system")
         self.retrieved = self._retrieved() if inputs.passages else retrieved.Chosen()
 
     def run(self) -> Assembled:
@@ -199,10 +199,12 @@ class _Assembly:
 
     def _retrieved(self) -> retrieved.Chosen:
         state, inputs = self.state, self.inputs
-        free = self.limit - self.fixed - size(self.incoming) - inputs.app_text
+        free = self.limit - self.fixed - total_tokens(self.incoming) - inputs.app_text
         is_full = state.eviction is not None or state.backlog
         question = inputs.query or (state.running.message.text if state.running else "")
-        return retrieved.chosen(inputs.passages, question, free, free if is_full else size(state.queue), self.options)
+        return retrieved.chosen(
+            inputs.passages, question, free, free if is_full else total_tokens(state.queue), self.options
+        )
 
     def _summary(self, log: Log) -> Section | None:
         """A log that could not be condensed is shown only in part, so that it does not crowd out the rest."""
@@ -239,7 +241,9 @@ class _Assembly:
         fillers = [NO_QUESTION] if opens_with_reply and self.inputs.role_order is RoleOrder.ALTERNATING else []
         if asking and (state.running or not state.queue or state.queue[-1].message.role != "assistant"):
             fillers.append(max(NO_REPLY, ACKNOWLEDGED, key=options.measure))
-        taken = self.fixed + size(self.incoming) + sum(options.framing + options.measure(text) for text in fillers)
+        taken = (
+            self.fixed + total_tokens(self.incoming) + sum(options.framing + options.measure(text) for text in fillers)
+        )
         app_text = self.inputs.app_text + self.retrieved.passages.tokens
         room = TokenAllocation.of(self.limit - taken, app_text, self.limit, options)
         window = window_of(
@@ -249,10 +253,10 @@ class _Assembly:
             window = with_masks(window, options.keep_results, self.trimmer)
         notes = active_notes(self.journal, state)
         summary, earlier = self._summary(state.summaries), self._earlier(state, notes)
-        held = size(filter(None, (summary, earlier)))
+        held = total_tokens(filter(None, (summary, earlier)))
         window = with_cut_results(window, room, held, options, self.trimmer)
         recalled = partial(self._recalled, state, window, room)
-        return Draft(state, room, window, notes, summary, earlier, recalled, held, held + size(window.turns))
+        return Draft(state, room, window, notes, summary, earlier, recalled, held, held + total_tokens(window.turns))
 
     def _constructed(self, draft: Draft) -> tuple[Draft, int]:
         """The draft with the question's thread in place of the queue, and the seq after which that was looked for.
@@ -271,7 +275,9 @@ class _Assembly:
         def with_head(summary: Section | None, quotes: tuple[Quote, ...]) -> tuple[Constructed, Section | None]:
             """Turns that go add their notes to the head, so its size is that with no turn shown."""
             quoted = replace(state, earlier=quotes)
-            most = size(filter(None, [summary, self._earlier(quoted, constructor.within(0).notes, "all notes")]))
+            most = total_tokens(
+                filter(None, [summary, self._earlier(quoted, constructor.within(0).notes, "all notes")])
+            )
             made = constructor.within(room - most)
             return made, self._earlier(quoted, made.notes, "other notes")
 
@@ -282,8 +288,8 @@ class _Assembly:
             made, earlier = with_head(summary, state.earlier)
         unshown = frozenset(() if made.is_complete else made.window.left_out.keys() - draft.window.left_out.keys())
         recalled = partial(self._recalled, state, made.window, draft.room, unshown)
-        held = size(filter(None, [summary, earlier]))
-        used = held + size(made.window.turns)
+        held = total_tokens(filter(None, [summary, earlier]))
+        used = held + total_tokens(made.window.turns)
         return Draft(state, draft.room, made.window, made.notes, summary, earlier, recalled, held, used), made.start
 
     def _earlier(self, state: State, notes: tuple[ActiveNote, ...], name: str = "earlier section") -> Section | None:
@@ -339,7 +345,7 @@ class _Assembly:
             incoming=bool(self.incoming),
             left_out=draft.window.left_out,
         )
-        spare = room.soft - max(draft.used + size(prompt.tail), room.hard + prompt.excess)
+        spare = room.soft - max(draft.used + total_tokens(prompt.tail), room.hard + prompt.excess)
         if reminder := self._steady("reminder", lambda: self._reminder(draft, spare)):
             prompt = replace(prompt, tail=(reminder, *prompt.tail)) if reminder.tokens <= spare else prompt
         spare -= reminder.tokens if reminder else 0

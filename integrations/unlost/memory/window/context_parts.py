@@ -6,7 +6,7 @@ from typing import Literal
 
 from unlost.messages.content import Media
 from unlost.messages.message import Message
-from unlost.prompt.parts import UNEDITED, CountedMessage, Turn, size
+from unlost.prompt.parts import UNEDITED, CountedMessage, Turn, total_tokens
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.turns import is_stand_in
 from unlost.search.text_index import spoken
@@ -35,10 +35,10 @@ class ContextPart:
 
 def region_tokens(prompt: Prompt) -> dict[str, int]:
     """The tokens of each region that has any. They add up to the prompt's."""
-    parts = [("system", size(filter(None, [prompt.system]))), ("examples", size(prompt.examples))]
+    parts = [("system", total_tokens(filter(None, [prompt.system]))), ("examples", total_tokens(prompt.examples))]
     parts += [(section.region, section.tokens) for section in prompt.leading]
     later = (*prompt.passages.at("middle"), *prompt.trailing)
-    parts += [("queue", size(prompt.turns)), *((section.region, section.tokens) for section in later)]
+    parts += [("queue", total_tokens(prompt.turns)), *((section.region, section.tokens) for section in later)]
     parts += [("app", one.item.tokens) for one in prompt.placed]
     for turn in (turn for turn in prompt.turns if not turn.stored):
         for item in turn.items:
@@ -47,7 +47,7 @@ def region_tokens(prompt: Prompt) -> dict[str, int]:
                 passages, words, restated = edit_tokens(turn, prompt.counter)
                 shares = {"passages": passages, next(iter(shares)): words, "restated": restated}
             parts += [("queue", -item.tokens), *shares.items()]
-    parts += [("filler", size(prompt.fillers)), *prompt.outside.items()]
+    parts += [("filler", total_tokens(prompt.fillers)), *prompt.outside.items()]
     tokens: dict[str, int] = {}
     for region, count in parts:
         tokens[region] = tokens.get(region, 0) + count

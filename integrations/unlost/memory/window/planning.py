@@ -13,8 +13,8 @@ from unlost.memory.window.eviction import Evictor, unused
 from unlost.memory.window.queue import RECENT, Boundary, Window, foreseen, overflow
 from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.working.notes import ActiveNote
-from unlost.prompt.fitting import Rules, fit
-from unlost.prompt.parts import Section, Turn, size
+from unlost.prompt.fitting import FitOptions, fit
+from unlost.prompt.parts import Section, Turn, total_tokens
 from unlost.prompt.prompt import Prompt
 
 _EVICTIONS = 3  # One that was prepared early, one of turns, and one of the running turn's steps.
@@ -56,7 +56,7 @@ class EvictionPlanner:
     """As assembly found it."""
     frame: Prompt
     """The parts that never give way."""
-    rules: Rules
+    rules: FitOptions
     incoming: tuple[Turn, ...]
     passing: bool
     """The limit is low for this prompt alone."""
@@ -145,5 +145,5 @@ class EvictionPlanner:
 
     def _evictor(self, draft: Draft) -> Evictor:
         # A long question makes one prompt tight, and must not leave less of what was said for every later one.
-        room = max(draft.room.soft + size(self.incoming), (self.options.max_tokens - self.frame.tokens) // 2)
+        room = max(draft.room.soft + total_tokens(self.incoming), (self.options.max_tokens - self.frame.tokens) // 2)
         return Evictor(self.journal, HeadLimits.of(room, self.options))

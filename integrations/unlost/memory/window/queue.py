@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from unlost.memory.options import KEPT, Options
 from unlost.memory.window.allocation import TokenAllocation
-from unlost.prompt.parts import CountedMessage, Turn, size
+from unlost.prompt.parts import CountedMessage, Turn, total_tokens
 from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import starts_turn, turns_of
-from unlost.tokens.counter import TokenCounter, tokens_once
+from unlost.tokens.counter import TokenCounter, cached_count
 
 _LEAST_KEPT = 0.3
 """Of the room that the queue has."""
@@ -70,13 +70,13 @@ def with_cut_results(window: Window, room: TokenAllocation, held: int, options: 
 
     While all of it fits, nothing is cut unless the app has set a size for results.
     """
-    fits = size(window.turns) + held <= (room.capacity if held else room.soft)
+    fits = total_tokens(window.turns) + held <= (room.capacity if held else room.soft)
     if fits and options.result_tokens is None:
         return window
     finished = tuple([trimmer.results(turn, options.result_limit) for turn in window.finished])
     if (turn := window.running) is None:
         return window._replace(finished=finished)
-    asked, turn = turn.tokens - size(turn.rest), trimmer.results(turn, options.result_limit)
+    asked, turn = turn.tokens - total_tokens(turn.rest), trimmer.results(turn, options.result_limit)
     spare = room.hard - asked
     # If the question itself will be cut, its steps get a part of the room.
     allowed = asked + (room.hard // 3 if spare < 0 else max(spare - held, spare // 2))
@@ -96,7 +96,7 @@ def with_masks(window: Window, kept: int, trimmer: Trimmer) -> Window:
 
     def masked(turn: Turn) -> Turn:
         rest = tuple(trimmer.to(i, 1) if i.message.role == "tool" and 0 < i.seq <= through else i for i in turn.rest)
-        return turn if size(rest) == size(turn.rest) else replace(turn, rest=rest)
+        return turn if total_tokens(rest) == total_tokens(turn.rest) else replace(turn, rest=rest)
 
     return Window(tuple(map(masked, window.finished)), window.running and masked(window.running), window.left_out)
 
@@ -131,15 +131,15 @@ def overflow(window: Window, room: TokenAllocation, held: int, newest: int, budg
 def _has_steps_to_lose(turn: Turn, room: int) -> bool:
     """Whether its question and its answer would fit without them."""
     steps = turn.steps
-    return len(steps) > 1 and turn.tokens - size(turn.rest) + size(steps[-1]) <= room
+    return len(steps) > 1 and turn.tokens - total_tokens(turn.rest) + total_tokens(steps[-1]) <= room
 
 
 def _within_turn(turn: Turn, room: int) -> Boundary:
     """The question stays, with the last step and those before it that fit. The first step goes in any case."""
     steps = turn.steps
     first = len(steps) - 1
-    used = turn.tokens - size(turn.rest) + size(steps[first])
-    while first > 1 and (used := used + size(steps[first - 1])) <= room:
+    used = turn.tokens - total_tokens(turn.rest) + total_tokens(steps[first])
+    while first > 1 and (used := used + total_tokens(steps[first - 1])) <= room:
         first -= 1
     return Boundary(steps[first][0].seq - 1, turn.user and turn.user.seq)
 
@@ -162,7 +162,7 @@ def _extended(
     window: Window, items: Sequence[CountedMessage], options: Options, counter: TokenCounter, *, running: bool = False
 ) -> Window:
     # A stored count holds the full estimate of what cannot be sized.
-    items = [one if one.message.is_plain else one._replace(tokens=tokens_once(one.message, counter)) for one in items]
+    items = [one if one.message.is_plain else one._replace(tokens=cached_count(one.message, counter)) for one in items]
     turns = list(turns_of(items, counter))
     shown = {item.seq for turn in turns for item in turn.items}
     left_out = {item.seq: "a result whose call is missing" for item in items if item.seq not in shown}

@@ -14,7 +14,7 @@ from unlost.memory.window.assembly import Inputs, assemble
 from unlost.memory.window.context import Context, prompt_of, sources_of
 from unlost.memory.window.recording import USUAL_SETTINGS, Record, describe
 from unlost.messages.message import Message
-from unlost.prompt.fitting import Rules, fit
+from unlost.prompt.fitting import FitOptions, fit
 from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage import entries, passages, tapes
 from unlost.storage.database import Database, Sql, marks
@@ -72,7 +72,7 @@ def dry_run(database: Database, past: PromptLog, max_tokens: int | None) -> DryR
         journal = services.journal("conversation", past.tape.name)
         seen = journal.read()
         assembled = assemble(services, journal, seen, inputs, {})
-    prompt, _ = fit(assembled.prompt, Rules(options.result_limit))
+    prompt, _ = fit(assembled.prompt, FitOptions(options.result_limit))
     sources = assembled.sources._replace(evicted=assembled.state.start != seen.start)
     prompt = replace(prompt, outside={**prompt.outside, "tools": tools, "reserved": reserved})
     source = "as given" if max_tokens else "that of the last recorded prompt" if past.prompts else "the default"

@@ -17,7 +17,7 @@ from unlost.messages.message import Message, name_of
 from unlost.prompt.parts import CountedMessage, Section, Trim, Turn
 from unlost.prompt.passages import Passages, passages_section
 from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
-from unlost.prompt.trimming import applied
+from unlost.prompt.trimming import apply_trim
 from unlost.prompt.turns import starts_turn, turn_of
 from unlost.reports.context_map.older_records import FORGOTTEN, with_lead
 from unlost.reports.context_map.recorded_sections import PastSections
@@ -166,7 +166,7 @@ class PromptLog:
             item = self.items[cut["seq"]]
             how = _cut(cut.get("text")), _cut(cut.get("arguments")), cut.get("without_media", False)
             trim = Trim(item._replace(tokens=cut["full_tokens"]), *how, cut.get("without_reasoning", False))
-            self._cut[key] = item._replace(message=applied(item.message, trim), tokens=cut["tokens"], trim=trim)
+            self._cut[key] = item._replace(message=apply_trim(item.message, trim), tokens=cut["tokens"], trim=trim)
         return self._cut[key]
 
     def _queue(self, record: Record) -> list[CountedMessage]:

@@ -15,7 +15,7 @@ from unlost.memory.conversation import Conversation
 from unlost.memory.turn import TurnSettings
 from unlost.messages.message import Message
 from unlost.prompt.framing import Frame
-from unlost.prompt.parts import CountedMessage, size
+from unlost.prompt.parts import CountedMessage, total_tokens
 from unlost.prompt.prompt import RoleOrder
 from unlost.request.building import build_request
 from unlost.request.formats import DICTS
@@ -78,7 +78,9 @@ def play(history: History, app: App) -> Iterator[Call]:
             answered = following.role == "assistant" if following else message.role != "system"
             if asked and answered and message.role != "assistant":
                 number += 1
-                call = Call(number, row.at, [*whole], app.outside + size(whole), _trimmed(whole, app), following)
+                call = Call(
+                    number, row.at, [*whole], app.outside + total_tokens(whole), _trimmed(whole, app), following
+                )
                 _send(call, chat, system, app)
                 yield call
 
@@ -105,7 +107,7 @@ def _send(call: Call, chat: Conversation, system: Message | None, app: App) -> N
 
 def _trimmed(whole: list[CountedMessage], app: App) -> list[CountedMessage]:
     """What `trim_messages` leaves: the instructions, and the newest turns that fit. The last stays in any case."""
-    excess, start = app.outside + size(whole) - app.budget.max_tokens, 0
+    excess, start = app.outside + total_tokens(whole) - app.budget.max_tokens, 0
     for index, item in enumerate(whole if excess > 0 else ()):
         if item.message.role == "user":
             start = index

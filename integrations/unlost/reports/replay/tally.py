@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from unlost.prompt.parts import size
+from unlost.prompt.parts import total_tokens
 from unlost.reports.replay.playing import App, Call
 
 FLAGS = ("overflowed", "restated", "cut", "left_out", "failed")
@@ -18,7 +18,7 @@ def described(call: Call, app: App) -> dict[str, Any]:
         "turn": call.number,
         "tokens": {
             "whole": call.tokens,
-            "trimmed": app.outside + size(call.trimmed),
+            "trimmed": app.outside + total_tokens(call.trimmed),
             "unlost": call.sent.tokens if call.sent else 0,
         },
         "overflowed": call.tokens > app.budget.max_tokens,
