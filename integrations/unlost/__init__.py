@@ -13,14 +13,14 @@ from unlost.errors import (
     StorageError,
     UnlostError,
 )
+from unlost.memory.archive import Archive, ArchiveHit
 from unlost.memory.conversation import Conversation
-from unlost.memory.summaries.reading import Summary
+from unlost.memory.lookup.message_search import Hit
+from unlost.memory.lookup.pages import Page
+from unlost.memory.summaries.summary_tree import Summary
 from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.transcript import StoredMessage
-from unlost.memory.tools.actions import Tool
-from unlost.memory.tools.archive import Archive, ArchiveHit
-from unlost.memory.tools.pages import Page
-from unlost.memory.tools.searching import Hit
+from unlost.memory.tools.tool import Tool
 from unlost.memory.window.context import Context
 from unlost.memory.window.context_parts import ContextPart
 from unlost.memory.wording import MemoryWording

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unlost
-from unlost.memory.chats import options_of
+from unlost.memory.adapter_calls import options_of
 from unlost.storage import codec
 from unlost.text.terms import terms
 

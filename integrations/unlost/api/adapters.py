@@ -6,16 +6,17 @@ With memory it first opens a `MemoryTurn` through `chats`, and afterwards stores
 
 from unlost.consolidation.plugin import ConsolidationPlugin, policy_of
 from unlost.consolidation.policy import Consolidator
-from unlost.memory import chats
+from unlost.memory import adapter_calls as chats
 from unlost.memory.explanation import Explanation
+from unlost.memory.sync.reconciliation import Extent
 from unlost.memory.tape.ownership import OwnershipError
 from unlost.memory.tape.state import State
-from unlost.memory.tape.syncing import Extent
-from unlost.memory.tools.actions import schema_of
-from unlost.memory.tools.specs import NAMES as TOOL_NAMES
-from unlost.memory.tools.specs import SPECS as TOOL_SPECS
-from unlost.memory.tools.specs import Arguments
-from unlost.memory.turn import MemoryTurn, TurnSettings
+from unlost.memory.tool_specs import NAMES as TOOL_NAMES
+from unlost.memory.tool_specs import SPECS as TOOL_SPECS
+from unlost.memory.tool_specs import Arguments
+from unlost.memory.tools.tool import schema_of
+from unlost.memory.turn.memory_turn import MemoryTurn
+from unlost.memory.turn.settings import TurnSettings
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.providers.target import STAMP, Breakpoints, Target

@@ -12,13 +12,13 @@ from unlost.data.reindexing import default_folder
 from unlost.data.report import DataReport
 from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError
+from unlost.memory.archive import Archive
 from unlost.memory.conversation import Conversation
-from unlost.memory.misplaced import NoFrameworkMemory
 from unlost.memory.options import Options, Scope, Selection, Speaker, Summarizer, Zone
 from unlost.memory.services import Services
 from unlost.memory.tape.transcript import Paging
-from unlost.memory.tools.archive import Archive
 from unlost.memory.wording import MemoryWording
+from unlost.memory.wrong_memory_hint import NoFrameworkMemory
 from unlost.placement.ranking import Scorer
 from unlost.prompt.passages import PassageLayout
 from unlost.search.embedding import Embedder

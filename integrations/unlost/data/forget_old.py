@@ -10,7 +10,7 @@ from unlost.data import selection
 from unlost.data.forgotten_text import ForgottenText
 from unlost.data.report import DataReport
 from unlost.data.tape_editor import TapeEditor
-from unlost.memory.tape import forgotten
+from unlost.memory.sync import forgotten
 from unlost.memory.working import redaction
 from unlost.messages.message import FORGOTTEN
 from unlost.search.text_index import text_of

@@ -7,7 +7,7 @@ from unlost.data.forgotten_text import ForgottenText
 from unlost.data.report import DataReport
 from unlost.data.tape_editor import TapeEditor, arguments_of
 from unlost.errors import ConfigurationError
-from unlost.memory.tools.specs import NAMES
+from unlost.memory.tool_specs import NAMES
 from unlost.messages.message import Message
 from unlost.search.text_index import text_of
 from unlost.storage import entries, lineage, tapes

@@ -11,9 +11,9 @@ from unlost.data.reindexing import reachable_vectors
 from unlost.data.report import DataReport
 from unlost.data.tape_editor import TapeEditor
 from unlost.errors import ConfigurationError, StorageError
+from unlost.memory.lookup import pages
 from unlost.memory.services import Services
-from unlost.memory.tape import forgotten
-from unlost.memory.tools import pages
+from unlost.memory.sync import forgotten
 from unlost.memory.working import redaction
 from unlost.search.vector_errors import describe_vector_error
 from unlost.storage import entries, erasing, lineage, secure_delete, tapes

@@ -9,7 +9,7 @@ from unlost.errors import MessageError
 from unlost.memory.options import Options
 from unlost.memory.tape import ownership
 from unlost.memory.tape.state import digest, message_entry
-from unlost.memory.tape.writing import stored_key
+from unlost.memory.writing import stored_key
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry

@@ -11,9 +11,9 @@ from typing import Any
 
 from unlost.data import selection, stale_summaries
 from unlost.data.forgotten_text import ForgottenText
-from unlost.memory.tape.forgotten import trace_of
+from unlost.memory.sync.forgotten import trace_of
 from unlost.memory.tape.state import digest, instructions_in_force
-from unlost.memory.tools.specs import NAMES
+from unlost.memory.tool_specs import NAMES
 from unlost.messages.content import ToolCall
 from unlost.messages.message import FORGOTTEN, Message
 from unlost.storage import codec, entries, erasing, lineage, passages

@@ -8,32 +8,33 @@ from typing import Any
 from pydantic import Field, InstanceOf
 
 from unlost.errors import ConfigurationError
-from unlost.memory.misplaced import NoFrameworkMemory
+from unlost.memory import writing
+from unlost.memory.archive import Archive
+from unlost.memory.lookup import reading
+from unlost.memory.lookup.message_search import Hit, Search, SearchScope, find_messages
+from unlost.memory.lookup.pages import Page
 from unlost.memory.options import Scope
 from unlost.memory.services import Services
-from unlost.memory.summaries import reading
-from unlost.memory.summaries.reading import Summary
-from unlost.memory.tape import forks, phases, transcript, writing
+from unlost.memory.summaries.summary_tree import Summary
+from unlost.memory.sync.reconciliation import Extent
+from unlost.memory.tape import forks, phases, transcript
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.state import REPLACES
-from unlost.memory.tape.syncing import Extent
 from unlost.memory.tape.transcript import Paging, StoredMessage
-from unlost.memory.tools import actions
-from unlost.memory.tools.actions import Tool
-from unlost.memory.tools.archive import Archive
-from unlost.memory.tools.pages import Page, page_of
-from unlost.memory.tools.searching import Hit, Search, SearchScope, find_messages
-from unlost.memory.turn import MemoryTurn, TurnSettings
+from unlost.memory.tools import handlers
+from unlost.memory.tools.tool import Tool
+from unlost.memory.turn.memory_turn import MemoryTurn
+from unlost.memory.turn.settings import TurnSettings
 from unlost.memory.window.context import Context
 from unlost.memory.working.blocks import Blocks
 from unlost.memory.working.notes import Notes
+from unlost.memory.wrong_memory_hint import NoFrameworkMemory
 from unlost.messages.message import Message, parse_all
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.request.formats import DICTS, written_history
 from unlost.request.pending import AppRequest
-from unlost.search.text_index import text_of
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.support.calls import offload
@@ -149,7 +150,7 @@ class Conversation(NoFrameworkMemory):
 
     def phases(self) -> list[Phase]:
         """The stretches of the conversation between its anchors, oldest first. Each handoff and reset begins one."""
-        return self._services.database.read(lambda sql: phases.listed(sql, self._journal.state(sql).line))
+        return reading.list_phases(self._journal)
 
     def messages(self, *, limit: int = 50, page: int = 1, newest_first: bool = False) -> list[StoredMessage]:
         """A page of the history, with each message's time and handle."""
@@ -198,15 +199,7 @@ class Conversation(NoFrameworkMemory):
 
     def read(self, handle: int, page: int = 1) -> Page:
         """One page of a stored message, of a handoff's state, or of what a summary was made from, by its handle."""
-        line, usable = self._journal.read().line, isinstance(handle, int) and handle > 0
-        entry = self._services.database.read(lambda sql: entries.at_seq(sql, line, handle)) if usable else None
-        if entry and entry.kind in ("summary", "eviction"):
-            text = self._services.database.read(lambda sql: reading.opened(sql, line, handle))
-            if text is not None:
-                return page_of(text, page, self._journal.options)
-        if entry is None or entry.kind not in entries.SEARCHED:
-            raise ConfigurationError(f"No message has the handle {handle!r:.20}. Use one from a search or from a cut.")
-        return page_of(text_of(entry), page, self._journal.options)
+        return reading.read_page(self._journal, handle, page)
 
     def summaries(self, query: str | None = None) -> list[Summary]:
         """The summaries since the last reset, oldest first, each with the lower ones that it condenses.
@@ -214,13 +207,11 @@ class Conversation(NoFrameworkMemory):
         With a query, those of any level that share words with it, best first.
         """
         query = Search(query=query, limit=1, page=1).query
-        state = self._journal.read()
-        top = self._services.database.read(lambda sql: reading.tree(sql, entries.clipped(state.line, state.reset_at)))
-        return top if query is None else reading.matching(top, query)
+        return reading.list_summaries(self._journal, query)
 
     def tools(self) -> list[Tool]:
         """The tools by which a model edits its blocks, searches, reads and hands off, in this conversation only."""
-        return actions.bind(self, self._services, self._journal)
+        return handlers.bind(self._services, self._journal)
 
     def sync(self, messages: Iterable[Mapping[str, Any]], *, whole: bool = False) -> None:
         """Make `messages` the history since the last reset. What is new is added; an edit starts a branch.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unlost.memory.background import Background
+from unlost.memory.eviction import evictor
+from unlost.memory.lookup.message_search import SearchScope
+from unlost.memory.lookup.pages import OpenDocuments
 from unlost.memory.options import Options
 from unlost.memory.tape.journal import Caches, Journal
-from unlost.memory.tools.pages import OpenDocuments
-from unlost.memory.tools.searching import SearchScope
-from unlost.memory.window import eviction
 from unlost.search.passage_search import PassageSearch
 from unlost.search.vector_search import VectorSearch
 from unlost.storage.database import Database
@@ -73,8 +73,8 @@ class Services:
             # A summary that is paid for is kept, so the next process does not wait for it.
             # Storing it evicts, which a history that is still whole must be spared.
             for (kind, name), cache in self.caches.items() if self.options.background else ():
-                if (work := eviction.unused(cache)) and cache.state.eviction:
-                    eviction.commit(self.journal(kind, name), work)
+                if (work := evictor.unused(cache)) and cache.state.eviction:
+                    evictor.commit(self.journal(kind, name), work)
         finally:
             self.caches.clear()
             self.database.close()

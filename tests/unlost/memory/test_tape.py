@@ -4,8 +4,8 @@ import pytest
 
 import unlost
 from tests.unlost.memory.chats import assistant, call, result, section, shown, small_talk, talk, user
-from unlost.memory import chats
-from unlost.memory.turn import TurnSettings
+from unlost.memory import adapter_calls
+from unlost.memory.turn.settings import TurnSettings
 from unlost.messages.message import parse_all
 from unlost.request.formats import DICTS
 
@@ -21,7 +21,7 @@ def chat(memory):
 
 
 def sync(chat, keys, *messages, **options):
-    chats.sync(chat, parse_all(messages), list(keys), **options)
+    adapter_calls.sync(chat, parse_all(messages), list(keys), **options)
 
 
 def test_a_handoff_starts_from_the_current_message_with_its_state(chat):
@@ -55,7 +55,7 @@ def test_a_reset_empties_the_prompt_and_deletes_nothing(chat):
     chat.handoff("later")
     assert "7731" not in shown(chat.context("What is my locker code?"))
     assert chat.context().messages[0] == {"role": "system", "content": "Be brief."}
-    assert chats.since_reset(chat) == []
+    assert adapter_calls.since_reset(chat) == []
     assert len(chat.history()) == 3
     assert chat.search("locker")
 
@@ -105,7 +105,7 @@ def test_time_travel_goes_back_and_forth_by_id(chat):
 def test_runs_that_overlap_each_see_their_own_question_and_lose_nothing(chat):
     sync(chat, "a", user("First?"))
     sync(chat, "b", user("Second?"))
-    assert chats.begin_turn(chat, TurnSettings(run=["a"])).hand_out(DICTS).messages == [user("First?")]
+    assert adapter_calls.begin_turn(chat, TurnSettings(run=["a"])).hand_out(DICTS).messages == [user("First?")]
     sync(chat, "ac", user("First?"), assistant("One."), branch=False)
     sync(chat, "bd", user("Second?"), assistant("Two."), branch=False)
     assert [m["content"] for m in chat.history()] == ["First?", "Second?", "One.", "Two."]

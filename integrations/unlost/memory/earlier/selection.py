@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from math import fsum
 
-from unlost.memory.earlier.quoting import quote_of, quote_of_step
-from unlost.memory.tools.specs import NAMES
-from unlost.memory.working import cues
-from unlost.memory.working.statements import SHORT, telling_spans
+from unlost.memory.notes import cues
+from unlost.memory.notes.statements import SHORT, telling_spans
+from unlost.memory.quotes.quoting import quote_of, quote_of_step
+from unlost.memory.tool_specs import NAMES
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote

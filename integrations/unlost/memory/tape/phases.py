@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from unlost.errors import ConfigurationError
-from unlost.memory.earlier.quoting import transcript_of
+from unlost.memory.quotes.quoting import transcript_of
 from unlost.memory.tape.state import Anchor
 from unlost.storage import entries
 from unlost.storage.database import Sql

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from unlost.memory.earlier import quoting
-from unlost.memory.earlier.quoting import Reference
+from unlost.memory.notes import stored_notes
+from unlost.memory.notes.stored_notes import Noted
 from unlost.memory.options import Options
+from unlost.memory.quotes import quoting
+from unlost.memory.quotes.quoting import Reference
 from unlost.memory.summaries import log
 from unlost.memory.summaries.log import Log, StoredSummary
 from unlost.memory.tape import local_files
-from unlost.memory.working import noting
-from unlost.memory.working.noting import Noted
 from unlost.messages.content import as_json
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
@@ -187,7 +187,7 @@ def folded(
         if entry.kind in entries.SPOKEN:
             spoken.append(item_of(entry, options, own=own))
         elif entry.kind == "notes":
-            state = replace(state, noted=quoted.noted if quoted else noting.restored(sql, line, entry.value))
+            state = replace(state, noted=quoted.noted if quoted else stored_notes.restored(sql, line, entry.value))
         elif entry.kind not in ("document", "prompt"):
             state, spoken = _applied(_queued(state, spoken), entry), []
             if entry.kind == "eviction" and state.eviction:
@@ -248,7 +248,7 @@ def instructions_in_force(sql: Sql, whole: Line) -> list[Entry]:
 
 
 def _with_what_has_left(sql: Sql, state: State) -> State:
-    noted = noting.load(sql, entries.clipped(state.line, state.reset_at), state.start)
+    noted = stored_notes.load(sql, entries.clipped(state.line, state.reset_at), state.start)
     if state.eviction is None:
         return replace(state, noted=noted)
     after, anchor = (state.anchor.after, state.anchor.seq) if state.anchor else (0, 0)

@@ -1,29 +1,31 @@
 """Assembles memory's part of one prompt: recalls, and evicts if it must. `build_request` fits the result."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
+from unlost.memory import sections
+from unlost.memory.allocation import HeadLimits, TokenAllocation
 from unlost.memory.background import Job
-from unlost.memory.earlier import showing
+from unlost.memory.earlier import earlier_section
 from unlost.memory.options import Options
 from unlost.memory.services import Services
 from unlost.memory.summaries.log import Log
-from unlost.memory.summaries.writing import HEADING
+from unlost.memory.summaries.writer import HEADING
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.tools.specs import NAMES
-from unlost.memory.window import recall, reminders, retrieved, sections
-from unlost.memory.window.allocation import HeadLimits, TokenAllocation
-from unlost.memory.window.constructing import Constructed, Constructor
-from unlost.memory.window.opening import Basis, opening
-from unlost.memory.window.planning import Draft, EvictionPlanner
+from unlost.memory.tool_specs import NAMES
+from unlost.memory.window import recall, reminders, retrieved
+from unlost.memory.window.eviction_planner import Draft, EvictionPlanner
+from unlost.memory.window.fixed_parts import Basis, opening
+from unlost.memory.window.inputs import Inputs
 from unlost.memory.window.queue import Window, window_of, with_cut_results, with_masks
 from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.window.sources import Sources
+from unlost.memory.window.thread_window import Constructed, Constructor
 from unlost.memory.working.blocks import visible_blocks
 from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.messages.content import Reasoning
@@ -35,7 +37,6 @@ from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY
 from unlost.storage.entries import Entry
-from unlost.tokens import TokenCounter
 from unlost.tokens.counter import tool_tokens
 
 logger = logging.getLogger("unlost")
@@ -44,38 +45,6 @@ T = TypeVar("T")
 
 Searches = dict[object, RecallResult]
 """What recall has found for one turn, so that a second build of it does not search again."""
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """What is known of the request that the prompt is for."""
-
-    counter: TokenCounter
-    max_tokens: int
-    query: str | None = None
-    """The user's words, if they are not stored yet."""
-    speaker: str = ""
-    """The `name` of the message that they are in."""
-    system: Message | None = None
-    """The app's system message, which memory's instructions join."""
-    tools: Sequence[Mapping[str, Any]] = ()
-    reserve: int = 0
-    """Tokens that the host adds outside these messages and tools."""
-    app_text: int = 0
-    """Tokens of the app's other text, such as passages. The history leaves them room, but keeps a fifth itself."""
-    passages: tuple[str, ...] = ()
-    """What the app's retriever found, best first, for memory to place."""
-    inline_system: bool = False
-    """Quote the system text in the first user turn, for a host that adds a system message of its own."""
-    given_instructions: Sequence[str] = ()
-    """The texts of the app's system messages. Instructions that they hold are not added again."""
-    run: Collection[str] = ()
-    """The keys of the running turn's messages. Those that other runs added after its question are not shown."""
-    role_order: RoleOrder = RoleOrder.ALTERNATING
-    passing: bool = False
-    """`max_tokens` is low for this prompt alone, so what does not fit is not evicted for good."""
-    read_only: bool = False
-    """Nothing is written to the tape, and no summarizer is called."""
 
 
 class Assembled(NamedTuple):
@@ -299,7 +268,7 @@ class _Assembly:
         options, cites = self.options, self.guided
         limits = self._head_limits()
         basis = notes, state.earlier, state.eviction, limits, cites
-        return self._kept(name, basis, lambda: showing.section(state, notes, limits, options, cites=cites))
+        return self._kept(name, basis, lambda: earlier_section.section(state, notes, limits, options, cites=cites))
 
     def _steady(self, name: str, make: Callable[[], T]) -> T:
         """As at the running turn's first step, if the model has reasoned since: a change would void its reasoning."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from unlost.memory.allocation import TokenAllocation
+from unlost.memory.eviction.outcome import Boundary
 from unlost.memory.options import KEPT, Options
-from unlost.memory.window.allocation import TokenAllocation
 from unlost.prompt.parts import CountedMessage, Turn, total_tokens
 from unlost.prompt.trimming import Trimmer
 from unlost.prompt.turns import starts_turn, turns_of
@@ -17,11 +18,6 @@ _LEAST_KEPT = 0.3
 RECENT = 3
 _RECENT_SHARE, _RECENT_OF_ROOM = 0.51, 0.65
 """The most that recent turns are sure of: of the whole budget, and of what the app's own text leaves of it."""
-
-
-class Boundary(NamedTuple):
-    through: int
-    pinned: int | None = None
 
 
 class Window(NamedTuple):

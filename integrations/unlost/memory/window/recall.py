@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from unlost.errors import StorageError
+from unlost.memory.lookup.message_search import SearchScope
+from unlost.memory.notes.stored_notes import DOUBTFUL
 from unlost.memory.options import Options
 from unlost.memory.tape.state import State
-from unlost.memory.tools.searching import SearchScope
 from unlost.memory.window.recalled_code import with_latest_code
 from unlost.memory.window.recalled_units import RecallResult
-from unlost.memory.working.noting import DOUBTFUL
 from unlost.prompt.parts import Turn
 from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import STUB

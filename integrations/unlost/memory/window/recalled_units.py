@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from unlost.memory.earlier.quoting import item_from, quote_of, quote_of_step
-from unlost.memory.earlier.showing import Packing
+from unlost.memory import sections
+from unlost.memory.earlier.packing import Packing
+from unlost.memory.lookup.message_search import SearchScope
 from unlost.memory.options import Options
-from unlost.memory.tools.searching import SearchScope
-from unlost.memory.window import sections
+from unlost.memory.quotes.quoting import item_from, quote_of, quote_of_step
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.quotes import Quote
 from unlost.search.text_index import WHOLE, spoken

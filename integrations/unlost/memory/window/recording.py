@@ -7,8 +7,8 @@ from itertools import compress, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from unlost.memory.earlier.quoting import Reference, reference_to
 from unlost.memory.options import Options
+from unlost.memory.quotes.quoting import Reference, reference_to
 from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.tape.state import Eviction, State
 from unlost.memory.window.context_parts import region_tokens

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from unlost.memory.earlier.showing import Packing
+from unlost.memory import sections
+from unlost.memory.earlier.packing import Packing
+from unlost.memory.notes.stored_notes import DOUBTFUL, Said, StoredNote
 from unlost.memory.options import Options
-from unlost.memory.window import sections
 from unlost.memory.working.notes import ActiveNote
-from unlost.memory.working.noting import DOUBTFUL, Said, StoredNote
 from unlost.prompt.parts import Section, Turn
 
 _RESTATED = 3

@@ -6,9 +6,9 @@ from datetime import datetime
 from pydantic import Field
 
 from unlost.errors import BlockError, ConfigurationError
+from unlost.memory.sections import blocks_section, handoff_section, tokens_of
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Block, State, entry_of
-from unlost.memory.window.sections import blocks_section, handoff_section, tokens_of
 from unlost.memory.working import redaction
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql

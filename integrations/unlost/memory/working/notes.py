@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple, overload
 
 from unlost.errors import ConfigurationError
-from unlost.memory.earlier.quoting import item_from, quote_of
+from unlost.memory.notes import stored_notes
+from unlost.memory.notes.statements import SHORT, Kind
+from unlost.memory.notes.stored_notes import DOUBTFUL, Noted, Said, Sequel, StoredNote
+from unlost.memory.quotes.quoting import item_from, quote_of
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.working import noting
-from unlost.memory.working.noting import DOUBTFUL, Noted, Said, Sequel, StoredNote
-from unlost.memory.working.statements import SHORT, Kind
 from unlost.search.date_terms import local_time
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
@@ -101,7 +101,7 @@ class Notes(Sequence[Note]):
         if not journal.options.notes:
             return []
         line = entries.clipped(state.line, state.reset_at)
-        noted = journal.database.read(lambda sql: noting.caught_up(sql, line, state.noted, state.head))
+        noted = journal.database.read(lambda sql: stored_notes.caught_up(sql, line, state.noted, state.head))
         listed = []
         own = _Chat(_active(noted, state.corrections, line), noted.turnings)
         for note, seq, is_corrected in _together(own, _of_others(journal, state)):
@@ -135,7 +135,7 @@ def _together(own: _Chat, others: Sequence[_Chat]) -> tuple[ActiveNote, ...]:
         note = active.note
         for said in turnings[-_MOST_TURNINGS:]:
             if said.quote.at > note.quote.at and said.quote.conversation != note.quote.conversation:
-                note = noting.followed(note, said)
+                note = stored_notes.followed(note, said)
         together.append(active._replace(note=note))
     return tuple(sorted(together, key=lambda one: one.note.quote.at))
 
@@ -188,6 +188,6 @@ def _read(tape: Tape, sql: Sql) -> _Chat:
         quote, alone = (one._replace(conversation=tape.name) for one in (note.quote, note.alone))
         return replace(note, quote=quote, alone=alone, sequels=sequels)
 
-    noted = noting.load(sql, line, tape.head)
+    noted = stored_notes.load(sql, line, tape.head)
     notes = [one._replace(note=named(one.note)) for one in _active(noted, corrections, line)]
     return _Chat(notes, [said._replace(quote=said.quote._replace(conversation=tape.name)) for said in noted.turnings])

@@ -9,9 +9,10 @@ from unlost.api.memory import DEFAULT_MAX_TOKENS
 from unlost.memory import wording
 from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.memory.tools.specs import NAMES
-from unlost.memory.window.assembly import Inputs, assemble
+from unlost.memory.tool_specs import NAMES
+from unlost.memory.window.assembly import assemble
 from unlost.memory.window.context import Context, prompt_of, sources_of
+from unlost.memory.window.inputs import Inputs
 from unlost.memory.window.recording import USUAL_SETTINGS, Record, describe
 from unlost.messages.message import Message
 from unlost.prompt.fitting import FitOptions, fit

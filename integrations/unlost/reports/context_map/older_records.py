@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unlost.memory.earlier.quoting import checksum
+from unlost.memory.quotes.quoting import checksum
 from unlost.memory.wording import filled
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section, Trim

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from unlost.memory.earlier.quoting import item_from, seqs_of
+from unlost.memory import sections
+from unlost.memory.quotes.quoting import item_from, seqs_of
 from unlost.memory.tape.state import Anchor, Block
-from unlost.memory.window import sections
 from unlost.memory.window.context import Context
 from unlost.memory.window.recording import Record
 from unlost.memory.window.sources import Sources

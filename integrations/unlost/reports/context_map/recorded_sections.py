@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from unlost.memory.earlier.quoting import Reference, checksum, resolved, seqs_of
+from unlost.memory import sections
+from unlost.memory.quotes.quoting import Reference, checksum, resolved, seqs_of
 from unlost.memory.summaries.log import StoredSummary, summary_in
 from unlost.memory.tape.state import Eviction
-from unlost.memory.window import sections
 from unlost.memory.window.recording import Record
 from unlost.memory.wording import MemoryWording
 from unlost.prompt.parts import Section

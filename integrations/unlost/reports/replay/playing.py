@@ -10,9 +10,9 @@ from unlost.api.memory import Memory
 from unlost.consolidation.policy import Consolidator
 from unlost.data.sources.history import History
 from unlost.errors import BudgetError
-from unlost.memory import chats
+from unlost.memory import adapter_calls
 from unlost.memory.conversation import Conversation
-from unlost.memory.turn import TurnSettings
+from unlost.memory.turn.settings import TurnSettings
 from unlost.messages.message import Message
 from unlost.prompt.framing import Frame
 from unlost.prompt.parts import CountedMessage, total_tokens
@@ -90,7 +90,7 @@ def _send(call: Call, chat: Conversation, system: Message | None, app: App) -> N
         tuple(app.consolidators),
         tools=app.tools,
         passages_in_system=False,
-        memory=chats.begin_turn(chat, TurnSettings(role_order=RoleOrder.ALTERNATING)),
+        memory=adapter_calls.begin_turn(chat, TurnSettings(role_order=RoleOrder.ALTERNATING)),
         frame=Frame(system),
     )
     try:

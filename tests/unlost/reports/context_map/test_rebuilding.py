@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import unlost
 from tests.unlost.reports.context_map.chats import assistant, call, past_of, quarters, replayed, result, trip, user
 from tests.unlost.reports.context_map.stories import ACTIONS, Story
-from unlost.memory import chats
-from unlost.memory.turn import TurnSettings
+from unlost.memory import adapter_calls
+from unlost.memory.turn.settings import TurnSettings
 from unlost.memory.window.recording import Record
 from unlost.prompt.prompt import RoleOrder
 from unlost.reports.context_map.listing import find_conversation
@@ -64,7 +64,7 @@ def test_every_field_of_a_record_is_replayed_from_either_database(database, open
     story.chat.add(user("And?"), result("orphan", "?"), call("big"), result("big", "word " * 900))
     story.answer(assistant("Long."))
     chat = story.chat
-    turn = chats.begin_turn(chat, TurnSettings("Well?", RoleOrder.ALTERNATING, has_own_system=True))
+    turn = adapter_calls.begin_turn(chat, TurnSettings("Well?", RoleOrder.ALTERNATING, has_own_system=True))
     story.prompts[chat.id].append(turn.context(turn.hand_out(DICTS).pending.prompt))
     chat.add(assistant("Yes."))
     chat.add(user("Always be brief."), assistant("Yes."))

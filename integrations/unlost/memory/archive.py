@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from unlost.errors import ConfigurationError
+from unlost.memory.lookup.message_search import Search, ranked
+from unlost.memory.lookup.pages import Page, page_at, page_of
 from unlost.memory.services import Services
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.tools.pages import Page, page_at, page_of
-from unlost.memory.tools.searching import Search, ranked
 from unlost.search.text_index import catch_up
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql

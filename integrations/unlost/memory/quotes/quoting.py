@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from unlost.memory.earlier import steps
+from unlost.memory.quotes import steps
 from unlost.messages.content import Media
 from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.prompt.parts import CountedMessage

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from unlost.memory.earlier.quoting import transcript_of
+from unlost.memory.quotes.quoting import transcript_of
 from unlost.memory.summaries.log import StoredSummary, summary_in
 from unlost.search.ranking import rarity
 from unlost.storage import entries

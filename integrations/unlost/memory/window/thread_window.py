@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from unlost.memory.notes import stored_notes
+from unlost.memory.notes.stored_notes import DOUBTFUL, Noted, StoredNote
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State, item_of
 from unlost.memory.window.queue import RECENT, Window, window_of
-from unlost.memory.working import noting
 from unlost.memory.working.notes import ActiveNote, active_notes
-from unlost.memory.working.noting import DOUBTFUL, Noted, StoredNote
 from unlost.prompt.parts import Turn
 from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import Trimmer
@@ -140,7 +140,7 @@ def _noted(journal: Journal, state: State, question: Turn) -> Noted:
     if not (base is state.noted and 0 < count <= len(said) and said[count - 1] is last):
         count, noted = 0, state.noted
     if count < len(said):
-        noted = noting.scanned(noted, said[count:], said[-1].seq)
+        noted = stored_notes.scanned(noted, said[count:], said[-1].seq)
         journal.cache.derived["noted in queue"] = state.noted, len(said), said[-1], noted
     found: Noted = noted
     return found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from unlost.memory.earlier.values import values_of_json, values_of_prose
+from unlost.memory.quotes.values import values_of_json, values_of_prose
 from unlost.messages.content import Media, ToolCall
 from unlost.messages.message import NATIVE, Message
 from unlost.text.breaks import break_before

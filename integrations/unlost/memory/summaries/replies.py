@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from unlost.errors import UnfinishedReplyError
-from unlost.memory.working.noting import StoredNote, note_of
-from unlost.memory.working.statements import SHORT, Kind, Statement, own_sentences
+from unlost.memory.notes.statements import SHORT, Kind, Statement, own_sentences
+from unlost.memory.notes.stored_notes import StoredNote, note_of
 from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage
 from unlost.search.text_index import spoken

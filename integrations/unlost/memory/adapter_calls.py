@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from unlost.errors import ConfigurationError
+from unlost.memory import writing
 from unlost.memory.conversation import Conversation
 from unlost.memory.options import Options
 from unlost.memory.services import Services
-from unlost.memory.tape import forks, local_files, ownership, writing
+from unlost.memory.sync.reconciliation import Extent
+from unlost.memory.tape import forks, local_files, ownership
 from unlost.memory.tape.state import State, digest
-from unlost.memory.tape.syncing import Extent
-from unlost.memory.tape.writing import Keys, stored_key
-from unlost.memory.turn import MemoryTurn, TurnSettings
+from unlost.memory.turn.memory_turn import MemoryTurn
+from unlost.memory.turn.settings import TurnSettings
+from unlost.memory.writing import Keys, stored_key
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.turns import stand_in_key

@@ -4,23 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from unlost.memory.earlier import selection, showing
-from unlost.memory.earlier.quoting import item_from, reference_to
+from unlost.memory import sections
+from unlost.memory.allocation import HeadLimits
+from unlost.memory.earlier import earlier_section, selection
+from unlost.memory.notes import stored_notes
+from unlost.memory.notes.stored_notes import Noted
+from unlost.memory.quotes.quoting import item_from, reference_to
 from unlost.memory.summaries.log import Log, StoredSummary, gaps
-from unlost.memory.summaries.writing import LogWriter, Stretch
+from unlost.memory.summaries.writer import LogWriter, Stretch
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Eviction, State, evicted, newest
-from unlost.memory.window import sections
-from unlost.memory.window.allocation import HeadLimits
-from unlost.memory.window.queue import Boundary
-from unlost.memory.working import noting
 from unlost.memory.working.notes import active_notes
-from unlost.memory.working.noting import Noted
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote
 from unlost.storage import entries
 from unlost.storage.codec import Plain
+
+
+class Boundary(NamedTuple):
+    through: int
+    pinned: int | None = None
 
 
 class Outcome(NamedTuple):
@@ -40,15 +44,15 @@ def outcome_of(journal: Journal, state: State, boundary: Boundary, limits: HeadL
     # A pinned question is among them each time, as the steps and the answer that leave later belong to it.
     leaving = [item for item in state.queue if item.seq <= boundary.through]
     unread = _unread_questions(journal, state) if state.backlog else []
-    noted = noting.scanned(state.noted, [*unread, *leaving], boundary.through)
+    noted = stored_notes.scanned(state.noted, [*unread, *leaving], boundary.through)
 
     log, written, covered = state.summaries, list[StoredSummary](), boundary.through
     if summarizes and options.summarizer:
         writer = _written(journal, state, noted, Stretch(state.start, boundary.through, leaving), limits.summaries)
         log, written, covered = writer.log, writer.written, max(writer.skipped, _covered(state))
         if writer.verdicts.picked:  # What follows a picked sentence may undo it too.
-            noted = noting.scanned(state.noted, [*unread, *leaving], boundary.through, writer.verdicts.picked)
-        noted = noting.judged(noted, *writer.verdicts)
+            noted = stored_notes.scanned(state.noted, [*unread, *leaving], boundary.through, writer.verdicts.picked)
+        noted = stored_notes.judged(noted, *writer.verdicts)
     if state.eviction:  # Formats 1 and 2 kept the summary in the eviction, which the new one replaces.
         written[:0] = [summary for summary in state.summaries if summary.seq == state.eviction.seq != 0]
 
@@ -63,7 +67,7 @@ def outcome_of(journal: Journal, state: State, boundary: Boundary, limits: HeadL
 def _earlier_words(journal: Journal, state: State, gone: Sequence[CountedMessage], limits: HeadLimits) -> list[Quote]:
     options = journal.options
     room = limits.earlier - sections.tokens_of(sections.earlier_section((), options.wording), options)
-    notes = showing.of_notes(active_notes(journal, state), room, options)
+    notes = earlier_section.of_notes(active_notes(journal, state), room, options)
     noted = {note.quote.seq for note in state.noted.notes} if options.notes else set()
     noted.update(quote.seq for quote in notes.quotes if not quote.conversation)
     return selection.chosen(state.earlier, gone, noted, notes.left, limits.steps, notes.cost)

@@ -5,8 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from unlost.memory import wording
-from unlost.memory.tape.aligning import Said, already_stored, start_of
-from unlost.memory.tape.handed_back import Keyed, identity
+from unlost.memory.sync.alignment import Said, already_stored, start_of
+from unlost.memory.sync.returned_prompts import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
 from unlost.messages.message import Message
 from unlost.storage import entries, lineage

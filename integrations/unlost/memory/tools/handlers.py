@@ -1,132 +1,74 @@
 """The tools by which a model manages its own memory, defined once for every framework."""
 
-import json
 import re
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import TYPE_CHECKING, Any
 
-from unlost.errors import BlockError, ConfigurationError, MessageError
+from unlost.errors import ConfigurationError
+from unlost.memory import tool_specs, writing
+from unlost.memory.archive import Archive
+from unlost.memory.lookup import reading
+from unlost.memory.lookup.message_search import Search, SearchScope, find_messages
+from unlost.memory.lookup.pages import Page, page_of, page_tokens
 from unlost.memory.services import Services
-from unlost.memory.summaries.reading import heading
+from unlost.memory.summaries.summary_tree import heading
 from unlost.memory.tape import phases
 from unlost.memory.tape.journal import Journal
-from unlost.memory.tools import specs
-from unlost.memory.tools.pages import Page, page_of, page_tokens
-from unlost.memory.tools.searching import Search, SearchScope, find_messages
+from unlost.memory.tools.tool import Tool
 from unlost.memory.working.blocks import Blocks
-from unlost.messages.message import copied
 from unlost.prompt.quotes import label
-from unlost.providers.gemini import plain_schema
 from unlost.search.excerpts import excerpt_around
 from unlost.storage.passages import Passage
-from unlost.support.calls import offload
-from unlost.support.settings import validating
-from unlost.text.quoting import encodable, quote
-
-if TYPE_CHECKING:
-    from unlost.memory.conversation import Conversation
+from unlost.text.quoting import quote
 
 _TOKENS_A_HIT = 110
 _MOST_HITS = 5
 _PHASE = re.compile(r"phases|phase-(\d{1,9})")
 
 
-class Tool:
-    """One memory tool, bound to a conversation. Call it with the model's arguments, as a dict or as JSON."""
-
-    def __init__(self, spec: type[specs.Arguments], run: Callable[[Any], str]) -> None:
-        self._spec = spec
-        self._run = run
-
-    @property
-    def name(self) -> str:
-        return self._spec.tool
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        """The tool in the form that OpenAI-compatible APIs take in `tools`."""
-        return schema_of(self._spec)
-
-    def __repr__(self) -> str:
-        return f"<Tool {self.name}>"
-
-    def __call__(self, arguments: Mapping[str, Any] | str) -> str:
-        """The result to send back. A mistake of the model's is not raised: the result tells it what to do."""
-        try:
-            given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-        except (ValueError, RecursionError):
-            given = None
-        if not isinstance(given, Mapping):
-            return "Error: the arguments are not a JSON object. Call the tool again with one."
-        try:
-            with validating("Wrong arguments"):
-                # Models often send null, or "" for a date, for an argument that they mean to leave out.
-                meant = {k: v for k, v in given.items() if v is not None and (v != "" or not k.endswith("_date"))}
-                checked = self._spec.model_validate(meant)
-            return self._run(checked)
-        except (BlockError, ConfigurationError, MessageError) as error:
-            return encodable(f"Error: {str(error)[:400]}")
-
-    async def acall(self, arguments: Mapping[str, Any] | str) -> str:
-        return await offload(self, arguments)
-
-
-def schema_of(spec: type[specs.Arguments]) -> dict[str, Any]:
-    schema: dict[str, Any] = copied(_schema(spec))
-    return schema
-
-
-@cache
-def _schema(spec: type[specs.Arguments]) -> dict[str, Any]:
-    full = spec.model_json_schema()
-    return {
-        "type": "function",
-        "function": {"name": spec.tool, "description": full["description"], "parameters": plain_schema(full)},
-    }
-
-
-def bind(chat: "Conversation", services: Services, journal: Journal) -> list[Tool]:
-    actions = _Actions(chat, services, journal)
-    return [Tool(spec, getattr(actions, spec.tool)) for spec in specs.SPECS]
+def bind(services: Services, journal: Journal) -> list[Tool]:
+    actions = _Actions(services, journal)
+    return [Tool(spec, getattr(actions, spec.tool)) for spec in tool_specs.SPECS]
 
 
 class _Actions:
-    def __init__(self, chat: "Conversation", services: Services, journal: Journal) -> None:
-        self._chat = chat
+    def __init__(self, services: Services, journal: Journal) -> None:
+        self._archive = Archive(services, journal)
         self._services = services
         self._journal = journal
         self._blocks = Blocks(journal, by_model=True)
         self._options = journal.options
         self._hits = max(1, min(_MOST_HITS, page_tokens(self._options) // _TOKENS_A_HIT))
 
-    def core_memory_append(self, asked: specs.Append) -> str:
+    def core_memory_append(self, asked: tool_specs.Append) -> str:
         self._blocks.append(asked.label, asked.content)
         return "Saved."
 
-    def core_memory_replace(self, asked: specs.Replace) -> str:
+    def core_memory_replace(self, asked: tool_specs.Replace) -> str:
         self._blocks.replace(asked.label, asked.old_content, asked.new_content)
         return "Replaced."
 
-    def archival_memory_insert(self, asked: specs.Insert) -> str:
-        return f"Saved as {self._chat.archive.add(asked.content, tags=asked.tags)}."
+    def archival_memory_insert(self, asked: tool_specs.Insert) -> str:
+        return f"Saved as {self._archive.add(asked.content, tags=asked.tags)}."
 
-    def memory_handoff(self, asked: specs.Handoff) -> str:
-        self._chat.handoff(asked.name, state=asked.state)
+    def memory_handoff(self, asked: tool_specs.Handoff) -> str:
+        writing.handoff(self._journal, asked.name, asked.state)
         return "Handed off. Go on with the current message."
 
-    def read_result(self, asked: specs.Read) -> str:
-        handle, archive = asked.handle.strip(), self._chat.archive
+    def read_result(self, asked: tool_specs.Read) -> str:
+        handle, archive = asked.handle.strip(), self._archive
         is_message = handle.isdecimal() and len(handle) < 18 and handle not in archive.names()
         if is_message and int(handle) <= self._journal.read().reset_at:
             raise ConfigurationError(f"No message has the handle {handle}. Use one from a search or from a cut.")
         if (phase := _PHASE.fullmatch(handle)) and handle not in archive.names():
             page = self._phase(int(phase[1]) if phase[1] else None, asked.page)
         else:
-            page = self._chat.read(int(handle), asked.page) if is_message else archive.read(handle, asked.page)
+            page = (
+                reading.read_page(self._journal, int(handle), asked.page)
+                if is_message
+                else archive.read(handle, asked.page)
+            )
         return f"{quote('memory_data', page.text)}\nPage {page.number} of {page.total}."
 
-    def conversation_search(self, asked: specs.SearchConversation) -> str:
+    def conversation_search(self, asked: tool_specs.SearchConversation) -> str:
         if not (asked.query.strip() or asked.start_date or asked.end_date):
             raise ConfigurationError("Give a query, a date, or both.")
         state = self._journal.read()
@@ -148,21 +90,21 @@ class _Actions:
         lines = []
         for hit in sorted(hits, key=lambda hit: (hit.at, hit.conversation, hit.handle)):
             readable = hit.excerpt != hit.text or len(hit.text) > 200
-            handle = f" (handle {hit.handle})" if readable and hit.conversation == self._chat.id else ""
+            handle = f" (handle {hit.handle})" if readable and hit.conversation == self._journal.name else ""
             lines.append((f"[{hit.at:%Y-%m-%d %H:%M}] {label(hit.role, hit.name)}{handle}: ", hit.excerpt))
         is_plain_search = search.query and asked.page == 1 and not (asked.start_date or asked.end_date)
-        best_summaries = self._chat.summaries(search.query)[:1] if is_plain_search else []
+        best_summaries = reading.list_summaries(self._journal, search.query)[:1] if is_plain_search else []
         summaries = [(f"summary {heading(summary)}: ", summary.text) for summary in best_summaries]
         return self._listing([*summaries, *lines], asked.page, asked.query, is_full=len(lines) == self._hits)
 
-    def archival_memory_search(self, asked: specs.SearchArchive) -> str:
-        hits = self._chat.archive.search(asked.query, limit=self._hits, page=asked.page, tags=asked.tags)
+    def archival_memory_search(self, asked: tool_specs.SearchArchive) -> str:
+        hits = self._archive.search(asked.query, limit=self._hits, page=asked.page, tags=asked.tags)
         lines = [(f"[{hit.at:%Y-%m-%d}] {hit.name[:60]}, page {hit.page}: ", hit.text) for hit in hits]
         return self._listing(lines, asked.page, asked.query, is_full=len(lines) == self._hits)
 
     def _phase(self, number: int | None, page: int) -> Page:
         """With no number, the list of phases."""
-        readable = phases.since_reset(self._chat.phases())
+        readable = phases.since_reset(reading.list_phases(self._journal))
         if number is None:
             text = "\n".join(f"[{one.at:%Y-%m-%d}] {one.name} (handle phase-{one.number})" for one in readable)
         else:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from unlost.memory.notes.stored_notes import StoredNote, by_priority
 from unlost.memory.options import Options
 from unlost.memory.summaries.log import StoredSummary
 from unlost.memory.wording import filled
-from unlost.memory.working.noting import StoredNote, by_priority
 from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage, total_tokens
 from unlost.prompt.quotes import dated, label

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from unlost.memory.working import cues
+from unlost.memory.notes import cues
 from unlost.text.breaks import break_after, break_before
 from unlost.text.cues import Cue
 from unlost.text.markdown import code_blocks

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from unlost.memory.tape.handed_back import Keyed
+from unlost.memory.sync.returned_prompts import Keyed
 from unlost.memory.tape.state import State, digest
 from unlost.messages.message import Message
 from unlost.storage import entries, erasing, lineage, tapes

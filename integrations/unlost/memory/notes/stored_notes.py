@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
-from unlost.memory.earlier.quoting import item_from, quote_of, read_items
-from unlost.memory.working import cues
-from unlost.memory.working.statements import Kind, Statement, statements, telling_spans
+from unlost.memory.notes import cues
+from unlost.memory.notes.statements import Kind, Statement, statements, telling_spans
+from unlost.memory.quotes.quoting import item_from, quote_of, read_items
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
 from unlost.prompt.quotes import Quote

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from unlost.memory import sections
 from unlost.memory.options import Options
 from unlost.memory.tape.state import Anchor, Block
-from unlost.memory.window import sections
 from unlost.memory.window.sources import Sources
 from unlost.messages.content import Opaque
 from unlost.messages.message import Message

@@ -4,13 +4,12 @@ import os
 import threading
 from dataclasses import dataclass
 
+from unlost.memory.allocation import HeadLimits
 from unlost.memory.background import Background, Job
+from unlost.memory.eviction.outcome import Boundary, Outcome, outcome_of
+from unlost.memory.notes import stored_notes
 from unlost.memory.tape.journal import Cache, Journal, Summarizing
 from unlost.memory.tape.state import Quoted, State, entry_of
-from unlost.memory.window.allocation import HeadLimits
-from unlost.memory.window.leaving import Outcome, outcome_of
-from unlost.memory.window.queue import Boundary
-from unlost.memory.working import noting
 from unlost.storage import entries
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry
@@ -66,7 +65,7 @@ def commit(journal: Journal, work: Summarizing) -> Outcome:
         summaries = [entry_of("summary", summary) for summary in outcome.written]
         return [
             *summaries,
-            Entry.new("notes", noting.checkpoint(outcome.noted)),
+            Entry.new("notes", stored_notes.checkpoint(outcome.noted)),
             entry_of("eviction", outcome.eviction),
         ]
 

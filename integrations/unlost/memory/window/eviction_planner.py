@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from unlost.memory import sections
+from unlost.memory.allocation import HeadLimits, TokenAllocation
 from unlost.memory.background import Background
+from unlost.memory.eviction.evictor import Evictor, unused
+from unlost.memory.eviction.outcome import Boundary
 from unlost.memory.options import PRESSURE, Options
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.window import sections
-from unlost.memory.window.allocation import HeadLimits, TokenAllocation
-from unlost.memory.window.eviction import Evictor, unused
-from unlost.memory.window.queue import RECENT, Boundary, Window, foreseen, overflow
+from unlost.memory.window.queue import RECENT, Window, foreseen, overflow
 from unlost.memory.window.recalled_units import RecallResult
 from unlost.memory.working.notes import ActiveNote
 from unlost.prompt.fitting import FitOptions, fit

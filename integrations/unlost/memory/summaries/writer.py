@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unlost.errors import UnfinishedReplyError
+from unlost.memory.notes.stored_notes import StoredNote
 from unlost.memory.options import SUMMARIZER_CALLS, Options
 from unlost.memory.summaries.log import Log, StoredSummary, extended
-from unlost.memory.summaries.requests import Requests
-from unlost.memory.summaries.verdicts import Verdicts, summary_of, verdicts_of
-from unlost.memory.working.noting import StoredNote
+from unlost.memory.summaries.prompts import Requests
+from unlost.memory.summaries.replies import Verdicts, summary_of, verdicts_of
 from unlost.prompt.parts import CountedMessage
 from unlost.support.calls import call
 from unlost.text.terms import COMMON, terms

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from unlost.memory.tape.forgotten import PastMessage, trace_of
-from unlost.memory.tape.handed_back import Keyed
+from unlost.memory.sync.forgotten import PastMessage, trace_of
+from unlost.memory.sync.returned_prompts import Keyed
 from unlost.memory.tape.state import digest
 from unlost.messages.message import FORGOTTEN, Message
 

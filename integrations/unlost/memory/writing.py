@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from unlost.errors import ConfigurationError
-from unlost.memory.tape import forgotten, recognizing, syncing
-from unlost.memory.tape.handed_back import Keyed, as_written
+from unlost.memory.sections import blocks_section, tokens_of
+from unlost.memory.sync import erased_messages, forgotten, reconciliation
+from unlost.memory.sync.reconciliation import Extent
+from unlost.memory.sync.returned_prompts import Keyed, as_written
 from unlost.memory.tape.journal import Decision, Journal, Recorder
 from unlost.memory.tape.state import Anchor, State, entry_of, message_entry
-from unlost.memory.tape.syncing import Extent
-from unlost.memory.window.sections import blocks_section, tokens_of
 from unlost.memory.working.blocks import visible_blocks, without_model_edits
 from unlost.messages.message import Message
 from unlost.storage import entries, tapes
@@ -86,18 +86,18 @@ def _what_is_new(
 
     def decide(sql: Sql, state: State) -> list[Entry]:
         past = forgotten.past_of(sql, journal.name, state)
-        spoken: Sequence[Keyed] = recognizing.as_left(past, said, is_history=is_history, only_adds=not branch)
+        spoken: Sequence[Keyed] = erased_messages.as_left(past, said, is_history=is_history, only_adds=not branch)
         # What is left of a list that held erased messages may share nothing with the tape, and yet replaces nothing.
         reading = Extent.HISTORY if extent is Extent.REPLACEMENT and len(spoken) < len(said) else extent
         spoken = as_written(sql, state, spoken) if is_history else spoken
-        place, known = syncing.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
+        place, known = reconciliation.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
         allowed = forgotten.kept_instructions(sql, journal.name, state, given, checkpointed=source is not None)
-        instructions = syncing.changed_instructions(state, allowed, own)
+        instructions = reconciliation.changed_instructions(state, allowed, own)
         if source and branch and not system:
-            instructions = syncing.withdrawn_instructions(sql, state, source)
+            instructions = reconciliation.withdrawn_instructions(sql, state, source)
         new, at = [*instructions, *spoken[known:]], entries.now()
         jump = [] if place is None else [Entry.new("branch", {"to": place})]
-        afresh = source and branch and state.blocks and syncing.starts_afresh(sql, state, spoken, source)
+        afresh = source and branch and state.blocks and reconciliation.starts_afresh(sql, state, spoken, source)
         blocks = without_model_edits(sql, state) if afresh else []
         return [*jump, *blocks, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
 

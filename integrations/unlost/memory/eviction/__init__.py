@@ -1,0 +1,1 @@
+"""Takes old turns out of the prompt, and stores what will stand for them."""

@@ -1,0 +1,1 @@
+"""Searches and reads what is stored, for an app and for a model."""

@@ -1,0 +1,1 @@
+"""Compares a list of messages from a client or a framework with the tape."""

@@ -1,0 +1,1 @@
+"""Memory's part in the requests of one turn."""
