@@ -29,10 +29,12 @@ from unlost.text.quoting import encodable
 Role = Literal["system", "user", "assistant", "tool"]
 
 NATIVE = "_native"
-"""Holds `{framework name: fields}`. It is stored and returned by `history`, and never sent to a model."""
+"""The key of `{framework name: fields}` in a message. `history` returns it, but it is never sent to a model."""
 
 FORGOTTEN = "[forgotten]"
-"""Stands in place of erased text. Nobody said it."""
+"""The text that stands in a message whose own text was erased."""
+
+_MAX_NAME_LENGTH = 64
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -46,20 +48,23 @@ _ROLES: dict[str, Role] = {
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """Build one with `parse` or `of`. Edits return a new message, and `data` is never changed in place."""
+    """One message. Build it with `parse` or `of`. An edit returns a new message, and never changes `data`."""
 
     role: Role
     parts: tuple[Part, ...]
     calls: tuple[ToolCall, ...]
     call_id: str | None
+    """For a tool's result, the id of the call that it answers."""
     text: str
+    """The text parts, joined by line breaks."""
     data: Mapping[str, Any]
+    """The dict that this is a view of."""
     derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
-    """What has been worked out from this message, such as a cut or a conversion. It lives as long as the message."""
+    """A cache of what has been worked out from this message, such as a cut or a conversion."""
 
     @staticmethod
     def parse(data: object) -> "Message":
-        """Check a message dict and view it; raise MessageError if it is not one."""
+        """Returns the view of a message dict. Raises MessageError if the value is not a valid message."""
         if isinstance(data, Message):
             return data
         if not isinstance(data, dict | Mapping):
@@ -79,6 +84,7 @@ class Message:
 
     @staticmethod
     def of(role: Role, text: str) -> "Message":
+        """Returns a message that holds only text."""
         return Message(role, (Text(text),), (), None, text, {"role": role, "content": text})
 
     @property
@@ -93,83 +99,108 @@ class Message:
         return isinstance(content, str | None) and all(isinstance(part, Text) for part in self.parts)
 
     def native(self, framework: str) -> Mapping[str, Any]:
-        """What the adapter for `framework` put aside, or nothing."""
+        """Returns the fields that the adapter for `framework` put aside."""
         fields = self.data.get(NATIVE)
         return fields.get(framework, {}) if isinstance(fields, Mapping) else {}
 
     def to_dict(self) -> dict[str, Any]:
-        """A copy that a provider accepts and that the caller may change."""
+        """Returns a copy that a provider accepts and that the caller may change."""
         return {key: copied(value) for key, value in self.data.items() if key != NATIVE}
 
     def replace(self, **fields: Any) -> "Message":
+        """Returns the message with these keys of its dict set."""
         return Message.parse({**self.data, **fields})
 
     def with_text(self, text: str) -> "Message":
-        """Put `text` where the first text stood, in place of all text. Other blocks stay."""
+        """Returns the message with `text` in place of all its text, where the first text stood. Other blocks stay."""
         if not isinstance(self.data.get("content"), list | tuple):
             return self.replace(content=text)
         blocks = self._blocks()
-        first = next((i for i, block in enumerate(blocks) if is_text(block)), len(blocks))
-        model = blocks[first] if first < len(blocks) and isinstance(blocks[first], Mapping) else {"type": "text"}
-        rest = [block for block in blocks[first:] if not is_text(block)]
-        return self.replace(content=[*blocks[:first], {**model, "text": text}, *rest])
+        for index, block in enumerate(blocks):
+            if is_text(block):
+                fields = block if isinstance(block, Mapping) else {"type": "text"}
+                later_attachments = [later for later in blocks[index:] if not is_text(later)]
+                return self.replace(content=[*blocks[:index], {**fields, "text": text}, *later_attachments])
+        return self.replace(content=[*blocks, {"type": "text", "text": text}])
 
     def spliced(self, start: int, end: int, text: str) -> "Message":
-        """Put `text` in place of `self.text[start:end]`. Other blocks, and each block's own fields, stay."""
+        """Returns the message with `text` in place of `self.text[start:end]`.
+
+        Blocks that are not text stay, and so do a text block's other fields, such as a cache mark.
+        """
         if start == end and not text:
             return self
         if isinstance(self.data.get("content"), str) or not any(isinstance(part, Text) for part in self.parts):
             return self.with_text(self.text[:start] + text + self.text[end:])
-        blocks, offset = list[Any](), 0
+
+        blocks: list[Any] = []
+        offset = 0  # This is where the current block starts in `self.text`.
         for block in self._blocks():
             if not is_text(block):
                 blocks.append(block)
                 continue
             old = block if isinstance(block, str) else block["text"]
-            inserted = text if offset <= start <= offset + len(old) else ""
-            new = old[: max(0, start - offset)] + inserted + old[max(0, end - offset) :]
-            offset += len(old) + 1
+            before = old[: max(0, start - offset)]
+            after = old[max(0, end - offset) :]
+            starts_here = offset <= start <= offset + len(old)
+            new = before + text + after if starts_here else before + after
+            offset += len(old) + len("\n")
             if new:
                 blocks.append(new if isinstance(block, str) else {**block, "text": new})
         return self.replace(content=blocks or "")
 
     def suffixed(self, text: str) -> "Message":
-        """Put a paragraph after the content."""
-        return self.replace(content=joined(self.data.get("content"), text)) if text else self
+        """Returns the message with one more paragraph at its end."""
+        if not text:
+            return self
+        return self.replace(content=joined(self.data.get("content"), text))
 
     def merged(self, later: "Message") -> "Message":
-        """One message with this one's content and reasoning and then `later`'s, whose other fields it keeps."""
+        """Returns one message with the content and the reasoning of both. Its other fields are those of `later`."""
         data = dict(later.data)
         for key in REASONING_FIELDS:
-            if earlier := self.data.get(key):
-                data[key] = joined(earlier, data.get(key))
-        return Message.parse({**data, "content": joined(self.data.get("content"), later.data.get("content"))})
+            if self.data.get(key):
+                data[key] = joined(self.data[key], later.data.get(key))
+        data["content"] = joined(self.data.get("content"), later.data.get("content"))
+        return Message.parse(data)
 
     def without_reasoning(self) -> "Message":
         data = {key: value for key, value in self.data.items() if key not in REASONING_FIELDS}
         if isinstance(data.get("content"), list | tuple):
-            data["content"] = [block for block in self._blocks() if not isinstance(part_of(block, False), Reasoning)]
+            data["content"] = [block for block in self._blocks() if not _is_part(block, Reasoning)]
         return Message.parse(data)
 
     def flattened(self) -> "Message":
-        """A tool's result with its structured blocks spelled out as text, which can be cut and searched."""
+        """Returns a tool's result with its structured blocks written as JSON text, which can be cut and searched."""
         if self.role != "tool" or not any(isinstance(part, Opaque) for part in self.parts):
             return self
-        spelled = ((block, isinstance(part_of(block, False), Opaque)) for block in self._blocks())
-        return self.replace(content=[{"type": "text", "text": as_json(b)} if odd else b for b, odd in spelled])
+        blocks = []
+        for block in self._blocks():
+            if _is_part(block, Opaque):
+                blocks.append({"type": "text", "text": as_json(block)})
+            else:
+                blocks.append(block)
+        return self.replace(content=blocks)
 
     def _blocks(self) -> list[Any]:
         return as_blocks(self.data.get("content"))
 
 
+def _is_part(block: Any, kind: type[Part]) -> bool:
+    return isinstance(part_of(block, has_calls=False), kind)
+
+
 def name_of(message: Message) -> str:
-    """Its `name`, as one short line."""
+    """Returns a message's `name` as one short line, or an empty string if it has none."""
     name = message.data.get("name")
-    return " ".join(encodable(name).replace("\0", " ").split())[:64] if isinstance(name, str) else ""
+    if not isinstance(name, str):
+        return ""
+    words = encodable(name).replace("\0", " ").split()
+    return " ".join(words)[:_MAX_NAME_LENGTH]
 
 
 def parse_all(messages: Iterable[object]) -> list[Message]:
-    """Parse a list of messages; an error says which one is wrong."""
+    """Parses a list of messages. An error says which one is wrong."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise MessageError(f"Expected a list of messages, not {type(messages).__name__}. Put the messages in a list.")
     parsed = []
@@ -182,7 +213,9 @@ def parse_all(messages: Iterable[object]) -> list[Message]:
 
 
 def copied(value: Any) -> Any:
-    """Copy nested dicts and lists. Anything else is shared."""
+    """Copies nested dicts and lists. Anything else is shared."""
     if isinstance(value, dict):
         return {key: copied(item) for key, item in value.items()}
-    return [copied(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [copied(item) for item in value]
+    return value

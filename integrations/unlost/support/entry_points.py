@@ -10,7 +10,11 @@ Kind = Literal["readers", "models"]
 
 
 def load(kind: Kind, extra: str, feature: str) -> Any:
-    """Each entry point has the name of the extra that installs what it needs."""
+    """Loads the entry point named `extra` from the group `unlost.{kind}`.
+
+    Each entry point is named after the extra that installs what it needs. If that is missing, the MissingExtraError
+    names the `feature` that asked for it.
+    """
     with needs(feature, extra=extra):
         if extra not in _registered(kind):
             raise ImportError(f"the entry point {extra} of unlost.{kind}")

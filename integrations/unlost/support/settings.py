@@ -11,7 +11,7 @@ from unlost.errors import ConfigurationError
 
 @contextmanager
 def validating(subject: str) -> Iterator[None]:
-    """Turn a pydantic ValidationError in the block into a ConfigurationError about `subject`."""
+    """Turns a pydantic ValidationError in the block into a ConfigurationError about `subject`."""
     try:
         yield
     except ValidationError as error:
@@ -31,8 +31,14 @@ def _describe(fault: Any) -> str:
 
 
 def plain_function(value: object, name: str, example: str) -> object:
-    """For a validator. Some of the frameworks' models are callable, but not in the way that a setting calls them."""
-    if value is not None and (not callable(value) or hasattr(value, "invoke") or hasattr(value, "get_text_embedding")):
+    """Checks, for a pydantic validator, that a setting is a plain function or None.
+
+    Some of the frameworks' models are callable too, but not with the arguments that unlost passes. They are refused.
+    """
+    if value is None:
+        return None
+    is_framework_model = hasattr(value, "invoke") or hasattr(value, "get_text_embedding")
+    if is_framework_model or not callable(value):
         raise ValueError(f"{name} is a {type(value).__name__}; pass a function, such as {example}")
     return value
 
@@ -47,5 +53,6 @@ class Settings(BaseModel):
             super().__init__(**values)
 
     def __getstate__(self) -> dict[Any, Any]:
-        """Without what cached properties hold, which may be a lock or other conversations' text."""
-        return {**super().__getstate__(), "__dict__": {name: vars(self)[name] for name in type(self).model_fields}}
+        """Leaves cached properties out of a pickle, since they may hold a lock or other conversations' text."""
+        fields = {name: vars(self)[name] for name in type(self).model_fields}
+        return {**super().__getstate__(), "__dict__": fields}
