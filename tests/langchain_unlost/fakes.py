@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import inspect
 import itertools
 import json
 import re
@@ -172,6 +173,15 @@ def waiting_for_the_loop(reply):
 def said(chat, **options):
     """The text of each stored message."""
     return [message["content"] for message in chat.history(**options)]
+
+
+def summarization(model, *, above, keep):
+    """LangChain's own SummarizationMiddleware, whose arguments were renamed in langchain 1.1."""
+    from langchain.agents.middleware import SummarizationMiddleware
+
+    if "trigger" in inspect.signature(SummarizationMiddleware).parameters:
+        return SummarizationMiddleware(model, trigger=("tokens", above), keep=("messages", keep))
+    return SummarizationMiddleware(model, max_tokens_before_summary=above, messages_to_keep=keep)
 
 
 def classic(module):

@@ -1,6 +1,5 @@
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -16,6 +15,7 @@ from tests.langchain_unlost.fakes import (
     fare,
     in_turn,
     restated_once,
+    summarization,
     sync_and_async,
     text,
     thread,
@@ -70,13 +70,9 @@ def test_the_rewriters_tokens_stay_out_of_the_message_stream():
     assert "SECRET" in model.shown
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_langchains_own_summary_is_not_restated_as_the_users_words():
     writer = RecordingModel(script=lambda _: "They spoke of GARDENS.")
-    model, summarizing = (
-        RecordingModel(),
-        SummarizationMiddleware(writer, max_tokens_before_summary=50, messages_to_keep=5),
-    )
+    model, summarizing = RecordingModel(), summarization(writer, above=50, keep=5)
     agent = create_agent(model, middleware=[summarizing, ConsolidationMiddleware("recap")])
     agent.invoke({"messages": [*LONG[:-1], *trip()["messages"]]})
     assert model.shown.count("GARDENS") == 1 and restated_once(model.sent[0])

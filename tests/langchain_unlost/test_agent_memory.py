@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
-    SummarizationMiddleware,
     after_model,
     wrap_model_call,
 )
@@ -37,6 +36,7 @@ from tests.langchain_unlost.fakes import (
     in_turn,
     restated_once,
     said,
+    summarization,
     sync_and_async,
     text,
     thread,
@@ -160,9 +160,8 @@ def test_an_edited_question_replaces_the_old_one(memory, chat):
     assert said(chat) == ["Uno", REPLY, "Two", REPLY] and "One" in said(chat, branches=True)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_state_that_is_summarized_loses_and_doubles_nothing(memory, chat):
-    summarizing = SummarizationMiddleware(RecordingModel(), max_tokens_before_summary=60, messages_to_keep=3)
+    summarizing = summarization(RecordingModel(), above=60, keep=3)
     agent = agent_for(RecordingModel(), memory, summarizing)
     for number in range(6):
         state = agent.invoke(ask(chatter(number)), thread())

@@ -126,7 +126,7 @@ def test_what_a_middleware_does_to_the_question_stays_there_and_is_recorded(edit
 
 
 @sync_and_async
-@pytest.mark.parametrize("order", permutations(range(3)))
+@pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_only_the_tools_that_a_selector_leaves_have_to_fit(run, order, opened):
     tools = [StructuredTool.from_function(lambda: "", name=f"t{n}", description="It helps. " * 50) for n in range(9)]
     selector = LLMToolSelectorMiddleware(

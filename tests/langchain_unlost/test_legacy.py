@@ -29,7 +29,6 @@ from tests.langchain_unlost.fakes import (
     text,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
 # LLMChain leaves optional placeholders empty.
 CLASSIC_PROMPT = ChatPromptTemplate([MessagesPlaceholder("history"), ("human", "{input}")])
 SESSION = {"configurable": {"session_id": "t"}}

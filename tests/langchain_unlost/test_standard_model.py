@@ -13,7 +13,11 @@ ChatOpenAI = pytest.importorskip("langchain_openai").ChatOpenAI
 unit_tests = pytest.importorskip("langchain_tests.unit_tests")
 integration_tests = pytest.importorskip("langchain_tests.integration_tests")
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [
+    # ChatOpenAI gives both warnings without the wrapper too, for the schemas that the suite sends on purpose.
+    pytest.mark.filterwarnings("ignore:Pydantic serializer warnings"),
+    pytest.mark.filterwarnings("ignore:Received a Pydantic BaseModel V1 schema"),
+]
 
 
 def obliging(request):

@@ -150,7 +150,7 @@ def test_the_models_cache_and_other_handlers_still_work():
 
 
 @pytest.mark.skipif(not hasattr(RecordingModel, "_chat_model_stream_v3"), reason="needs a newer langchain-core")
-@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.filterwarnings("ignore:.*_v3` is in beta")  # LangChain says so of every model.
 @pytest.mark.parametrize("disable_streaming", [False, True])
 async def test_stream_events_v3(disable_streaming):
     model = RecordingModel(window=500, disable_streaming=disable_streaming)
