@@ -86,7 +86,16 @@ def llama_index_names(script):
         reply = script.next_reply(str(messages[-1]["content"]))
         return reply if isinstance(reply, str) else calls(reply["call"], **reply["arguments"])
 
-    Settings.llm = ScriptedLLM(default=answer)
+    class EchoingLLM(ScriptedLLM):
+        def complete(self, prompt, formatted=False, **kwargs):
+            """An engine asks for a standalone question in this way, and gets the follow-up back as it is."""
+            response = super().complete(prompt)
+            follow_up = re.search(r"Follow Up Input: (.*)", prompt)
+            if follow_up:
+                response.text = follow_up[1]
+            return response
+
+    Settings.llm = EchoingLLM(default=answer)
     Settings.embed_model = WordEmbedding(embed_dim=DIMENSIONS)
     index = VectorStoreIndex([TextNode(text=text) for text in TEXTS])
     return {"llm": Settings.llm, "index": index, "embed_model": Settings.embed_model}
