@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from unlost.consolidation.wording import Wording, around, phrases_for
+from unlost.consolidation.wording import Wording, fixed_parts, phrases_for
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.tracking import Related, Tasks
 from unlost.tasks.turn_features import TurnFeatures
@@ -80,7 +80,7 @@ def restatement(pieces: Sequence[Piece], wording: Wording, cap: int, counter: To
         return None
     *earlier, current = pieces
     phrases = phrases_for(wording, " ".join(piece.text for piece in pieces))
-    head, middle, tail = around(phrases.auto)
+    head, middle, tail = fixed_parts(phrases.auto)
     # Models do best with one paragraph, which reads as the request would have if it had been made whole.
     paragraph = " ".join(_quoted(piece.offer) + _as_sentence(piece.text) for piece in earlier)
     before = head + paragraph + middle + _quoted(current.offer)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unlost.consolidation.statements import Statement, lead_in, listed, phrases_of, shortened
-from unlost.consolidation.wording import GAP, Wording, around, fill
+from unlost.consolidation.wording import GAP, Wording, fill, fixed_parts
 from unlost.prompt.parts import Turn
 from unlost.tokens import TokenCounter
 
@@ -89,7 +89,7 @@ def rewritten(material: Material, cap: int, attachments: Sequence[Any], request:
         before, _, after = request.rpartition(current.text)
         before = lead_in(current.answer, phrases) + before
     else:
-        head, middle, after = around(phrases.rewrite)
+        head, middle, after = fixed_parts(phrases.rewrite)
         before = head + phrases.separator.join([request, *exchanges]) + middle + lead_in(current.answer, phrases)
     turn = material.turns[-1].with_edits(counter, before=before, after=after)
     if _growth(material.turns[-1], turn, counter) > cap:
@@ -105,7 +105,7 @@ def _restating(material: Material, index: int, template: str, cap: int, lead: st
     """The turn at `index` with those before it restated in at most `cap` tokens, or as it is if none fits."""
     turn, counter = material.turns[index], material.counter
     phrases = phrases_of(material.statements[: index + 1], material.wording)
-    head, middle, tail = around(template)
+    head, middle, tail = fixed_parts(template)
     room = cap - counter.text(head + middle + lead + tail)
     while room > 0 and (earlier := listed(material.statements_for(index)[:-1], phrases, room, counter)):
         restated = turn.with_edits(counter, before=head + earlier + middle + lead, after=tail)

@@ -14,7 +14,7 @@ DEFAULT_STRATEGY: Strategy = "auto"
 
 
 class Phrases(NamedTuple):
-    """A complete wording. Wording describes each field."""
+    """A wording with every field filled in. The docstring of `Wording` describes the fields."""
 
     recap: str
     restart: str
@@ -24,7 +24,8 @@ class Phrases(NamedTuple):
     exchange: str
     pinned: str
     rewrite_prompt: str
-    auto: str = "{earlier} {current}"  # No words, so it suits every language and gives no prompt an order.
+    # It adds no words, so it suits every language, and a query rewriter finds no instruction in it.
+    auto: str = "{earlier} {current}"
     auto_prompt: str = (
         "Here is a conversation, with the user's earlier messages numbered.\n\n{messages}\n\n"
         # Small models copy any example of a reply, so none is given.
@@ -89,20 +90,45 @@ _OTHER_WORD = re.compile(r"[^\W\d_\u3400-\u9fff]+")
 
 
 class Wording(Settings):
-    """The words around restated turns. What is left out keeps the shipped wording.
+    """The words that consolidation puts around restated turns. Pass one as `wording=`.
+
+    A field that you leave out keeps the shipped wording. Each template must hold the placeholders that are named
+    below, once each and in that order, and no others.
 
     Args:
-        language: "en" or "zh". By default, Chinese if the user writes mostly Chinese, else English.
-        auto: the current turn under auto, with `{earlier}` and then `{current}`. The shipped one has no words.
-        auto_prompt: what the rewriter is sent under auto, with `{messages}`. It must ask for their numbers, or 0.
-        recap: a user turn under recap and snowball, with `{earlier}` and then `{current}`.
-        restart: the one user turn under restart, with `{earlier}` and then `{current}`.
-        rewrite: the one user turn under rewrite, with the merged request as `{earlier}` and then `{current}`.
-        item: one earlier turn under any strategy but auto, with `{text}`.
-        separator: what stands between two items.
-        exchange: what stands before a reply to the assistant's `{answer}` under restart and rewrite.
-        pinned: the last line, with `{constraints}`.
-        rewrite_prompt: what the rewriter is sent, with `{messages}`.
+        language: The language of the shipped wording, `"en"` or `"zh"`. By default it is Chinese if the user writes
+            mostly in Chinese, and otherwise English.
+        auto: The current turn under `"auto"`, with `{earlier}` and `{current}`. The shipped one adds no words.
+        auto_prompt: The prompt for the rewriter under `"auto"`, with `{messages}`. It must ask for the numbers of the
+            messages that belong to the task, or for 0 if none does.
+        recap: A user turn under `"recap"` and `"snowball"`, with `{earlier}` and `{current}`.
+        restart: The one user turn under `"restart"`, with `{earlier}` and `{current}`.
+        rewrite: The one user turn under `"rewrite"`, with `{earlier}` for the merged request, and `{current}`.
+        item: One earlier turn in the list that fills `{earlier}`, with `{text}`. `"auto"` makes no list.
+        separator: The text between two items of that list.
+        exchange: The quote of the assistant that stands before the user's reply to it, with `{answer}`. `"restart"`
+            and `"rewrite"` use it.
+        pinned: The last line of the current turn, with `{constraints}` for the pinned constraints.
+        rewrite_prompt: The prompt for the rewriter under `"rewrite"`, with `{messages}`.
+
+    Raises:
+        ConfigurationError: A template lacks one of its placeholders, or has another.
+
+    ```python
+    import unlost
+
+    messages = [
+        {"role": "user", "content": "Plan a trip for me."},
+        {"role": "assistant", "content": "Perhaps Spain."},
+        {"role": "user", "content": "It must be in Norway."},
+    ]
+    wording = unlost.Wording(recap="So far: {earlier} Also: {current}", item="{text}", separator=" ")
+    print(unlost.consolidate(messages, "recap", wording=wording)[-1]["content"])
+    ```
+
+    ```output
+    So far: Plan a trip for me. Also: It must be in Norway.
+    ```
     """
 
     language: Language | None = None
@@ -128,21 +154,29 @@ class Wording(Settings):
 
 
 def phrases_in(wording: Wording, language: Language) -> Phrases:
-    replaced = {name: value for name in Phrases._fields if (value := getattr(wording, name)) is not None}
+    """Returns the shipped phrases of a language, with those that the user has given in their place."""
+    given = {name: getattr(wording, name) for name in Phrases._fields}
+    replaced = {name: value for name, value in given.items() if value is not None}
     return SHIPPED[language]._replace(**replaced)
 
 
 def phrases_for(wording: Wording, sample: str) -> Phrases:
-    """The wording for a user who wrote `sample`."""
-    chinese = len(_HAN.findall(sample)) > len(_OTHER_WORD.findall(sample)) and not _KANA_OR_HANGUL.search(sample)
-    return phrases_in(wording, wording.language or ("zh" if chinese else "en"))
+    """Returns the phrases for a user who wrote `sample`."""
+    language = wording.language or _language_of(sample)
+    return phrases_in(wording, language)
 
 
 def fill(template: str, **values: str) -> str:
-    """Fill a template in one pass, so that braces in a value stay text."""
+    """Fills a template in one pass, so that braces in a value stay text."""
     return _SLOT.sub(lambda slot: values[slot[1]], template)
 
 
-def around(template: str) -> list[str]:
-    """The fixed text before, between and after a template's placeholders."""
+def fixed_parts(template: str) -> list[str]:
+    """Returns the fixed text before, between and after a template's placeholders."""
     return _SLOT.split(template)[::2]
+
+
+def _language_of(sample: str) -> Language:
+    is_mostly_han = len(_HAN.findall(sample)) > len(_OTHER_WORD.findall(sample))
+    # Japanese and Korean use Han characters too.
+    return "zh" if is_mostly_han and not _KANA_OR_HANGUL.search(sample) else "en"

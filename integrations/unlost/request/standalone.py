@@ -1,4 +1,4 @@
-"""Consolidation with no framework."""
+"""`unlost.consolidate`: consolidation of plain message dicts, for an app with no framework."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -30,31 +30,58 @@ def consolidate(
     question: str | None = None,
     tools: Iterable[Mapping[str, Any]] = (),
 ) -> list[dict[str, Any]]:
-    """Restate what the user said over several turns. Returns a new list; send that, and store the original.
+    """Restates what the user said over several turns, so that the model reads the whole task in one place.
+
+    Send the result to the model, and keep your original messages as the history.
 
     Args:
-        messages: OpenAI-style message dicts.
-        strategy: "auto" keeps the history, and restates the open task in the current turn if that turn adds to it.
-            "recap" restates the earlier user turns in the current one, and "snowball" in every one. "restart" sends
-            one user turn with only the latest answer. "rewrite" has `rewriter` merge the turns first.
-        when: "always", a number n for every n-th user turn (evicted ones count), or a sync or async function from the
-            messages to a bool. A callback also takes "on_request", to fire only inside `with callback.once():`.
-        max_tokens: the most that restated text may take. By default a share of the budget, or of the memory that
-            built the prompt, or else 4,000. It can only lower a budget's; restart and rewrite also get the room of
-            the turns that they replace. Over it auto adds nothing, and the others cut long turns and keep the newest,
-            then the first, then the rest from the newest back.
-        pinned: constraints to put in a line at the end of the current user turn, on every call, whatever `when` says.
-        wording: other words around the restated turns, or a fixed language.
-        rewriter: a sync or async function from a prompt to text. Under auto it picks the turns to restate, in any
-            language. If it fails, auto uses its rules and rewrite uses restart.
-        timeout: how many seconds the rewriter may take.
-        examples: how many leading user turns are few-shot examples, which are neither restated nor replaced. Those
-            named "example_user", those before memory's history and a LangChain template's are known without it.
-        budget: a budget to fit the whole request to.
-        tokenizer: how to count when there is no budget; see TokenCounter.
-        question: the user's own words, if the last user turn also holds passages or a template's text. Those
-            then stay outside the restatement.
-        tools: the JSON schemas of the request's tools, which count toward the budget.
+        messages: The conversation, as OpenAI-style message dicts. They are not changed.
+        strategy: How to restate. `"auto"` puts the earlier pieces of a task before a turn that adds to that task.
+            `"recap"` lists the task's earlier user turns in the current turn, and `"snowball"` does so in every turn.
+            `"restart"` replaces the task's turns with one user turn, which quotes only the latest answer. `"rewrite"`
+            is like `"restart"`, but has `rewriter` merge the turns into one request.
+        when: On which turns to act. It is `"always"`, a number n for every n-th user turn, or a sync or async function
+            from the messages to a bool. Turns that memory has evicted count toward n. A callback or a middleware also
+            takes `"on_request"`, and then acts only inside `with callback.once():`.
+        max_tokens: The most tokens that restated text may take. The default is the `recap` share of the budget, or 15%
+            of the limit of the memory that built the prompt, or else 4,000. It can lower a budget's share, but not
+            raise it. `"restart"` and `"rewrite"` may by default also use the room of the turns that they replace.
+        pinned: One or more constraints to repeat in a line at the end of the current user turn. They are added on
+            every call, whatever `when` says.
+        wording: A `Wording` with other words to put around the restated turns, or with a fixed language.
+        rewriter: A sync or async function from a prompt to a model's reply. `"rewrite"` needs one, and falls back to
+            `"restart"` if it fails. Under `"auto"` it picks the turns to restate, and the rules decide if it fails.
+        timeout: How many seconds the rewriter may take.
+        examples: How many leading user turns are few-shot examples, which are neither restated nor replaced. It is not
+            needed for turns named `example_user`, for those before memory's history, or for a LangChain template's.
+        budget: A `Budget` to fit the whole request to.
+        tokenizer: How to count tokens when there is no budget. It takes any form that `TokenCounter` does.
+        question: The user's own words, if the last user turn also holds passages or a template's text. That other
+            text then stays outside the restatement.
+        tools: The JSON schemas of the request's tools, which count toward the budget.
+
+    Returns:
+        A new list of message dicts.
+
+    Raises:
+        BudgetError: The parts of the request that cannot be cut exceed `budget`.
+        ConfigurationError: An argument is wrong.
+        MessageError: A message is not a dict with a known role.
+
+    ```python
+    import unlost
+
+    messages = [
+        {"role": "user", "content": "Plan a trip for me."},
+        {"role": "assistant", "content": "Perhaps Spain."},
+        {"role": "user", "content": "It must be in Norway."},
+    ]
+    print(unlost.consolidate(messages)[-1]["content"])
+    ```
+
+    ```output
+    Plan a trip for me. It must be in Norway.
+    ```
     """
     policy = Consolidator(
         strategy,
@@ -75,5 +102,7 @@ def consolidate(
     schemas = list(tools) if isinstance(tools, Iterable) else None
     if schemas is None or not all(isinstance(schema, Mapping) for schema in schemas):
         raise ConfigurationError("tools must be a list of dicts. Pass the JSON schemas that the request is sent with.")
-    built = build_request(DICTS.checked(messages), DICTS, AppRequest((policy,), tools=schemas, question=question))
-    return list(map(DICTS.copy, built.messages))
+
+    request = AppRequest(consolidators=(policy,), tools=schemas, question=question)
+    built = build_request(DICTS.checked(messages), DICTS, request)
+    return [DICTS.copy(message) for message in built.messages]

@@ -1,4 +1,4 @@
-"""The model's window and how it is shared out."""
+"""`Budget`: the size of a model's context window, and the shares of it that passages and restated turns may take."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,20 +11,43 @@ from unlost.support.settings import Settings
 from unlost.tokens.counter import TokenCounter, Tokenizer, counter_for
 
 QUESTION_SHARE = 0.1
-"""What memory leaves free for a question that its host does not show it."""
-_AS_A_RESULT = 1.25  # A tool also writes out its passages' sources.
+"""The share of the prompt that is left free for the question, when its size is not known yet."""
+
+_TOOL_RESULT_GROWTH = 1.25  # Passages are larger as a tool's result, because the tool also writes out their sources.
+_MIN_RESULT_TOKENS = 50
 
 
 class Budget(Settings):
-    """One budget for a whole prompt. Give the same one to each plugin as `budget=`.
+    """The token budget of a whole prompt. Give the same one to each plugin as `budget=`.
+
+    `passages` and `recap` are upper limits. Neither reserves room, so the history can use what they leave.
 
     Args:
-        window: the model's context window, in tokens.
-        reply: the tokens kept free for the reply.
-        tokenizer: how the model counts; see TokenCounter.
-        passages: the share of the prompt that retrieved passages are cut to when they do not all fit. They fit if
-            they leave room for the history, and a tenth of the prompt for the question.
-        recap: the largest share of the prompt that restated turns take.
+        window: The model's context window in tokens, or the size that your server was started with.
+        reply: The tokens to keep free for the model's reply, including its reasoning. unlost does not set this limit
+            on the model.
+        tokenizer: How the model counts tokens. It takes any form that `TokenCounter` does, or a `TokenCounter`. The
+            default is OpenAI's `o200k_base`.
+        passages: The share of the prompt that retrieved passages are cut to when they do not all fit. The default is
+            0.4. They fit if they leave room for the history, and a tenth of the prompt for the question.
+        recap: The largest share of the prompt that consolidation may use to restate earlier turns. The default is 0.15.
+
+    Raises:
+        ConfigurationError: `reply` fills the window, `passages` and `recap` add up to 1 or more, or the tokenizer
+            cannot be used.
+
+    ```python
+    import unlost
+
+    budget = unlost.Budget(8192, reply=1024)
+    print(budget.max_tokens)
+    print(budget.counter.text("How long is the refund window?"))
+    ```
+
+    ```output
+    7168
+    7
+    ```
     """
 
     window: int = Field(gt=0)
@@ -39,8 +62,10 @@ class Budget(Settings):
     @model_validator(mode="before")
     @classmethod
     def _not_a_bare_number(cls, given: object) -> object:
-        """Words the fault for every setting whose type is Budget."""
-        return given if isinstance(given, Mapping) else checked_budget(given)
+        """Gives every setting whose type is Budget the same helpful error for `budget=8192`."""
+        if isinstance(given, Mapping):
+            return given
+        return checked_budget(given)
 
     @model_validator(mode="after")
     def _leaves_room(self) -> "Budget":
@@ -53,21 +78,28 @@ class Budget(Settings):
 
     @property
     def max_tokens(self) -> int:
-        """The most that a prompt may hold."""
+        """The most tokens that a prompt may hold, which is `window` minus `reply`."""
         return self.window - self.reply
 
     @cached_property
     def counter(self) -> TokenCounter:
+        """The `TokenCounter` that this budget counts with."""
         return counter_for(self.tokenizer)
 
 
 def largest_result(budget: Budget | None, limit: int) -> int:
-    """The default size above which a tool result gives way. Passages that were cut to their share are below it."""
-    passages = int(budget.passages * budget.max_tokens * _AS_A_RESULT) if budget else 0
-    return max(50, limit // 3, min(passages, limit))
+    """Returns the size above which a tool result counts as oversized, in a prompt of `limit` tokens.
+
+    That is a third of the prompt, or more if a retriever tool needs it for passages that were cut to their share.
+    """
+    passage_tokens = 0
+    if budget:
+        passage_tokens = int(budget.passages * budget.max_tokens * _TOOL_RESULT_GROWTH)
+    return max(_MIN_RESULT_TOKENS, limit // 3, min(passage_tokens, limit))
 
 
 def checked_budget(budget: object) -> Budget | None:
+    """Returns a `budget=` argument, or raises ConfigurationError if it is neither a Budget nor None."""
     if budget is None or isinstance(budget, Budget):
         return budget
     given = budget if isinstance(budget, int) else f"a {type(budget).__name__}"
@@ -77,7 +109,7 @@ def checked_budget(budget: object) -> Budget | None:
 
 
 def model_budget(window: int, name: str, reply: int, settings: Mapping[str, Any]) -> Budget:
-    """The Budget of a model that reports this window and name. A window that is not positive is unknown."""
+    """Returns the Budget of a model that reports this window and name. A window of 0 or less means unknown."""
     if "window" in settings:
         raise ConfigurationError("budget_from reads the window itself. To set it, use unlost.Budget(window, reply=).")
     if window <= 0:
@@ -88,7 +120,7 @@ def model_budget(window: int, name: str, reply: int, settings: Mapping[str, Any]
 
 
 def counter_of(budget: Budget | None, tokenizer: Tokenizer) -> TokenCounter:
-    """The counter of a plugin that takes both `budget=` and `tokenizer=`."""
+    """Returns the counter of a plugin that takes both `budget=` and `tokenizer=`."""
     if budget is None:
         return counter_for(tokenizer)
     if tokenizer is not None:

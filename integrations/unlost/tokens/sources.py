@@ -1,5 +1,6 @@
 """Turns each kind of `tokenizer=` argument into a function that counts the tokens of a short text."""
 
+import math
 import operator
 import os
 import re
@@ -15,26 +16,32 @@ from unlost.tokens import vocabulary
 
 DEFAULT_ENCODING = "o200k_base"
 UNKNOWN_MODEL_MARGIN = 0.25
+"""The share that is added to the default encoding's count for a model whose tokenizer is not known."""
 RECENT_CLAUDE_MARGIN = 0.5
-"""For the tokenizer that came with Claude Opus 4.7, which later models and Mythos Preview share."""
+"""The margin for the tokenizer that came with Claude Opus 4.7, which later models and Mythos Preview share."""
 
 _OPENAI_FRAMING = 4
 _TEMPLATE_FRAMING = 7  # Open models' chat templates spell out the role and add line breaks.
-_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(?P<major>\d)(?:[-.](?P<minor>\d\d?))?(?!\d)")  # A date is no minor.
+# A date after the major version is not a minor version.
+_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(?P<major>\d)(?:[-.](?P<minor>\d\d?))?(?!\d)")
 _LONG_RUN = re.compile(r"[A-Za-z]{13,}")
 _PIECE = re.compile(r" ?(?:[A-Z]?[a-z]{1,3}|[\x21-\x7e])|[\x00-\x7f]")
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A tokenizer, reduced to what a TokenCounter needs of it."""
+
     count: Callable[[str], int]
     name: str | None = None
-    """Set if the same name means the same counts in any process."""
+    """The tokenizer's name, if the same name means the same counts in any process."""
     framing: int = _TEMPLATE_FRAMING
+    """The tokens that stand around each message."""
     margin: float = 0.0
 
 
 def resolve(tokenizer: object) -> Source:
+    """Returns the Source for a `tokenizer=` argument, or raises ConfigurationError."""
     if tokenizer is None:
         return _by_encoding(DEFAULT_ENCODING)
     if isinstance(tokenizer, os.PathLike) or (isinstance(tokenizer, str) and tokenizer.endswith(".json")):
@@ -43,7 +50,7 @@ def resolve(tokenizer: object) -> Source:
         return _by_name(tokenizer)
     if isinstance(tokenizer, tiktoken.Encoding):
         return _from_encoding(tokenizer)
-    if any(cls.__module__.partition(".")[0] in ("tokenizers", "transformers") for cls in type(tokenizer).__mro__):
+    if _is_hugging_face(tokenizer):
         return _from_hugging_face(tokenizer)
     if callable(tokenizer):
         return _from_callable(tokenizer)
@@ -54,10 +61,12 @@ def resolve(tokenizer: object) -> Source:
 
 
 def estimate(text: str) -> int:
-    """A count that errs high for prose, code and identifiers in any script. It needs no vocabulary."""
-    wide_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text.encode("ascii", "ignore"))
-    unwordlike = sum(len(run) // 3 for run in _LONG_RUN.findall(text))
-    return len(_PIECE.findall(text)) + unwordlike + (3 * wide_bytes + 3) // 4
+    """Estimates a count with no vocabulary. It errs high for prose, code and identifiers in any script."""
+    ascii_tokens = len(_PIECE.findall(text))
+    # A very long run of letters is seldom a word, so a tokenizer splits it more finely.
+    long_run_tokens = sum(len(run) // 3 for run in _LONG_RUN.findall(text))
+    other_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text.encode("ascii", "ignore"))
+    return ascii_tokens + long_run_tokens + math.ceil(0.75 * other_bytes)
 
 
 def _by_name(name: str) -> Source:
@@ -72,7 +81,7 @@ def _by_name(name: str) -> Source:
 
 
 def _is_recent_claude(name: str) -> bool:
-    """Whether the name is of Claude 4.7 or later. Bedrock and Vertex AI put their own parts before and after it."""
+    """Says whether the name is of Claude 4.7 or later. Bedrock and Vertex AI add a prefix or a suffix to it."""
     if "claude-mythos" in name:
         return True
     found = _CLAUDE_VERSION.search(name)
@@ -100,8 +109,13 @@ def _from_file(path: str) -> Source:
         raise ConfigurationError(f"Cannot load the tokenizer {path!r} ({error}). Pass a tokenizer.json.") from error
 
 
+def _is_hugging_face(tokenizer: object) -> bool:
+    packages = {cls.__module__.partition(".")[0] for cls in type(tokenizer).__mro__}
+    return "tokenizers" in packages or "transformers" in packages
+
+
 def _from_hugging_face(tokenizer: Any) -> Source:
-    """Counts without the padding and truncation that the tokenizer may be set to, and leaves it as it is."""
+    """Counts without the padding and truncation that the tokenizer may be set to. The user's object is not changed."""
     if hasattr(tokenizer, "compile"):
         tokenizer = tokenizer.compile()
     options: dict[str, Any] = {"add_special_tokens": False}
@@ -136,6 +150,7 @@ def _from_callable(function: Callable[[str], Any]) -> Source:
 
 
 def _length(tokens: Any) -> int:
+    """Returns the count in whatever a tokenizer returned: a number, a list, or Hugging Face's encoding."""
     if isinstance(tokens, Mapping):
         tokens = tokens["input_ids"]
     tokens = getattr(tokens, "ids", tokens)

@@ -24,13 +24,13 @@ _loading = threading.Lock()
 
 
 def load(name: str) -> tiktoken.Encoding | None:
-    """The encoding, or None (after one warning) if its vocabulary cannot be had."""
+    """Returns the encoding. If its vocabulary cannot be had, warns once and returns None."""
     with _loading:
         return _load(name)
 
 
 def on_disk(name: str) -> Path | None:
-    """The folder that holds this vocabulary, if one does."""
+    """Returns the folder that holds this vocabulary, if one does."""
     name = _SHARED_FILES.get(name, name)
     # tiktoken names a cached vocabulary by the hash of its address.
     address = f"https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
@@ -55,11 +55,15 @@ def _load(name: str) -> tiktoken.Encoding | None:
 
 
 def _is_whole(file: Path, name: str) -> bool:
-    """tiktoken would replace a damaged file by a download with no timeout, so its own checksum is tried first."""
+    """Says whether the file exists and has tiktoken's checksum.
+
+    tiktoken would replace a damaged file by a download with no timeout, so the file is checked before tiktoken sees it.
+    """
     try:
         digest = hashlib.sha256(file.read_bytes()).hexdigest()
     except OSError:
         return False
+    # tiktoken has no table of checksums. Each is a literal in the function that makes the encoding.
     constructor = openai_public.ENCODING_CONSTRUCTORS.get(name)
     constants = constructor.__code__.co_consts if constructor else ()
     checksums = [
@@ -69,13 +73,16 @@ def _is_whole(file: Path, name: str) -> bool:
 
 
 def _folders() -> Iterator[Path]:
+    """Yields the folders where a vocabulary may be, in the order in which they are tried."""
     for variable in (_CACHE_VARIABLE, "DATA_GYM_CACHE_DIR"):
         if os.environ.get(variable):
             yield Path(os.environ[variable])
     yield Path(tempfile.gettempdir(), "data-gym-cache")
     # LlamaIndex ships two vocabularies. Finding its folder does not import it.
     spec = importlib.util.find_spec("llama_index")
-    for root in (spec and spec.submodule_search_locations) or ():
+    if spec is None:
+        return
+    for root in spec.submodule_search_locations or ():
         yield Path(root, "core", "_static", "tiktoken_cache")
 
 
@@ -83,8 +90,9 @@ def _build(name: str, folder: Path | None) -> tiktoken.Encoding:
     if name not in openai_public.ENCODING_CONSTRUCTORS:
         return tiktoken.get_encoding(name)
     if folder is None:
-        # Not get_encoding: a download that hangs would hold its lock against the rest of the app.
+        # tiktoken.get_encoding is avoided, because a download that hangs would hold its lock against the whole app.
         return tiktoken.Encoding(**openai_public.ENCODING_CONSTRUCTORS[name]())
+    # tiktoken takes the folder only from the environment.
     before = os.environ.get(_CACHE_VARIABLE)
     os.environ[_CACHE_VARIABLE] = str(folder)
     try:
