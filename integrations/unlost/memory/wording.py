@@ -15,29 +15,55 @@ GUIDE = (
 )
 
 _SLOT = re.compile(r"\{(\w+)\}")
-_OPTIONAL = {"words", "first", "last", "day", "name"}
+_OPTIONAL_SLOTS = {"words", "first", "last", "day", "name"}
 
 
 class MemoryWording(Settings):
-    """The words that memory puts into prompts. What is left out keeps the shipped wording.
+    """The headings and instructions that memory puts into prompts. Pass one as `Memory(wording=...)`.
 
-    Args:
-        summary: the heading of the summaries, with the `{first}` and `{last}` day that they cover.
-        recalled: the heading of recalled messages.
-        passages: the heading of the passages from the app's retriever.
-        notes: the heading of the user's earlier words, among which the notes stand.
-        reminder: the heading of the notes that are restated beside the question.
-        source: what follows an excerpt, with its message's `{handle}`, for a model that has the memory tools.
-        blocks: the heading of the blocks.
-        handoff: the heading of a handoff's state, with its `{name}` and `{day}`.
-        pressure: the warning before an eviction, for a model that has the memory tools.
-        guide: added to the system text for such a model.
-        read_more: in the marker of a cut, for such a model, with `{handle}`.
-        see_message: the same for any other model.
-        summarize: the summarizer's prompt, with a number of `{words}`. Each call fills one of two slots: `{messages}`
-            with those that leave the prompt, or `{summary}` with the summaries to condense.
-        pick_notes: follows the messages in that prompt. It must ask for the tags `<instruction>`, `<fact>` and
-            `<outdated>`.
+    Use it to translate them, or to tune them for your model. A field that you leave out keeps its default. A text must
+    hold the `{slots}` that are named for it below and no others, but `{first}`, `{last}`, `{name}`, `{day}` and
+    `{words}` may be left out.
+
+    Attributes:
+        summary: The heading of the summaries. `{first}` and `{last}` are the first and last day that they cover.
+        recalled: The heading of the messages that were recalled for the question.
+        passages: The heading of the passages from the app's retriever.
+        notes: The heading of the quotes from evicted messages, which include the notes.
+        reminder: The heading of the notes that are restated beside the question.
+        source: Follows an excerpt of a message, if the model has the memory tools. `{handle}` is the message's handle.
+        blocks: The heading of the blocks.
+        handoff: The heading of a handoff's state. `{name}` is the phase's name, and `{day}` the day that it began.
+        pressure: The warning that a model with the memory tools gets before an eviction.
+        guide: The text that is added to the system message of a model with the memory tools.
+        read_more: Stands in the marker of a message that was cut, and tells a model with the memory tools how to read
+            all of it. `{handle}` is the message's handle.
+        see_message: Stands in that marker for a model that has no memory tools, also with `{handle}`.
+        summarize: The summarizer's prompt. `{words}` is the length to ask for. Each call fills one of two slots and
+            leaves the other empty: `{messages}` with the messages that leave the prompt, or `{summary}` with the
+            summaries to condense.
+        pick_notes: Follows the messages in the summarizer's prompt, and asks it to judge the notes. It must ask for
+            the tags `<instruction>`, `<fact>` and `<outdated>`.
+
+    ```python
+    import unlost
+
+    wording = unlost.MemoryWording(blocks="Notas guardadas, como referencia.")
+    chat = unlost.Memory(wording=wording).conversation("c1")
+    chat.blocks["human"] = "Prefiere el tren."
+    chat.add({"role": "user", "content": "Hola."})
+    print(chat.context().messages[0]["content"])
+    ```
+
+    ```output
+    <working_context>
+    Notas guardadas, como referencia.
+    [human]
+    Prefiere el tren.
+    </working_context>
+
+    Hola.
+    ```
     """
 
     summary: str = "Summaries of earlier messages, for reference. Later messages override them."
@@ -76,20 +102,25 @@ class MemoryWording(Settings):
     @model_validator(mode="after")
     def _has_its_slots(self) -> "MemoryWording":
         for name in self.model_fields_set:
-            text, slots = getattr(self, name), set(_SLOT.findall(type(self).model_fields[name].default))
-            slots |= {"first", "last"} if name == "summary" else set()
-            stray = name in ("read_more", "see_message") and re.search("[{}]", _SLOT.sub("", text))
-            if stray or not slots - _OPTIONAL <= set(_SLOT.findall(text)) <= slots:
-                wanted = ", ".join(f"{{{slot}}}" for slot in sorted(slots))
-                raise ValueError(f"{name} takes {wanted or 'no slots'}{' and no other braces' * bool(slots)}; mend it")
+            text = getattr(self, name)
+            allowed = set(_SLOT.findall(type(self).model_fields[name].default))
+            if name == "summary":
+                allowed |= {"first", "last"}
+            required = allowed - _OPTIONAL_SLOTS
+            used = set(_SLOT.findall(text))
+            has_stray_braces = name in ("read_more", "see_message") and re.search("[{}]", _SLOT.sub("", text))
+            if has_stray_braces or not required <= used <= allowed:
+                slots = ", ".join(f"{{{slot}}}" for slot in sorted(allowed))
+                takes = f"{slots} and no other braces" if slots else "no slots"
+                raise ValueError(f"{name} takes {takes}; mend it")
         return self
 
 
 def current_wording(recorded: Mapping[str, str]) -> MemoryWording:
-    """The wording of a recorded prompt. One of format 1 or 2 may also have words for a shortened answer."""
+    """Returns the wording that a prompt was recorded with. Formats 1 and 2 had a field, `shortened`, that is gone."""
     return MemoryWording(**{name: text for name, text in recorded.items() if name != "shortened"})
 
 
 def filled(template: str, **values: object) -> str:
-    """In one pass, so that a value is never read as a template."""
+    """Fills the template's slots in one pass, so that a value is never read as a template."""
     return _SLOT.sub(lambda slot: str(values[slot[1]]), template)

@@ -128,7 +128,7 @@ def handoff(journal: Journal, name: str, carried: str) -> None:
 
     def decide(sql: Sql, state: State) -> list[Entry]:
         blocks = tokens_of(blocks_section(visible_blocks(journal, state, sql)[0], options.wording), options)
-        if (excess := tokens + blocks - journal.room_for_notes) > 0:
+        if (excess := tokens + blocks - journal.room_for_blocks_and_handoff) > 0:
             raise ConfigurationError(
                 f"With the blocks, the handoff's state would leave the prompt no room. Shorten it by {excess} tokens, "
                 "and put the details in the archive."

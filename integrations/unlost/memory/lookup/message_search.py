@@ -25,21 +25,27 @@ from unlost.support.settings import Settings
 
 @dataclass(frozen=True)
 class Hit:
-    """A message, or the state of a handoff, that a search found."""
+    """A message, or the state of a handoff, that `Conversation.search` found.
+
+    Attributes:
+        text: The whole text, as it was written.
+        excerpt: The part of the text that matched. For a short message, that is all of it.
+        role: The message's role, or `"handoff"` for the state of a handoff.
+        at: When it was written, in the user's time zone if that is known.
+        conversation: The id of the conversation that holds it.
+        handle: Its number in that conversation. That conversation's `read` takes it.
+        score: How well it matches. Higher is better, and scores compare only within one search. With no query it is 0.
+        name: The name of its speaker, its tool or its handoff, or an empty string.
+    """
 
     text: str
-    """The whole message, as it was written."""
     excerpt: str = field(repr=False)
-    """The part of it that matched. For a short message, all of it."""
     role: str
-    """That of the message, or "handoff"."""
     at: datetime
     conversation: str
     handle: int
-    """Its place in that conversation. `Conversation.read` takes it."""
     score: float
     name: str = ""
-    """Of its speaker, its tool or its handoff."""
 
 
 class Search(Settings, title="search"):

@@ -10,13 +10,21 @@ from unlost.storage import entries
 from unlost.storage.database import Database
 from unlost.storage.entries import Line
 
-_TOOL_FRAME = 110
+_TOOL_RESULT_OVERHEAD = 110
 """What a tool's result spends on delimiters, the page number and its call id."""
 
 
 @dataclass(frozen=True)
 class Page:
-    """One page of a stored message or document. Its pages joined in order are the whole text."""
+    """One page of a stored message or document, from `Conversation.read` or `Archive.read`.
+
+    A page is sized to fit in a tool's result, so its size follows the budget of the `Memory`.
+
+    Attributes:
+        text: The text on this page. All the pages, joined in order, are the whole text.
+        number: The number of this page, from 1.
+        total: The number of pages.
+    """
 
     text: str
     number: int
@@ -37,9 +45,9 @@ class OpenDocuments:
 
 
 def page_tokens(options: Options) -> int:
-    """A page in a tool's result is never cut, and fits beside the rest of the turn."""
+    """Returns the size of a page. A tool result of that size is never cut, and fits beside the rest of the turn."""
     limit = min(options.result_limit, options.max_tokens // 3)
-    return max(limit - _TOOL_FRAME, limit // 3)
+    return max(limit - _TOOL_RESULT_OVERHEAD, limit // 3)
 
 
 def page_of(text: str, number: int, options: Options) -> Page:
@@ -50,11 +58,12 @@ def page_of(text: str, number: int, options: Options) -> Page:
 
 
 def page_at(text: str, offset: int, options: Options) -> int:
+    """Returns the number of the page that holds the character at `offset`."""
     return sum(start <= offset for start, _ in _spans(text, page_tokens(options), options.counter))
 
 
 def forget_texts() -> None:
-    """Drop the texts that were paged lately."""
+    """Empties the cache of recently paged texts, so that no erased text stays in this process."""
     _spans.cache_clear()
 
 

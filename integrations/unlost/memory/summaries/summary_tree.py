@@ -15,40 +15,67 @@ from unlost.text.languages import content_terms
 
 @dataclass(frozen=True)
 class Summary:
-    """What the summarizer wrote of a stretch of the conversation."""
+    """What the summarizer wrote about a stretch of the conversation, from `Conversation.summaries`.
+
+    Attributes:
+        text: The summary.
+        handle: The summary's own number. `Conversation.read` takes it, and returns what the summary was made from.
+        first: The lowest handle of the messages that the summary stands for.
+        last: The highest handle of the messages that the summary stands for.
+        since: The day of the earliest of those messages.
+        until: The day of the latest of those messages.
+        children: The summaries that this one condenses, oldest first. A summary that was made from messages has none.
+
+    ```python
+    import unlost
+
+    chat = unlost.Memory(max_tokens=1000, summarizer=lambda prompt: "The user listed harbours.").conversation("c1")
+    for number in range(100):
+        chat.add({"role": "user", "content": f"Harbour {number} is open."}, {"role": "assistant", "content": "OK."})
+        chat.context()
+    oldest = chat.summaries()[0]
+    print(oldest.first, oldest.text)
+    ```
+
+    ```output
+    1 The user listed harbours.
+    ```
+    """
 
     text: str
     handle: int
-    """`Conversation.read` takes it, and gives the summaries or the messages that this one was made from."""
     first: int
     last: int
-    """It stands for the messages whose handles are from `first` to `last`."""
     since: date
     until: date
     children: tuple["Summary", ...] = field(repr=False)
-    """The summaries that it condenses, oldest first. One that was made from messages has none."""
 
 
 def tree(sql: Sql, line: Line) -> list[Summary]:
-    """The summaries that no higher one condenses, oldest first."""
-    stored = list(entries.read(sql, line, ["summary"]))
-    last_eviction = entries.latest(sql, line, "eviction")
-    if last_eviction and last_eviction.value.get("text"):
-        anchor = entries.latest(sql, entries.clipped(line, 0, last_eviction.seq), "anchor")
-        inherited = summary_in(last_eviction, anchor.value["after"] if anchor else 0)
-    else:
-        inherited = None
+    """Returns the summaries that no higher one condenses, oldest first, each with its children."""
+    stored = [summary_in(entry) for entry in entries.read(sql, line, ["summary"])]
+    stored.append(_summary_of_older_format(sql, line))
     top: list[Summary] = []
-    for one in filter(None, [*map(summary_in, stored), inherited]):
-        children = [child for child in top if one.after < child.first and child.last <= one.through]
-        held = {child.handle for child in children}
-        top = [*(other for other in top if other.handle not in held), _public(one, children)]
-        top.sort(key=lambda summary: summary.first)
+    for summary in filter(None, stored):
+        children = [child for child in top if summary.after < child.first and child.last <= summary.through]
+        condensed = {child.handle for child in children}
+        top = [other for other in top if other.handle not in condensed]
+        top.append(_public(summary, children))
+        top.sort(key=lambda one: one.first)
     return top
 
 
+def _summary_of_older_format(sql: Sql, line: Line) -> StoredSummary | None:
+    """Formats 1 and 2 kept a single summary, in the last eviction."""
+    eviction = entries.latest(sql, line, "eviction")
+    if eviction is None or not eviction.value.get("text"):
+        return None
+    anchor = entries.latest(sql, entries.clipped(line, 0, eviction.seq), "anchor")
+    return summary_in(eviction, anchor.value["after"] if anchor else 0)
+
+
 def matching(summaries: Sequence[Summary], query: str) -> list[Summary]:
-    """Those of any level that share words with the query, best first."""
+    """Returns the summaries of any level that share words with the query, best first. The narrower one wins a tie."""
     asked = content_terms(query)
     shared = [(summary, asked & content_terms(summary.text)) for summary in every(summaries)]
     weights = {term: rarity(sum(term in terms for _, terms in shared), len(shared)) for term in asked}
@@ -58,14 +85,16 @@ def matching(summaries: Sequence[Summary], query: str) -> list[Summary]:
 
 
 def every(summaries: Sequence[Summary]) -> Iterator[Summary]:
+    """Yields these summaries and all that lie below them."""
     waiting = list(summaries)
     while waiting:
-        yield (summary := waiting.pop())
+        summary = waiting.pop()
+        yield summary
         waiting += summary.children
 
 
 def opened(sql: Sql, line: Line, handle: int) -> str | None:
-    """What a summary was made from: lower summaries with their handles, or else its messages."""
+    """Returns what a summary was made from: lower summaries with their handles, or else its messages."""
     summary = next((one for one in every(tree(sql, line)) if one.handle == handle), None)
     if summary is None:
         return None

@@ -99,10 +99,17 @@ class Journal:
         return self.caches.of(self.kind, self.name)
 
     @property
-    def room_for_notes(self) -> int:
+    def room_for_blocks_and_handoff(self) -> int:
         """What blocks and a handoff's state may take together, so that a model's edits always leave room for a turn."""
         size, free = self.options.max_tokens, self.cache.free_tokens
         return (size if free is None else min(size, free)) * 2 // 3
+
+    def find_owner(self) -> str | None:
+        """Returns the user that the caller named or, failing that, the one that the database has for this tape."""
+        if self.owner:
+            return self.owner
+        tape = self.read().tape
+        return tape.owner if tape else None
 
     def of_user(self, user: str) -> "Journal":
         return Journal(self.database, self.options, self.caches, "user", user, user)

@@ -1,4 +1,4 @@
-"""A conversation's phases: the stretches between its anchors, which handoffs and resets set."""
+"""A conversation's phases. Each handoff and each reset writes an anchor on the tape, which begins a new phase."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,23 +14,43 @@ from unlost.storage.entries import Line
 
 @dataclass(frozen=True)
 class Phase:
-    """A row of `Conversation.phases`. Each but the first begins at an anchor."""
+    """A stretch of a conversation, from `Conversation.phases`. A handoff or a reset begins each one but the first.
+
+    Attributes:
+        number: The phase's number, from 1. `Conversation.history` takes it.
+        name: The name that the handoff gave. The first phase is `"start"`, and one that a reset began is `"reset"`.
+        state: The text that the handoff carried over, or an empty string.
+        at: When the phase began, in UTC.
+        is_reset: Whether a reset began the phase.
+        first: The lowest handle that a message of this phase can have.
+        last: The highest handle that a message of this phase can have.
+
+    ```python
+    import unlost
+
+    chat = unlost.Memory().conversation("c1")
+    chat.add({"role": "user", "content": "Plan the move."}, {"role": "assistant", "content": "Done."})
+    chat.handoff("build", "The cutover is on 14 March.")
+    phase = chat.phases()[-1]
+    print(phase.number, phase.name, phase.state)
+    ```
+
+    ```output
+    2 build The cutover is on 14 March.
+    ```
+    """
 
     number: int
-    """From 1. `Conversation.history` takes it."""
     name: str
-    """The handoff's. That of the first phase is "start", and that of one after a reset is "reset"."""
     state: str
-    """What the handoff carried over."""
     at: datetime
     is_reset: bool
     first: int
     last: int
-    """It holds the messages whose handles are from `first` to `last`."""
 
 
 def listed(sql: Sql, line: Line) -> list[Phase]:
-    """Oldest first. An empty conversation has none."""
+    """Returns the phases, oldest first. An empty conversation has none."""
     opening = next(entries.read(sql, line), None)
     if opening is None:
         return []
@@ -44,8 +64,9 @@ def listed(sql: Sql, line: Line) -> list[Phase]:
 
 
 def since_reset(phases: Sequence[Phase]) -> Sequence[Phase]:
-    """Those that a model may read."""
-    return phases[max((index for index, phase in enumerate(phases) if phase.is_reset), default=0) :]
+    """Returns the phases from the last reset on, which are the ones that a model may read."""
+    last_reset = max((index for index, phase in enumerate(phases) if phase.is_reset), default=0)
+    return phases[last_reset:]
 
 
 def numbered(phases: Sequence[Phase], number: object) -> Phase:
@@ -61,7 +82,7 @@ def line_of(phase: Phase, line: Line) -> Line:
 
 
 def as_text(sql: Sql, phase: Phase, line: Line) -> str:
-    """Its state, and then its messages with their days and speakers."""
+    """Returns the phase's state, and then its messages with their days and speakers."""
     state = f"State carried over: {phase.state}" if phase.state else ""
     messages = transcript_of(entries.read(sql, line_of(phase, line), entries.SPOKEN))
     return "\n".join(filter(None, [f"Phase {phase.number}: {phase.name}", state, messages or "(no messages)"]))

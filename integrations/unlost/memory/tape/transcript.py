@@ -14,10 +14,16 @@ from unlost.support.settings import Settings
 
 @dataclass(frozen=True)
 class StoredMessage:
-    """A row of `Conversation.messages`."""
+    """A message with its handle and its time, from `Conversation.messages`.
+
+    Attributes:
+        handle: The message's number in its conversation, which never changes. `Conversation.read` and `Memory.forget`
+            take it.
+        at: When the message was written, in UTC.
+        message: The message, exactly as it was added.
+    """
 
     handle: int
-    """`Conversation.read` and `Memory.forget` take it. It never changes."""
     at: datetime
     message: dict[str, Any]
 
@@ -34,7 +40,8 @@ class Paging(Settings, title="paging"):
 def page(sql: Sql, line: Line, paging: Paging, newest_first: bool) -> list[StoredMessage]:
     step = -1 if newest_first else 1
     seqs = [entry.seq for entry in entries.outline(sql, line, entries.MESSAGES)][::step]
-    if not (wanted := seqs[paging.skipped :][: paging.limit]):
+    wanted = seqs[paging.skipped : paging.skipped + paging.limit]
+    if not wanted:
         return []
     found = entries.read(sql, entries.clipped(line, min(wanted) - 1, max(wanted)), entries.MESSAGES)
     return [StoredMessage(entry.seq, entries.from_stamp(entry.at), entry.value) for entry in found][::step]

@@ -1,6 +1,6 @@
 """The working context: labelled blocks of limited size that are in every prompt."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import datetime
 
 from pydantic import Field
@@ -29,10 +29,13 @@ class _Definition(Settings, title="blocks.define"):
 
 
 def visible_blocks(journal: Journal, state: State, sql: Sql | None = None) -> tuple[dict[str, Block], frozenset[str]]:
-    """The blocks in view, and the labels of the shared ones. A conversation's own block hides a shared one."""
+    """Returns the blocks in view, and the labels of the shared ones. A conversation's own block hides a shared one."""
     user = state.tape.owner if state.tape else journal.owner
-    common = journal.of_user(user) if user else None
-    shared = (common.state(sql) if sql else common.read()).blocks if common else {}
+    shared: Mapping[str, Block] = {}
+    if user:
+        users_journal = journal.of_user(user)
+        users_state = users_journal.state(sql) if sql else users_journal.read()
+        shared = users_state.blocks
     return {**shared, **state.blocks}, frozenset(shared.keys() - state.blocks.keys())
 
 
@@ -51,10 +54,13 @@ def without_model_edits(sql: Sql, state: State) -> list[Entry]:
 
 
 class Blocks(MutableMapping[str, str]):
-    """A conversation's working context, as a mapping from label to text. Every change is kept on the tape.
+    """Labelled texts that stand in every prompt of a conversation. Get them from `Conversation.blocks`.
 
-    A block holds at most a quarter of the Memory's `max_tokens`, unless `define` sets its limit. All blocks
-    together hold at most half.
+    It works like a dict from label to text: `blocks["human"] = "Prefers trains."` creates or changes a block, and
+    `del blocks["human"]` deletes it. A model with the memory tools edits the same blocks. Every version is kept.
+
+    One block may hold a quarter of the budget, unless `define` sets its limit. All blocks together may hold half, or
+    less if the tools or the instructions are large. A change that would pass a limit raises `BlockError`.
     """
 
     def __init__(self, journal: Journal, *, by_model: bool = False) -> None:
@@ -71,10 +77,11 @@ class Blocks(MutableMapping[str, str]):
         return len(self._visible())
 
     def __repr__(self) -> str:
-        return f"Blocks({ {label: block.value for label, block in self._visible().items()}!r})"
+        texts = {label: block.value for label, block in self._visible().items()}
+        return f"Blocks({texts!r})"
 
     def __setitem__(self, label: str, text: str) -> None:
-        self._edit(label, lambda block: self._writable(label, block)._replace(value=_text(text)))
+        self._edit(label, lambda block: self._writable(label, block)._replace(value=_checked_text(text)))
 
     def __delitem__(self, label: str) -> None:
         def remove(block: Block | None) -> None:
@@ -93,57 +100,136 @@ class Blocks(MutableMapping[str, str]):
         read_only: bool = False,
         shared: bool = False,
     ) -> None:
-        """Create a block or set its rules. It is the only way to change a read-only block.
+        """Creates a block, or sets the rules of one that exists. It is the only way to change a read-only block.
 
-        Without `text` an existing block keeps its text, so an app can call this at every start. A `shared` block
-        is seen and edited by all of the user's conversations.
+        Args:
+            label: The block's name, which the model sees.
+            text: The block's text. With None, a block that exists keeps its text, so an app can call this at every
+                start.
+            max_tokens: The most that the block may hold. The default is a quarter of the budget.
+            read_only: Whether the model, and every other method here, is refused a change to the block.
+            shared: Whether all of the user's conversations see and edit the block. The conversation needs a user.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("c1", user="ada").blocks.define("profile", "Lives in York.", shared=True)
+        print(memory.conversation("c2", user="ada").blocks["profile"])
+        ```
+
+        ```output
+        Lives in York.
+        ```
         """
         rules = _Definition(max_tokens=max_tokens, read_only=read_only, shared=shared)
 
         def define(block: Block | None) -> Block:
-            value = _text(text) if text is not None else block.value if block else ""
-            return Block(value, rules.max_tokens or self._journal.options.max_tokens // 4, rules.read_only)
+            current = block.value if block else ""
+            value = current if text is None else _checked_text(text)
+            return Block(value, rules.max_tokens or self._default_limit, rules.read_only)
 
         self._edit(label, define, shared=rules.shared)
 
     def append(self, label: str, text: str) -> None:
-        """Add a line to a block, creating the block if need be. Concurrent appends all take effect."""
+        """Adds a line to a block. Appends from several threads or processes all take effect.
+
+        Args:
+            label: The block's name. The block is created if it is new.
+            text: The line to add.
+
+        Raises:
+            BlockError: The block is read-only, or would be too long.
+
+        ```python
+        import unlost
+
+        blocks = unlost.Memory().conversation("c1").blocks
+        blocks.append("human", "Prefers trains.")
+        blocks.append("human", "Lives in York.")
+        print(blocks["human"])
+        ```
+
+        ```output
+        Prefers trains.
+        Lives in York.
+        ```
+        """
 
         def append(block: Block | None) -> Block:
             block = self._writable(label, block)
-            return block._replace(value="\n".join(filter(None, (block.value, _text(text)))))
+            return block._replace(value="\n".join(filter(None, (block.value, _checked_text(text)))))
 
         self._edit(label, append)
 
     def replace(self, label: str, old: str, new: str) -> None:
-        """Replace text that stands exactly once in a block."""
+        """Replaces a piece of text in a block.
+
+        Args:
+            label: The block's name.
+            old: The text to replace. It must stand in the block exactly once.
+            new: The text to put in its place. An empty string deletes the old text.
+
+        Raises:
+            BlockError: The block is missing or read-only, it does not hold `old` exactly once, or it would be too long.
+
+        ```python
+        import unlost
+
+        blocks = unlost.Memory().conversation("c1").blocks
+        blocks["human"] = "Lives in Leeds."
+        blocks.replace("human", "Leeds", "York")
+        print(blocks["human"])
+        ```
+
+        ```output
+        Lives in York.
+        ```
+        """
 
         def replace(block: Block | None) -> Block:
             if block is None:
                 raise BlockError(f"There is no block {label!r}. Check the label, or append to create the block.")
             value = self._writable(label, block).value
-            if not _text(old) or value.count(old) != 1:
+            if not _checked_text(old) or value.count(old) != 1:
                 times = "more than once" if old and old in value else "nowhere"
                 raise BlockError(
                     f"That text stands {times} in the block {label!r}. Quote text that stands there exactly once."
                 )
-            return block._replace(value=value.replace(old, _text(new)))
+            return block._replace(value=value.replace(old, _checked_text(new)))
 
         self._edit(label, replace)
 
     def history(self, label: str) -> list[tuple[datetime, str | None]]:
-        """Each version of a block with its time, oldest first. None stands for its deletion."""
+        """Returns each version of a block as a pair of its time and its text, oldest first.
+
+        Args:
+            label: The block's name. Where the block was deleted, the text is None.
+
+        ```python
+        import unlost
+
+        blocks = unlost.Memory().conversation("c1").blocks
+        blocks["human"] = "Lives in Leeds."
+        blocks["human"] = "Lives in York."
+        del blocks["human"]
+        print([text for at, text in blocks.history("human")])
+        ```
+
+        ```output
+        ['Lives in Leeds.', 'Lives in York.', None]
+        ```
+        """
 
         def read(sql: Sql) -> list[Entry]:
             own = self._journal.state(sql).tape
             user = own.owner if own else self._journal.owner
-            places = filter(None, (own, self._journal.of_user(user).state(sql).tape if user else None))
-            return [
-                e
-                for tape in places
-                for e in entries.read(sql, lineage.ancestry(sql, tape), ["block"])
-                if e.key == label
-            ]
+            shared = self._journal.of_user(user).state(sql).tape if user else None
+            found = []
+            for tape in filter(None, (own, shared)):
+                stored = entries.read(sql, lineage.ancestry(sql, tape), ["block"])
+                found += [entry for entry in stored if entry.key == label]
+            return found
 
         versions = sorted(self._journal.database.read(read), key=lambda entry: entry.at)
         return [(entries.from_stamp(entry.at), entry.value and entry.value["value"]) for entry in versions]
@@ -151,35 +237,52 @@ class Blocks(MutableMapping[str, str]):
     def _visible(self) -> dict[str, Block]:
         return visible_blocks(self._journal, self._journal.read())[0]
 
+    @property
+    def _default_limit(self) -> int:
+        return self._journal.options.max_tokens // 4
+
     def _writable(self, label: str, block: Block | None) -> Block:
+        """Returns the block, or an empty one if it is new. Raises if the block is read-only."""
         if block and block.read_only:
             raise BlockError(
                 f"The block {label!r} is read-only. Use another block; only blocks.define() can change this one."
             )
-        return block or Block("", self._journal.options.max_tokens // 4)
+        return block or Block("", self._default_limit)
 
     def _edit(self, label: str, edit: Edit, shared: bool | None = None) -> None:
-        """`shared` says where the block is to live. None leaves it where it is."""
-        label, journal = checked_name(label, "The block's label"), self._journal
+        """Applies an edit in one transaction.
 
-        def change(state: State, own: State, others: dict[str, Block], before: Block | None) -> list[Entry]:
-            source = self._source if state is own else journal.name
-            after = edit(before)
-            if after is None:
-                return [Entry.new("block", None, key=label, source=source)]
-            self._check_size(label, before, after, others, own)
-            unchanged = label in state.blocks and state.blocks[label][:3] == after[:3]
-            return [] if unchanged else [entry_of("block", after, label, source)]
+        A shared block is stored on the user's tape, and any other on the conversation's. `shared` says which it is to
+        be, and None leaves the block where it is.
+        """
+        label = checked_name(label, "The block's label")
+        journal = self._journal
 
         def decide(sql: Sql, own: State) -> list[Entry]:
-            user = journal.of_user(own.tape.owner) if own.tape and own.tape.owner else None
-            if shared and user is None:
+            user = own.tape.owner if own.tape else None
+            if shared and not user:
                 raise ConfigurationError("A shared block needs a user. Open the conversation with user=.")
-            common = user.state(sql).blocks if user else {}
-            visible = {**common, **own.blocks}
-            if user is None or not (label in common and label not in own.blocks if shared is None else shared):
-                return change(own, own, visible, visible.get(label))
-            user.append(sql, lambda _, now: change(now, own, visible, now.blocks.get(label, own.blocks.get(label))))
+            visible, shared_labels = visible_blocks(journal, own, sql)
+            is_shared = label in shared_labels if shared is None else shared
+
+            def new_version(target: State, before: Block | None, source: str | None) -> list[Entry]:
+                after = edit(before)
+                if after is None:
+                    return [Entry.new("block", None, key=label, source=source)]
+                self._check_size(label, before, after, visible, own)
+                stored = target.blocks.get(label)
+                if stored and stored._replace(seq=after.seq) == after:
+                    return []
+                return [entry_of("block", after, label, source)]
+
+            def new_shared_version(sql: Sql, users_state: State) -> list[Entry]:
+                before = users_state.blocks.get(label, own.blocks.get(label))
+                return new_version(users_state, before, source=journal.name)
+
+            if not (user and is_shared):
+                return new_version(own, visible.get(label), self._source)
+            journal.of_user(user).append(sql, new_shared_version)
+            # The conversation's own block of that label would hide the shared one, so it is deleted.
             return [Entry.new("block", None, key=label)] if label in own.blocks else []
 
         journal.write(decide)
@@ -193,18 +296,17 @@ class Blocks(MutableMapping[str, str]):
                 "part of it, or put the text in the archive. (An app can raise the limit with blocks.define.)"
             )
         total = tokens_of(blocks_section({**others, label: after}, options.wording), options)
-        most = min(
-            options.max_tokens // 2,
-            self._journal.room_for_notes - tokens_of(handoff_section(own.anchor, options.wording), options),
-        )
-        if total > most and (before is None or len(after.value) > len(before.value)):
+        handoff = tokens_of(handoff_section(own.anchor, options.wording), options)
+        most = min(options.max_tokens // 2, self._journal.room_for_blocks_and_handoff - handoff)
+        grows = before is None or len(after.value) > len(before.value)
+        if total > most and grows:
             raise BlockError(
                 f"The blocks would hold {total} tokens together, and the prompt has room for {max(0, most)}. "
                 "Shorten one of them, or put the text in the archive."
             )
 
 
-def _text(value: object) -> str:
+def _checked_text(value: object) -> str:
     if not isinstance(value, str):
         raise BlockError(f"A block holds text, not {type(value).__name__}. Convert it with str() or json.dumps().")
     return value

@@ -41,23 +41,35 @@ class _Chat(NamedTuple):
 
 @dataclass(frozen=True)
 class Note:
-    """A standing instruction, preference or lasting fact, in the user's own words."""
+    """A standing instruction, a preference or a lasting fact, in the user's own words.
+
+    Attributes:
+        text: The user's sentence, word for word, or your app's correction of it.
+        kind: `"instruction"`, `"preference"` or `"fact"`. When there is no room for all notes, that is their order.
+        at: When the user said it or, if it was corrected, when your app did that.
+        conversation: The id of the conversation in which the user said it.
+        handle: The handle of the message that it is from. That conversation's `read` takes it.
+        start: The index in that message's text at which the sentence starts.
+        corrected: Whether your app has changed the text with `Notes.correct`.
+        speaker: The `name` of that message, or an empty string.
+    """
 
     text: str
     kind: Kind
     at: datetime
     conversation: str
     handle: int
-    """The message that it is from. That conversation's `read` takes it."""
     start: int
-    """Where in that message it starts."""
     corrected: bool
     speaker: str = ""
-    """The `name` of that message."""
 
 
 class Notes(Sequence[Note]):
-    """A conversation's notes, oldest first. Each is shown in the prompt once its message has left it."""
+    """The notes of a conversation, as a sequence of `Note`, oldest first. Get them from `Conversation.notes`.
+
+    Memory finds notes in the user's messages by itself. Once a note's message has left the prompt, the note is quoted
+    there in its place. With `recall_scope="user"`, the notes of the user's other conversations are included.
+    """
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -79,13 +91,54 @@ class Notes(Sequence[Note]):
         return f"Notes({[note.text for note in self]!r})"
 
     def correct(self, note: Note, text: str) -> None:
-        """Show this text in the note's place. The message that it came from stays as it is."""
+        """Changes the text of a note. The message that it came from stays as it is.
+
+        Args:
+            note: One of these notes.
+            text: The text that prompts show in its place, of 1 to 420 characters.
+
+        Raises:
+            ConfigurationError: The text is empty or too long, or the note is no longer among these.
+
+        ```python
+        import unlost
+
+        chat = unlost.Memory().conversation("c1")
+        chat.add({"role": "user", "content": "I live in Leeds. What should I see?"})
+        chat.notes.correct(chat.notes[0], "I live in York.")
+        print(chat.notes)
+        ```
+
+        ```output
+        Notes(['I live in York.'])
+        ```
+        """
         if not isinstance(text, str) or not 0 < len(text.strip()) <= SHORT:
             raise ConfigurationError(f"A note is text of 1 to {SHORT} characters. Shorten it, or use remove().")
         self._write(note, storable(text.strip()))
 
     def remove(self, note: Note) -> None:
-        """Stop showing a note. Its message can still be recalled; `Memory.forget` erases that."""
+        """Stops showing a note. Its message can still be recalled, unless you erase that with `Memory.forget`.
+
+        Args:
+            note: One of these notes.
+
+        Raises:
+            ConfigurationError: The note is no longer among these.
+
+        ```python
+        import unlost
+
+        chat = unlost.Memory().conversation("c1")
+        chat.add({"role": "user", "content": "I live in Leeds. I prefer trains."})
+        chat.notes.remove(chat.notes[0])
+        print(chat.notes)
+        ```
+
+        ```output
+        Notes(['I prefer trains.'])
+        ```
+        """
         self._write(note, None)
 
     def _write(self, note: Note, text: str | None) -> None:
