@@ -27,15 +27,53 @@ class _Arguments(Settings, title="CrossEncoderScorer"):
 
 
 class CrossEncoderScorer:
-    """A `scorer=` for the post-processors. Its scores are logits, about -11 to 11 for the default model.
+    """Scores passages for a query with a cross-encoder, a small model that reads the two texts together.
 
-    The model is loaded, and downloaded if need be, when the scorer is built. It runs on ONNX Runtime. A passage
-    over 512 tokens scores as its best part. A query over 64 tokens is cut to its ends, and scores poorly.
+    Pass it as `scorer=` to `HeadTailReranker`, `HeadTailPostprocessor` or `Memory`. It needs the `rerank` extra, and
+    runs on the CPU with ONNX Runtime. The model is loaded when you build the scorer, and is downloaded first if it is
+    not in Hugging Face's cache.
+
+    Call it with a query and a list of texts to get one score for each text. A higher score is a better match. The
+    scores are logits, which run from about -11 to 11 for the default model. A text of more than 512 tokens gets the
+    score of its best part. A query of more than 64 tokens is cut down to its start and its end, and scores poorly.
 
     Args:
-        model: a model's name on the Hugging Face Hub, or its folder, with config.json, tokenizer.json, and
-            onnx/model.onnx, model.onnx or a BERT model.safetensors.
-        threads: how many threads one call may use. None is one for each core.
+        model: The name of a model on the Hugging Face Hub, or the path of a model's folder. The model must have
+            `config.json`, `tokenizer.json`, and one of `onnx/model.onnx`, `model.onnx` and a BERT `model.safetensors`.
+            The default model reads English.
+        threads: How many threads one call may use. `None` gives one thread for each core.
+
+    Raises:
+        MissingExtraError: The `rerank` extra is not installed.
+        ConfigurationError: The model cannot be downloaded or loaded, or is not a cross-encoder.
+
+    <!-- not run: downloads a model -->
+    ```python
+    import unlost
+
+    scorer = unlost.CrossEncoderScorer()
+    scores = scorer("How long is the refund window?", ["The refund window is 14 days.", "Parcels travel by sea."])
+    print([round(score) for score in scores])  # [10, -11]
+    ```
+
+    Build the scorer when your app starts, so that a model which cannot be loaded fails there and not in a turn:
+
+    ```python
+    from pathlib import Path
+
+    import unlost
+
+    Path("empty-folder").mkdir()
+    try:
+        scorer = unlost.CrossEncoderScorer(Path("empty-folder"))
+    except (unlost.ConfigurationError, unlost.MissingExtraError):
+        scorer = None  # The reranker then keeps the retriever's ranking.
+    print(scorer)
+    ```
+
+    ```output
+    None
+    ```
     """
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, *, threads: int | None = None) -> None:

@@ -7,37 +7,77 @@ from typing import Any, Literal
 from unlost.text.quoting import encodable
 
 EVENT = "unlost.placement"
-_PREVIEW = 40
+"""The name of the event in which the adapters report a `Placement`."""
+_PREVIEW_LENGTH = 40
 _COLUMNS = ("position", "rank", "input", "score", "tokens", "fate", "text")
 
 
 @dataclass(frozen=True, slots=True)
 class PlacedPassage:
-    """One passage's fate. Ranks and positions count from 1."""
+    """What became of one passage. `Placement.passages` describes the fields."""
 
     original_rank: int
-    """Its place in the input."""
     rank: int | None
-    """Its place by relevance; None for a duplicate."""
     position: int | None
-    """Its place in the output; None if it was dropped."""
     score: float | None
-    """The score that it was ranked by."""
     tokens: int
-    """What it costs as sent, with its metadata; 0 if it was dropped."""
     original_tokens: int
     fate: Literal["kept", "trimmed", "dropped"]
     reason: str
     text: str
-    """The text as sent, or as given if it was dropped."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Placement:
-    """The explanation of one run of a post-processor. Print it to see a table."""
+    """What a reranker did with each passage, and why.
+
+    `HeadTailReranker.explain` and `HeadTailPostprocessor.explain` return one. Print it to see a table. In a notebook it
+    shows as an HTML table.
+
+    Each entry of `passages` has the following fields. Ranks and positions count from 1.
+
+    | Field | Meaning |
+    | --- | --- |
+    | `original_rank` | The passage's place in the input. |
+    | `rank` | Its place by relevance, or `None` for a duplicate. |
+    | `position` | Its place in the output, or `None` if it was dropped. |
+    | `score` | The score that it was ranked by, or `None` if it had none. |
+    | `tokens` | What it costs as it is sent, with its metadata. A dropped passage costs 0. |
+    | `original_tokens` | What it would cost whole. |
+    | `fate` | `"kept"`, `"trimmed"` or `"dropped"`. |
+    | `reason` | Why it was trimmed or dropped. It is empty for a passage that was kept whole. |
+    | `text` | The text as it is sent, or as it was given if the passage was dropped. |
+
+    Attributes:
+        passages: One entry for each passage of the input. Those that are sent come first, in the order of the prompt.
+            The dropped ones follow, in the order of the input.
+        tokens: The tokens of the passages that are sent, with their metadata and the blank lines between them.
+        max_tokens: The limit that applied, or `None` if there was none.
+        order: The order that was used: `"head-and-tail"`, `"best-first"`, `"best-last"` or `"profile"`.
+        ranked_by: What decided the ranking: `"similarity"`, `"distance"`, `"scorer"`, `"fused searches"` or
+            `"input order"`.
+        notes: The warnings of this run, such as that the scorer failed.
+
+    ```python
+    from langchain_core.documents import Document
+
+    from langchain_unlost import HeadTailReranker
+
+    documents = [Document("Refunds take 14 days."), Document("Refunds take 14 days"), Document("We ship by sea.")]
+    placement = HeadTailReranker().explain(documents)
+    print(placement)
+    ```
+
+    ```output
+    2 of 3 passages, 12 tokens, ranked by input order, in head-and-tail order
+    position  rank  input  score  tokens  fate                      text
+    1         1     1      -      7       kept                      Refunds take 14 days.
+    2         2     3      -      5       kept                      We ship by sea.
+    -         -     2      -      0 of 6  dropped: repeats input 1  Refunds take 14 days
+    ```
+    """
 
     passages: tuple[PlacedPassage, ...]
-    """Those that are sent, in the order of the prompt, and then the rest, in the order of the input."""
     tokens: int
     max_tokens: int | None
     order: str
@@ -46,11 +86,29 @@ class Placement:
 
     @property
     def kept(self) -> tuple[PlacedPassage, ...]:
-        """The passages that are sent, in the order of the prompt."""
+        """The passages that are sent, whole or trimmed, in the order of the prompt."""
         return tuple(passage for passage in self.passages if passage.position is not None)
 
     def to_dict(self) -> dict[str, Any]:
-        """The same facts as plain data."""
+        """Returns the same facts as dicts and lists, for a log or a trace.
+
+        ```python
+        from langchain_core.documents import Document
+
+        from langchain_unlost import HeadTailReranker
+
+        documents = [Document("Refunds take 14 days."), Document("Refunds take 14 days"), Document("We ship by sea.")]
+        placement = HeadTailReranker().explain(documents)
+        for passage in placement.to_dict()["passages"]:
+            print(passage["original_rank"], passage["fate"])
+        ```
+
+        ```output
+        1 kept
+        3 kept
+        2 dropped
+        ```
+        """
         return {**asdict(self), "passages": [asdict(passage) for passage in self.passages], "notes": list(self.notes)}
 
     def __repr__(self) -> str:
@@ -76,14 +134,22 @@ class Placement:
 
 
 def _cells(passage: PlacedPassage) -> tuple[str, ...]:
-    start = " ".join(encodable(passage.text[: 4 * _PREVIEW]).split())
-    start = "".join(character if character.isprintable() else "\ufffd" for character in start)
-    return (
-        str(passage.position or "-"),
-        str(passage.rank or "-"),
-        str(passage.original_rank),
-        "-" if passage.score is None else f"{passage.score:.3g}",
-        str(passage.tokens) if passage.fate == "kept" else f"{passage.tokens} of {passage.original_tokens}",
-        f"{passage.fate}: {passage.reason}" if passage.reason else passage.fate,
-        start if len(start) <= _PREVIEW else start[: _PREVIEW - 1] + "…",
-    )
+    """Returns one row of the table, in the order of `_COLUMNS`."""
+    score = "-" if passage.score is None else f"{passage.score:.3g}"
+    tokens = str(passage.tokens)
+    if passage.fate != "kept":
+        tokens += f" of {passage.original_tokens}"
+    fate: str = passage.fate
+    if passage.reason:
+        fate += f": {passage.reason}"
+    places = str(passage.position or "-"), str(passage.rank or "-"), str(passage.original_rank)
+    return (*places, score, tokens, fate, _preview(passage.text))
+
+
+def _preview(text: str) -> str:
+    """Returns the start of a text as one line that is safe to print."""
+    line = " ".join(encodable(text[: 4 * _PREVIEW_LENGTH]).split())
+    line = "".join(character if character.isprintable() else "\ufffd" for character in line)
+    if len(line) <= _PREVIEW_LENGTH:
+        return line
+    return line[: _PREVIEW_LENGTH - 1] + "…"
