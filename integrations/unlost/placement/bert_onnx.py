@@ -8,7 +8,7 @@ from unlost.errors import ConfigurationError, needs
 
 
 def graph_from_weights(config: Mapping[str, Any], weights_file: str) -> bytes:
-    """A model that takes the `input_ids` and `token_type_ids` of one unpadded text, and gives its `logits`."""
+    """Returns a model that takes the `input_ids` and `token_type_ids` of one unpadded text, and gives its `logits`."""
     with needs("CrossEncoderScorer", extra="rerank"):
         from onnx import numpy_helper, parser
         from safetensors.numpy import load_file
@@ -17,19 +17,22 @@ def graph_from_weights(config: Mapping[str, Any], weights_file: str) -> bytes:
         raise ConfigurationError(
             "it has no onnx/model.onnx, and only plain BERT models run from their weights; export it to ONNX"
         )
-    model = parser.parse_model(_source(config))
+    model = parser.parse_model(_graph_source(config))
     used = {name for node in model.graph.node for name in node.input}
     for name, weight in load_file(weights_file).items():
-        if (name := name.removeprefix("bert.").replace(".", "_")) in used:
+        name = name.removeprefix("bert.").replace(".", "_")
+        if name in used:
             model.graph.initializer.append(numpy_helper.from_array(weight.astype("float32"), name))
     return bytes(model.SerializeToString())
 
 
-def _source(config: Mapping[str, Any]) -> str:
+def _graph_source(config: Mapping[str, Any]) -> str:
+    """Writes BERT's forward pass in ONNX's text syntax. The weights are named as in Hugging Face's checkpoints."""
     width, heads = int(config["hidden_size"]), int(config["num_attention_heads"])
     lines: list[str] = []
 
     def op(operator: str, *inputs: str) -> str:
+        """Adds one operation to the graph, and returns the name of its result."""
         lines.append(f"v{len(lines)} = {operator}({', '.join(inputs)})")
         return f"v{len(lines) - 1}"
 
@@ -43,7 +46,8 @@ def _source(config: Mapping[str, Any]) -> str:
     def by_head(x: str, name: str, axes: str) -> str:
         return op(f"Transpose<perm=[{axes}]>", op("Reshape", dense(x, name), split))
 
-    flat, first = op("Constant<value_ints=[-1]>"), op("Constant<value_ints=[0]>")
+    flat = op("Constant<value_ints=[-1]>")
+    first = op("Constant<value_ints=[0]>")
     split = op(f"Constant<value_ints=[-1, {heads}, {width // heads}]>")
     merge = op(f"Constant<value_ints=[-1, {width}]>")
     scale = op(f"Constant<value_float={1 / math.sqrt(width // heads):.9e}>")

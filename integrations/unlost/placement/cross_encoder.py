@@ -15,10 +15,12 @@ from unlost.support.settings import Settings
 from unlost.text.quoting import encodable
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
-_WINDOW = 512
-_QUERY = 64  # These models learn from short queries, and give every text a high score for a long one.
+_MAX_WINDOW_TOKENS = 512
+_MAX_QUERY_TOKENS = 64
+"""These models learn from short queries, and give every text a high score for a long one."""
 _OVERLAP = 0.15
-_GRAPHS = ("onnx/model.onnx", "model.onnx")
+"""The share of its length by which each window of a long text overlaps its neighbours."""
+_ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
 class _Arguments(Settings, title="CrossEncoderScorer"):
@@ -77,9 +79,9 @@ class CrossEncoderScorer:
     """
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, *, threads: int | None = None) -> None:
-        self._arguments = _Arguments(
-            model=os.fspath(model) if isinstance(model, os.PathLike) else model, threads=threads
-        )
+        if isinstance(model, os.PathLike):
+            model = os.fspath(model)
+        self._arguments = _Arguments(model=model, threads=threads)
         with needs("CrossEncoderScorer", extra="rerank"):
             import onnxruntime
             from tokenizers import Tokenizer
@@ -89,10 +91,10 @@ class CrossEncoderScorer:
         try:
             config = json.loads(Path(_fetch(name, "config.json")).read_bytes())
             self._encode = _pair_encoder(Tokenizer.from_file(_fetch(name, "tokenizer.json")))
-            self._window = min(_WINDOW, int(config.get("max_position_embeddings", _WINDOW)))
+            self._window = min(_MAX_WINDOW_TOKENS, int(config.get("max_position_embeddings", _MAX_WINDOW_TOKENS)))
             self._session = onnxruntime.InferenceSession(_graph(name, config), settings, ["CPUExecutionProvider"])
             self._inputs = [given.name for given in self._session.get_inputs()]
-            self("A trial.", ["A trial."])
+            self("A trial.", ["A trial."])  # A model of another kind fails here, and not in a turn.
         except MissingExtraError:
             raise
         except Exception as error:  # Each of these libraries raises exceptions of its own.
@@ -102,9 +104,11 @@ class CrossEncoderScorer:
             ) from error
 
     def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
-        """One score for each text. A text too long for the model scores as its best part."""
+        """Returns one score for each text. A text that is too long for the model gets the score of its best part."""
         query = encodable(query)
-        while len(query) > _QUERY and len(self._encode(query, "").ids) > min(_QUERY, self._window // 2):
+        while len(query) > _MAX_QUERY_TOKENS and len(self._encode(query, "").ids) > min(
+            _MAX_QUERY_TOKENS, self._window // 2
+        ):
             # The question is at one end of a long query, more often the last.
             query = f"{query[: len(query) // 4]} {query[-(len(query) // 2) :]}"
         return [max(map(self._score, self._windows(query, encodable(text)))) for text in texts]
@@ -113,16 +117,19 @@ class CrossEncoderScorer:
         return f"CrossEncoderScorer({self._arguments.model!r})"
 
     def __deepcopy__(self, memo: object) -> "CrossEncoderScorer":
-        return self  # Immutable, and frameworks copy the objects that hold one.
+        return self  # The frameworks copy the objects that hold a scorer, and a scorer never changes.
 
     def _windows(self, query: str, text: str) -> Iterator[Any]:
+        """Encodes the query with the text. A text that is too long is split into overlapping windows."""
         encoding = self._encode(query, text)
         if len(encoding.ids) <= self._window or len(text) < 2:
             yield encoding
             return
-        step = len(text) / math.ceil(len(encoding.ids) * (1 + _OVERLAP) / self._window)
-        for part in range(round(len(text) / step)):
-            start, end = max(0.0, (part - _OVERLAP / 2) * step), (part + 1 + _OVERLAP / 2) * step
+        parts = math.ceil(len(encoding.ids) * (1 + _OVERLAP) / self._window)
+        step = len(text) / parts
+        for part in range(parts):
+            start = max(0.0, (part - _OVERLAP / 2) * step)
+            end = (part + 1 + _OVERLAP / 2) * step
             yield from self._windows(query, text[round(start) : round(end)])
 
     def _score(self, encoding: Any) -> float:
@@ -134,10 +141,14 @@ class CrossEncoderScorer:
         logits = self._session.run(None, {name: [given[name]] for name in self._inputs})[0][0]
         if logits.shape not in ((1,), (2,)):
             raise ConfigurationError("it does not give one relevance score for a pair of texts")
-        return float(logits[0] if len(logits) == 1 else logits[1] - logits[0])
+        if len(logits) == 1:
+            return float(logits[0])
+        irrelevant, relevant = logits
+        return float(relevant - irrelevant)
 
 
 def _fetch(model: str, file: str) -> str:
+    """Returns the path of one of the model's files, and downloads the file if need be."""
     if os.path.isdir(model):
         return str(Path(model, file).resolve(strict=True))
     with needs("CrossEncoderScorer", extra="rerank"):
@@ -146,7 +157,8 @@ def _fetch(model: str, file: str) -> str:
 
 
 def _graph(model: str, config: dict[str, Any]) -> str | bytes:
-    for file in _GRAPHS:
+    """Returns the path of the model's ONNX file. If it has none, this builds a graph from its weights."""
+    for file in _ONNX_FILES:
         try:
             return _fetch(model, file)
         except MissingExtraError:

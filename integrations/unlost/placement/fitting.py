@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unlost.placement.passages import Passage
-from unlost.placement.pruning import Sentences
+from unlost.placement.pruning import SegmentRanker
 from unlost.placement.trimming import trim
 from unlost.tokens import TokenCounter
 
-SEPARATOR = "\n\n"  # What both frameworks put between passages.
-_BARE = {"role": "user", "content": ""}
-_IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": ""}}]}
+SEPARATOR = "\n\n"
+"""What both frameworks put between passages."""
+_EMPTY_MESSAGE = {"role": "user", "content": ""}
+_IMAGE_MESSAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": ""}}]}
 
 
 @dataclass(frozen=True, slots=True)
-class Priced:
-    """A passage, or a part of one, with its tokens as it is sent."""
+class CountedPassage:
+    """A passage, or what is left of one, with the tokens that it takes in the prompt."""
 
     index: int
+    """The passage's index in the input."""
     passage: Passage
     text: str
     tokens: int
@@ -25,47 +27,62 @@ class Priced:
 
 @dataclass(frozen=True, slots=True)
 class Fitter:
+    """Counts passages, and chooses those that fit."""
+
     counter: TokenCounter
-    sentences: Sentences
-    trims: bool
+    ranker: SegmentRanker
+    fills_room: bool
+    """Whether the first passage that does not fit is trimmed to fill the rest of the room."""
 
-    def price(self, index: int, passage: Passage, text: str) -> Priced:
-        return Priced(index, passage, text, self.counter.text(passage.render(text)) + self._image(passage))
+    def count(self, index: int, passage: Passage, text: str) -> CountedPassage:
+        tokens = self.counter.text(passage.render(text)) + self._image_tokens(passage)
+        return CountedPassage(index, passage, text, tokens)
 
-    def total(self, placed: Sequence[Priced]) -> int:
-        """The tokens of the joined text, which need not be the sum of its parts'."""
+    def total(self, placed: Sequence[CountedPassage]) -> int:
+        """Counts the joined text, which may take more or fewer tokens than the sum of its parts."""
+        if not placed:
+            return 0
         joined = SEPARATOR.join(item.passage.render(item.text) for item in placed)
-        return self.counter.text(joined) + sum(self._image(item.passage) for item in placed) if placed else 0
+        return self.counter.text(joined) + sum(self._image_tokens(item.passage) for item in placed)
 
-    def fit(self, ranked: Sequence[Priced], limit: int) -> list[Priced]:
-        """The best passages that fit. One that exceeds the limit by itself does not shut out those after it."""
-        kept: list[Priced] = []
-        room, separator = limit, self.counter.text(SEPARATOR)
+    def fit(self, ranked: Sequence[CountedPassage], limit: int) -> list[CountedPassage]:
+        """Takes passages, best first, until one does not fit."""
+        kept: list[CountedPassage] = []
+        room = limit
+        separator_tokens = self.counter.text(SEPARATOR)
         for item in ranked:
-            fitted = item if item.tokens <= room else None
-            # Part of the best passage is worth more than the whole of a worse one, so it is trimmed regardless.
-            if fitted is None and (self.trims or not kept):
-                fitted = self._shorten(item, room, split_sentence=not kept)
-            if fitted is not None:
-                kept.append(fitted)
-                room -= fitted.tokens + separator
-            if fitted is not item and (fitted is not None or item.tokens <= limit or room <= 0):
+            if item.tokens <= room:
+                kept.append(item)
+                room -= item.tokens + separator_tokens
+                continue
+            # Part of the best passage is worth more than the whole of a worse one, so the best is always trimmed.
+            is_best = not kept
+            if self.fills_room or is_best:
+                trimmed = self._trimmed(item, room, may_split_sentence=is_best)
+                if trimmed is not None:
+                    kept.append(trimmed)
+                    break
+            # A passage that exceeds the whole limit by itself does not shut out those after it.
+            if item.tokens <= limit or room <= 0:
                 break
         return kept
 
-    def _shorten(self, item: Priced, room: int, *, split_sentence: bool) -> Priced | None:
-        for_text = room - self.price(item.index, item.passage, "").tokens
-        if for_text <= 0:
+    def _trimmed(self, item: CountedPassage, room: int, *, may_split_sentence: bool) -> CountedPassage | None:
+        metadata_tokens = self.count(item.index, item.passage, "").tokens
+        text_room = room - metadata_tokens
+        if text_room <= 0:
             return None
-        pieces, wanted = self.sentences.pieces(item.index), self.sentences.best_first(item.index)
-        while text := trim(
-            pieces, wanted, for_text, self.counter, split=split_sentence, skip=bool(self.sentences.query)
-        ):
-            shorter = self.price(item.index, item.passage, text)
-            if shorter.tokens <= room:
-                return shorter
-            for_text -= shorter.tokens - room
+        segments = self.ranker.segments(item.index)
+        wanted = self.ranker.best_first(item.index)
+        may_skip = bool(self.ranker.query)  # With no query the opening is kept, and it should have no holes.
+        while text := trim(segments, wanted, text_room, self.counter, may_split=may_split_sentence, may_skip=may_skip):
+            trimmed = self.count(item.index, item.passage, text)
+            if trimmed.tokens <= room:
+                return trimmed
+            text_room -= trimmed.tokens - room
         return None
 
-    def _image(self, passage: Passage) -> int:
-        return self.counter.message(_IMAGE) - self.counter.message(_BARE) if passage.has_image else 0
+    def _image_tokens(self, passage: Passage) -> int:
+        if not passage.has_image:
+            return 0
+        return self.counter.message(_IMAGE_MESSAGE) - self.counter.message(_EMPTY_MESSAGE)

@@ -1,88 +1,137 @@
-"""Chunks that follow one another in a document. They are read together, so they are placed together."""
+"""Finds the chunks that follow one another in a document. They are read together, so they are placed together.
+
+Every chunk is named by its index in the input.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from unlost.placement.passages import Passage
 
-_SPACE = 4  # The characters that a splitter may have stripped between two chunks.
-_OVERLAP = 24  # Where chunks have no offsets, the fewest characters that show an overlap.
-_MOST_COMPARED = 100
+_MAX_STRIPPED = 4
+"""How many characters a splitter may have stripped between two chunks."""
+_MIN_OVERLAP = 24
+"""How many characters two chunks without offsets must share to count as neighbours."""
+_MAX_COMPARED = 100
+"""How many chunks of one source are compared for overlaps. The work grows with the square of this number."""
+
+_Pair = tuple[int, int]
+"""A chunk, and the chunk that may follow it."""
+
+
+class NearestHit(NamedTuple):
+    """The scored chunk that an unscored one was fetched for."""
+
+    distance: int
+    hit: int
 
 
 def successors(passages: Sequence[Passage], indexes: Iterable[int]) -> dict[int, int]:
-    """For each chunk, the one that it runs into. The links form chains, with no fork and no ring."""
-    chosen = {index: passages[index] for index in indexes}
+    """Maps each chunk to the one that follows it. The links form chains, which never fork or loop."""
+    chunks = {index: passages[index] for index in indexes}
     following: dict[int, int] = {}
-    heads, tails = {index: index for index in chosen}, {index: index for index in chosen}
-    for before, after in _pairs(chosen):
-        if before in heads and after in tails and heads[before] != after:
+    # Each chunk starts as a chain of its own. Only a chain's two ends can be linked further.
+    first_by_last = {index: index for index in chunks}
+    last_by_first = {index: index for index in chunks}
+    for before, after in _candidate_pairs(chunks):
+        are_ends = before in first_by_last and after in last_by_first
+        if are_ends and first_by_last[before] != after:
             following[before] = after
-            head, tail = heads.pop(before), tails.pop(after)
-            heads[tail], tails[head] = head, tail
+            first = first_by_last.pop(before)
+            last = last_by_first.pop(after)
+            first_by_last[last] = first
+            last_by_first[first] = last
     return following
 
 
-def units(ranked: Sequence[int], following: dict[int, int]) -> list[list[int]]:
-    """Runs of neighbours in reading order, each at the rank of its best chunk."""
-    present = set(ranked)
-    preceding = {after: before for before, after in following.items() if before in present}
-    found: list[list[int]] = []
+def neighbour_groups(ranked: Sequence[int], following: dict[int, int]) -> list[list[int]]:
+    """Gathers neighbours into groups in reading order. Each group takes the rank of its best chunk."""
+    ungrouped = set(ranked)
+    preceding = {after: before for before, after in following.items() if before in ungrouped}
+    groups: list[list[int]] = []
     for index in ranked:
-        if index in present:
-            unit = [index]
-            while unit[0] in preceding:
-                unit.insert(0, preceding[unit[0]])
-            while following.get(unit[-1]) in present:
-                unit.append(following[unit[-1]])
-            present.difference_update(unit)
-            found.append(unit)
-    return found
+        if index not in ungrouped:
+            continue
+        group = [index]
+        while group[0] in preceding:
+            group.insert(0, preceding[group[0]])
+        while following.get(group[-1]) in ungrouped:
+            group.append(following[group[-1]])
+        ungrouped.difference_update(group)
+        groups.append(group)
+    return groups
 
 
-def fetched(scores: Sequence[float | None], following: dict[int, int]) -> dict[int, tuple[int, int]]:
-    """The unscored chunks that were fetched around a hit, each with its distance from the nearest, and that hit."""
-    around: dict[int, tuple[int, int]] = {}
-    for unit in units(range(len(scores)), following):
-        hits = [(at, index) for at, index in enumerate(unit) if scores[index] is not None]
-        for at, index in enumerate(unit):
+def nearest_hits(scores: Sequence[float | None], following: dict[int, int]) -> dict[int, NearestHit]:
+    """Maps each unscored chunk that a retriever fetched around a hit to the nearest hit."""
+    nearest: dict[int, NearestHit] = {}
+    for group in neighbour_groups(range(len(scores)), following):
+        hits = [(place, index) for place, index in enumerate(group) if scores[index] is not None]
+        for place, index in enumerate(group):
             if hits and scores[index] is None:
-                around[index] = min((abs(at - place), hit) for place, hit in hits)
-    return around
+                nearest[index] = min(NearestHit(abs(place - hit_place), hit) for hit_place, hit in hits)
+    return nearest
 
 
-def _pairs(chosen: dict[int, Passage]) -> Iterator[tuple[int, int]]:
-    """Candidates, the surest first."""
-    named = {passage.place.id: index for index, passage in chosen.items() if passage.place.id}
-    documents: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for index, passage in chosen.items():
-        documents[passage.source].append(index)
-        if passage.place.previous in named:
-            yield named[passage.place.previous], index
-        if passage.place.next in named:
-            yield index, named[passage.place.next]
-    for source, members in documents.items():
-        starts = sorted((start, index) for index in members if (start := chosen[index].place.start) is not None)
-        for (start, before), (later, after) in pairwise(starts):
-            if _adjoin(chosen[before].text, later - start, chosen[after].text, known_source=bool(source)):
+def _candidate_pairs(chunks: dict[int, Passage]) -> Iterator[_Pair]:
+    """Yields the pairs that may be neighbours, the surest first."""
+    yield from _pairs_by_link(chunks)
+    by_source: defaultdict[Hashable, dict[int, Passage]] = defaultdict(dict)
+    for index, chunk in chunks.items():
+        by_source[chunk.source][index] = chunk
+    for source, members in by_source.items():
+        yield from _pairs_by_offset(members, is_known_source=bool(source))
+        if source:
+            yield from _pairs_by_number(members)
+        yield from _pairs_by_overlap(members)
+
+
+def _pairs_by_link(chunks: dict[int, Passage]) -> Iterator[_Pair]:
+    index_by_id = {chunk.place.id: index for index, chunk in chunks.items() if chunk.place.id}
+    for index, chunk in chunks.items():
+        if chunk.place.previous in index_by_id:
+            yield index_by_id[chunk.place.previous], index
+        if chunk.place.next in index_by_id:
+            yield index, index_by_id[chunk.place.next]
+
+
+def _pairs_by_offset(chunks: dict[int, Passage], *, is_known_source: bool) -> Iterator[_Pair]:
+    starts = sorted((chunk.place.start, index) for index, chunk in chunks.items() if chunk.place.start is not None)
+    for (start, before), (later_start, after) in pairwise(starts):
+        text, later_text = chunks[before].text, chunks[after].text
+        offset = later_start - start
+        if 0 < offset < len(text):
+            # The offsets say that the chunks overlap, so their texts can confirm it.
+            are_neighbours = later_text.startswith(text[offset:]) or text.startswith(later_text, offset)
+        else:
+            are_neighbours = is_known_source and len(text) <= offset <= len(text) + _MAX_STRIPPED
+        if are_neighbours:
+            yield before, after
+
+
+def _pairs_by_number(chunks: dict[int, Passage]) -> Iterator[_Pair]:
+    numbers = sorted((chunk.place.number, index) for index, chunk in chunks.items() if chunk.place.number is not None)
+    for (number, before), (later_number, after) in pairwise(numbers):
+        if later_number == number + 1:
+            yield before, after
+
+
+def _pairs_by_overlap(chunks: dict[int, Passage]) -> Iterator[_Pair]:
+    without_offset = [index for index, chunk in chunks.items() if chunk.place.start is None][:_MAX_COMPARED]
+    for after in without_offset:
+        later_text = chunks[after].text.strip()
+        for before in without_offset:
+            if before != after and _runs_into(chunks[before].text.rstrip(), later_text):
                 yield before, after
-        numbers = sorted((number, index) for index in members if (number := chosen[index].place.number) is not None)
-        yield from ((one, other) for (n, one), (m, other) in pairwise(numbers) if source and m == n + 1)
-        loose = [index for index in members if chosen[index].place.start is None][:_MOST_COMPARED]
-        for after in loose if len(loose) > 1 else ():
-            text = chosen[after].text.strip()
-            yield from ((one, after) for one in loose if one != after and _overlap(chosen[one].text.rstrip(), text))
 
 
-def _adjoin(text: str, offset: int, later: str, *, known_source: bool) -> bool:
-    if 0 < offset < len(text):
-        return later.startswith(text[offset:]) or text.startswith(later, offset)
-    return known_source and len(text) <= offset <= len(text) + _SPACE
-
-
-def _overlap(text: str, later: str) -> bool:
-    at = text.find(later[:_OVERLAP], 1)
-    while at > 0 and not later.startswith(text[at:]):
-        at = text.find(later[:_OVERLAP], at + 1)
-    return at > 0 and len(later) > len(text) - at >= _OVERLAP
+def _runs_into(text: str, later_text: str) -> bool:
+    """Tells whether the end of `text` is the start of `later_text`."""
+    opening = later_text[:_MIN_OVERLAP]
+    start = text.find(opening, 1)
+    while start > 0 and not later_text.startswith(text[start:]):
+        start = text.find(opening, start + 1)
+    overlap = len(text) - start
+    return start > 0 and _MIN_OVERLAP <= overlap < len(later_text)

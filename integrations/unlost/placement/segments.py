@@ -1,163 +1,218 @@
-"""Splits a passage into the pieces that may be dropped, and finds what each cannot be read without.
+"""Splits a passage into segments that can be dropped one by one, and finds what each cannot be read without.
 
-A row needs its table's header, a line of code its fences, an item the line that opens its list, and each piece its
-heading. A sentence that opens with "She" needs the one that names her, and "However" ties one to the last.
+A segment is a sentence, a heading, a row of a table or a line of code. A row needs its table's header, and a line of
+code needs its fences. An item needs the line that opens its list, and every segment needs its headings. A sentence that
+opens with "She" needs the one that names her. One that opens with "However" stays or goes with the one before it.
 """
 
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from unlost.text.markdown import code_blocks
 from unlost.text.sentences import sentences
 
 GAP = "…"
 
-_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)+\|?\s*|\s*\|\s*:?-+:?\s*\|\s*")
+_HEADER_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)+\|?\s*|\s*\|\s*:?-+:?\s*\|\s*")
+"""The line of dashes under a Markdown table's header."""
 _HEADING = re.compile(r"(#{1,6}) ")
-_ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s")
+_LIST_MARKER = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s")
 _HTML_TABLE = re.compile(r"(<table\b(?:(?!<table\b).)*?</table>\s*)", re.DOTALL | re.IGNORECASE)
-_HTML_ROW = re.compile(r"(?=<tr\b)|(?=</tbody>\s*</table>)|(?<!</tbody>)(?=</table>)", re.IGNORECASE)
-_QUOTED = re.compile(r'"[^"]*"')
+_HTML_ROW_START = re.compile(r"(?=<tr\b)|(?=</tbody>\s*</table>)|(?<!</tbody>)(?=</table>)", re.IGNORECASE)
+_QUOTED_VALUE = re.compile(r'"[^"]*"')
 _PRONOUN = re.compile(r"(?:He|She|It|They|His|Her|Its|Their)\b|[他她它其]")
-_FOLLOWS = re.compile(r"(?:This|These|Those|That|Such|Instead|Therefore|Thus)\b|[这该]|因此")
-_QUALIFIES = re.compile(r"(?:However|But|Otherwise|Except|Unless)\b|但|然而|否则")
-_FEWEST_ROWS = 3
-_TITLE = 80
+_CONSEQUENCE = re.compile(r"(?:This|These|Those|That|Such|Instead|Therefore|Thus)\b|[这该]|因此")
+_EXCEPTION = re.compile(r"(?:However|But|Otherwise|Except|Unless)\b|但|然而|否则")
+_MIN_TABLE_ROWS = 3
+_MIN_SPACED_SEPARATORS = 3
+"""A line with fewer commas or semicolons than this, and with spaces after them, is prose."""
+_MAX_TITLE_LENGTH = 80
 
 
 class Segment(NamedTuple):
+    """One part of a passage. It names other segments by their indexes."""
+
     text: str
-    """With the white space after it. The pieces join to give the passage again."""
+    """The text with the white space after it, so that the segments join to give the passage again."""
     needs: tuple[int, ...] = ()
-    """The pieces that stay if it does, while there is room for them."""
+    """The segments that stay if this one does, as long as there is room for them."""
     frames: tuple[int, ...] = ()
-    """Its table's header or its code's fences, which stay even if it has to be cut."""
+    """The header of its table or the fences of its code. They stay even if this segment then has to be cut."""
     is_frame: bool = False
-    """A heading, a header or a fence, which says nothing by itself."""
+    """Whether it is a heading, a header or a fence, which says nothing by itself."""
+
+
+class _Block(NamedTuple):
+    kind: Literal["line", "table", "html table", "code", "unclosed code"]
+    lines: list[str]
 
 
 def segments_of(text: str) -> list[Segment]:
-    pieces: list[Segment] = []
-    headings: dict[int, int] = {}
-    opener: tuple[int, ...] = ()
-    for kind, lines in _blocks(text):
-        at, first = len(pieces), lines[0]
-        if pieces and kind == "line" and not first.strip():
-            pieces[-1] = pieces[-1]._replace(text=pieces[-1].text + first)
+    segments: list[Segment] = []
+    headings: dict[int, int] = {}  # For each level, the heading that the next segment stands under.
+    list_opener: tuple[int, ...] = ()
+    for block in _blocks(text):
+        line = block.lines[0]
+        is_line = block.kind == "line"
+        if is_line and segments and not line.strip():
+            segments[-1] = segments[-1]._replace(text=segments[-1].text + line)
             continue
-        if kind == "line" and (level := _heading_level(first, is_first=not pieces, is_all=first == text)) is not None:
-            headings = {above: index for above, index in headings.items() if above < level} | {level: at}
-            pieces.append(Segment(first, is_frame=True))
-            opener = ()
+
+        level = _heading_level(line, is_first=not segments) if is_line and line != text else None
+        if level is not None:
+            headings = {outer: index for outer, index in headings.items() if outer < level}
+            headings[level] = len(segments)
+            segments.append(Segment(line, is_frame=True))
+            list_opener = ()
             continue
-        is_item = kind != "line" or bool(_ITEM.match(first))
-        if not is_item and not first[0].isspace():
-            opener = ()
-        above = (*headings.values(), *opener)
-        pieces += _prose(first, at, above) if kind == "line" else _framed(kind, lines, at, above)
-        if not is_item and first.rstrip().endswith((":", "：")):
-            opener = (len(pieces) - 1,)
-    return pieces
+
+        is_paragraph = is_line and not _LIST_MARKER.match(line)
+        if is_paragraph and not line[0].isspace():
+            list_opener = ()
+        above = (*headings.values(), *list_opener)
+        if is_line:
+            segments += _sentence_segments(line, len(segments), above)
+        else:
+            segments += _framed_segments(block, len(segments), above)
+        if is_paragraph and line.rstrip().endswith((":", "：")):
+            list_opener = (len(segments) - 1,)
+    return segments
 
 
-def joined(pieces: Sequence[Segment], chosen: Collection[int]) -> str:
-    """The chosen pieces in their own order, with each gap marked. A gap of whole lines takes a line."""
+def join_segments(segments: Sequence[Segment], chosen: Collection[int]) -> str:
+    """Joins the chosen segments in their own order, and marks each gap. A gap that ends a line is followed by one."""
     parts = []
-    for index, piece in enumerate(pieces):
+    for index, segment in enumerate(segments):
+        ends_gap = index + 1 in chosen or index == len(segments) - 1
         if index in chosen:
-            parts.append(piece.text)
-        elif index + 1 in chosen or index == len(pieces) - 1:
-            parts.append(f"{GAP}\n" if piece.text.rstrip(" ").endswith("\n") else f"{GAP} ")
+            parts.append(segment.text)
+        elif ends_gap:
+            ends_line = segment.text.rstrip(" ").endswith("\n")
+            parts.append(f"{GAP}\n" if ends_line else f"{GAP} ")
     return "".join(parts).lstrip("\r\n").rstrip()
 
 
-def _prose(line: str, at: int, above: tuple[int, ...]) -> Iterator[Segment]:
-    marker = item[0] if (item := _ITEM.match(line)) else ""
-    found = sentences(line[len(marker) :]) or [""]
-    named = at
-    for number, sentence in enumerate(found):
-        if number and _PRONOUN.match(sentence):
-            needs = [named]
+def _sentence_segments(line: str, first_index: int, above: tuple[int, ...]) -> Iterator[Segment]:
+    """Splits a line of prose. `above` holds the headings and the list opener that each of its sentences needs."""
+    list_item = _LIST_MARKER.match(line)
+    marker = list_item[0] if list_item else ""
+    texts = sentences(line[len(marker) :]) or [""]
+    last_without_pronoun = first_index
+    for number, text in enumerate(texts):
+        index = first_index + number
+        is_first = number == 0
+        needs = list(above)
+        if not is_first and _PRONOUN.match(text):
+            needs.append(last_without_pronoun)
         else:
-            named = at + number
-            needs = [named - 1] if number and (_FOLLOWS.match(sentence) or _QUALIFIES.match(sentence)) else []
-        needs += [at + number + 1] if number + 1 < len(found) and _QUALIFIES.match(found[number + 1]) else []
-        yield Segment(sentence if number else marker + sentence, (*above, *needs))
+            last_without_pronoun = index
+            if not is_first and (_CONSEQUENCE.match(text) or _EXCEPTION.match(text)):
+                needs.append(index - 1)
+        if number + 1 < len(texts) and _EXCEPTION.match(texts[number + 1]):
+            needs.append(index + 1)
+        yield Segment(marker + text if is_first else text, tuple(needs))
 
 
-def _framed(kind: str, lines: Sequence[str], at: int, above: tuple[int, ...]) -> Iterator[Segment]:
-    opening = 2 if kind == "table" and _RULE.fullmatch(lines[1]) else 1
-    closed = kind in ("html", "code")
-    body: list[str] = []
-    for line in lines[opening : len(lines) - closed]:
-        body[-1:] = [body[-1] + line] if body and not line.strip() else [*body[-1:], line]
-    if not body:
+def _framed_segments(block: _Block, first_index: int, above: tuple[int, ...]) -> Iterator[Segment]:
+    """Splits a table or a block of code into its opening frame, its rows, and its closing frame if it has one."""
+    lines = block.lines
+    opening_lines = 2 if block.kind == "table" and _HEADER_RULE.fullmatch(lines[1]) else 1
+    is_closed = block.kind in ("html table", "code")
+    body = lines[opening_lines:-1] if is_closed else lines[opening_lines:]
+    rows: list[str] = []
+    for line in body:
+        if rows and not line.strip():
+            rows[-1] += line
+        else:
+            rows.append(line)
+    if not rows:
         yield Segment("".join(lines), above)
         return
-    frames = (at, at + len(body) + 1) if closed else (at,)
-    yield Segment("".join(lines[:opening]), is_frame=True)
-    yield from (Segment(line, above, frames) for line in body)
-    if closed:
+
+    frames = (first_index, first_index + len(rows) + 1) if is_closed else (first_index,)
+    yield Segment("".join(lines[:opening_lines]), is_frame=True)
+    for row in rows:
+        yield Segment(row, above, frames)
+    if is_closed:
         yield Segment(lines[-1], is_frame=True)
 
 
-def _blocks(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Each block of code, each table and each other line."""
+def _blocks(text: str) -> Iterator[_Block]:
+    """Yields each block of code, each table and each other line."""
     position = 0
-    for block in code_blocks(text):
-        yield from _lines_and_tables(text[position : block.start])
-        code = text[block.start : block.body_stop].splitlines(keepends=True)
-        while not code[0].strip():
-            code[:2] = [code[0] + code[1]]
-        yield ("open code", code) if block.is_open else ("code", [*code, text[block.body_stop : block.stop]])
-        position = block.stop
+    for code in code_blocks(text):
+        yield from _lines_and_tables(text[position : code.start])
+        lines = text[code.start : code.body_stop].splitlines(keepends=True)
+        while not lines[0].strip():  # Blank lines before the opening fence become part of it.
+            lines[:2] = [lines[0] + lines[1]]
+        if code.is_open:
+            yield _Block("unclosed code", lines)
+        else:
+            yield _Block("code", [*lines, text[code.body_stop : code.stop]])
+        position = code.stop
     yield from _lines_and_tables(text[position:])
 
 
-def _lines_and_tables(text: str) -> Iterator[tuple[str, list[str]]]:
-    """Passages also hold tables that are not Markdown: HTML, and values with a mark between them."""
-    lines, at = text.splitlines(keepends=True), 0
-    html_ends = [index + 1 for index, line in enumerate(lines) if "</table>" in line.lower()]
-    while at < len(lines):
-        if html_ends and html_ends[-1] > at and "<table" in lines[at].lower():
-            end = html_ends[bisect_right(html_ends, at)]
-            yield from _html("".join(lines[at:end]))
-        elif (end := _table_end(lines, at)) - at >= _FEWEST_ROWS:
-            yield "table", lines[at:end]
+def _lines_and_tables(text: str) -> Iterator[_Block]:
+    """Finds tables without the Markdown parser, because passages also hold HTML, CSV and TSV."""
+    lines = text.splitlines(keepends=True)
+    html_stops = [index + 1 for index, line in enumerate(lines) if "</table>" in line.lower()]
+    start = 0
+    while start < len(lines):
+        if html_stops and html_stops[-1] > start and "<table" in lines[start].lower():
+            stop = html_stops[bisect_right(html_stops, start)]
+            yield from _html_blocks("".join(lines[start:stop]))
         else:
-            end = at + 1
-            yield "line", lines[at:end]
-        at = end
+            stop = _table_stop(lines, start)
+            if stop - start >= _MIN_TABLE_ROWS:
+                yield _Block("table", lines[start:stop])
+            else:
+                stop = start + 1
+                yield _Block("line", [lines[start]])
+        start = stop
 
 
-def _html(text: str) -> Iterator[tuple[str, list[str]]]:
+def _html_blocks(text: str) -> Iterator[_Block]:
     for number, part in enumerate(_HTML_TABLE.split(text)):
-        if number % 2 and len(rows := _HTML_ROW.split(part)) > _FEWEST_ROWS:
-            yield "html", [rows[0] + rows[1], *rows[2:]]
+        is_table = number % 2 == 1
+        rows = _HTML_ROW_START.split(part) if is_table else []
+        if len(rows) > _MIN_TABLE_ROWS:
+            opening_tag, header, *rest = rows
+            yield _Block("html table", [opening_tag + header, *rest])
         else:
-            yield from (("line", [line]) for line in part.splitlines(keepends=True))
+            for line in part.splitlines(keepends=True):
+                yield _Block("line", [line])
 
 
-def _table_end(lines: Sequence[str], at: int) -> int:
-    """Rows have bars, or each as many tabs, semicolons or commas as the header."""
-    if len(lines) - at < _FEWEST_ROWS:
-        return at
-    if "|" in lines[at]:
-        return next((i for i in range(at, len(lines)) if "|" not in lines[i]), len(lines))
-    header = _QUOTED.sub("", lines[at])
-    mark = max("\t;,", key=header.count)
-    count = header.count(mark)
-    if not count or (mark != "\t" and f"{mark} " in header and count < _FEWEST_ROWS) or header.rstrip().endswith("."):
-        return at
-    return next((i for i in range(at, len(lines)) if _QUOTED.sub("", lines[i]).count(mark) != count), len(lines))
+def _table_stop(lines: Sequence[str], start: int) -> int:
+    """Returns where a table that begins at line `start` stops, or `start` if none begins there.
+
+    The rows of a table all have bars, or all have as many tabs, semicolons or commas as the header.
+    """
+    if len(lines) - start < _MIN_TABLE_ROWS:
+        return start
+    stop = start
+    if "|" in lines[start]:
+        while stop < len(lines) and "|" in lines[stop]:
+            stop += 1
+        return stop
+
+    header = _QUOTED_VALUE.sub("", lines[start])
+    separator = max("\t;,", key=header.count)
+    count = header.count(separator)
+    is_spaced_like_prose = separator != "\t" and f"{separator} " in header and count < _MIN_SPACED_SEPARATORS
+    if not count or is_spaced_like_prose or header.rstrip().endswith("."):
+        return start
+    while stop < len(lines) and _QUOTED_VALUE.sub("", lines[stop]).count(separator) == count:
+        stop += 1
+    return stop
 
 
-def _heading_level(line: str, *, is_first: bool, is_all: bool) -> int | None:
-    """A short first line that is no sentence is a title, and stands above all headings."""
-    if is_all:
-        return None
+def _heading_level(line: str, *, is_first: bool) -> int | None:
+    """Returns None if the line is no heading. A short first line that is no sentence is a title, which has level 0."""
     if heading := _HEADING.match(line):
         return len(heading[1])
-    return 0 if is_first and len(line) <= _TITLE and line.rstrip()[-1:] not in ".!?:。！？：" else None
+    is_title = is_first and len(line) <= _MAX_TITLE_LENGTH and line.rstrip()[-1:] not in ".!?:。！？："
+    return 0 if is_title else None

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import unlost
 from unlost.placement.passages import Passage
 from unlost.placement.placer import Placer
-from unlost.placement.segments import joined, segments_of
+from unlost.placement.segments import join_segments, segments_of
 
 ROWS = [(f"pot{number}", str(number * 7)) for number in range(40)]
 TABLES = {
@@ -114,7 +114,7 @@ texts = st.lists(st.sampled_from([*PARTS, "<table>", "<tr>", "</table>"]) | st.t
 def test_any_text_is_split_without_loss_and_pruned_to_its_own_words(text, limit):
     pieces = segments_of(text)
     assert "".join(piece.text for piece in pieces) == text
-    assert joined(pieces, range(len(pieces))).strip() == text.strip()
+    assert join_segments(pieces, range(len(pieces))).strip() == text.strip()
     for short in sent([text], scorer=holds("kiln"), prune=1, max_tokens=limit):
         assert unlost.TokenCounter().text(short) <= limit
         assert all(part.strip() in text for part in short.split("…"))
