@@ -1,4 +1,4 @@
-"""The entry point: a database of conversations, and the settings that their prompts are built to."""
+"""The public `Memory`: a database of conversations, and the settings for their prompts."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,6 @@ from typing import Any
 from unlost.data import conversation_list, exporting, forgetting, importing, reindexing, selection
 from unlost.data.conversation_list import ConversationInfo
 from unlost.data.files import FilePath
-from unlost.data.reindexing import default_folder
 from unlost.data.report import DataReport
 from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError
@@ -37,44 +36,101 @@ DEFAULT_MAX_TOKENS = 4000
 
 
 class Memory(NoFrameworkMemory):
-    """Conversations on an append-only tape, each of which can be turned into a prompt that fits.
+    """Stores conversations whole, and builds from each a prompt that fits the model's window.
+
+    While a conversation fits, the prompt holds all of it. After that the oldest turns leave the prompt, but they stay
+    in the database, and the parts that match a new question are quoted back. That is called recall. `Memory` calls no
+    model unless you give it one.
+
+    Make one `Memory` for each process, and share it between threads and tasks. Close it at shutdown, or use it in a
+    `with` or `async with` statement. Most apps set only `database` and `budget`, and perhaps `summarizer`.
 
     Args:
-        database: a SQLite file's path, or a SQLAlchemy URL for SQLite or PostgreSQL. Left out, nothing outlives
-            the process.
-        max_tokens: the whole prompt that unlost returns. Without it or `budget`, it is the window that the model
-            declares, or else 4,000.
-        summarizer: `(prompt) -> str`, sync or async. With None there are no summaries, and no model is called.
-        embedder: `(texts) -> vectors`, sync or async, indexed in Qdrant. None searches by words alone. If it
-            has an `embed_query` attribute, `(text) -> vector`, that embeds the queries.
-        recall: the share of the free budget for recalled older messages. 0 is off. By default a third, and what
-            the queue leaves free, up to 2,000 tokens, or 1,200 from a `max_tokens` of 8,000.
-        recall_scope: "user" lets recall and the search tool reach the user's other conversations.
-        system: instructions for every conversation. They are not stored as messages.
-        budget: one Budget shared with the other plugins, in place of `max_tokens` and `tokenizer`.
-        tokenizer: how tokens are counted; see TokenCounter.
-        summarizer_tokens: the largest prompt that the summarizer is sent. By default `max_tokens`, at least 300, or
-            4,000 if no size is given.
-        result_tokens: a tool result above this is cut. By default a third of `max_tokens`, and only in a full prompt.
-        keep_tool_traffic: False leaves the calls and results of finished turns out of the prompt.
-        background: prepare summaries and embeddings in threads, once the queue is 70% full.
-        timeout: the seconds that a summarizer, embedder or scorer call may take. None waits for ever.
-        qdrant: a server's URL or "host:port", a QdrantClient (which is left open) or a folder. By default a folder
-            beside the SQLite file. A server gets QDRANT_API_KEY if that is set, and "host:port" then means HTTPS.
-        recall_roles: whose messages are recalled. Add "tool" for every tool's results, which may be stale.
-        recall_tools: the tools whose results are recalled all the same.
-        recall_age: how far back recall reaches.
-        scorer: `(question, texts) -> scores`, sync or async, to rerank the best 100 that recall finds.
-        notes: keep the user's standing instructions and lasting facts in view; see `Conversation.notes`.
-        keep_results: mask all but the newest this many, to twice this many, tool results, even while there is room.
-        timezone: whose days messages are dated by: a tzinfo, a name, or a function of the user that gives one.
-        wording: other words around memory's sections, and for the summarizer.
-        cache_breakpoints: mark the prompt's stable prefix for a model whose cache needs that, such as Claude.
-        select: "recent" sends the latest turns. "relevant" sends the thread that the question is in and the last few
-            turns, even when everything would fit.
-        passage_layout: where the passages of an adapter's `retriever=` stand. "tail" is just before the question, the
-            best nearest. "head-and-tail" puts the best before the history, the second best after it, and the others
-            in its middle, which defeats a provider's cache.
+        database: The path of a SQLite file, or a SQLAlchemy URL for SQLite or PostgreSQL. A missing file and missing
+            tables are created. If you leave it out, conversations are kept in memory and end with the process.
+        max_tokens: The largest prompt to build, in tokens. It covers the whole prompt, and leaves no room for the
+            reply. If you give neither this nor `budget`, the size comes from the window that the adapter's model
+            declares, and is 4,000 where none is declared.
+        summarizer: A function that takes a prompt and returns a model's reply as a string. It may be async. Memory
+            calls it to summarize the turns that leave the prompt. An adapter's `summarizer_from(model)` makes one.
+            Without it there are no summaries.
+        embedder: A function that takes a list of texts and returns a vector for each. It may be async. With it, recall
+            and search match by meaning as well as by words. An adapter's `embedder_from` makes one, and it needs the
+            `qdrant` extra. If the function has an `embed_query` attribute, that is called with each query's text and
+            returns one vector.
+        recall: The share of the prompt's free room that is reserved for recalled messages, from 0 to 0.95. The value 0
+            turns recall off. By default a third is reserved, and recall may take up to three fifths while the recent
+            turns do not need it. The default is also capped at 2,000 tokens, or at 1,200 when the prompt may have 8,000
+            or more.
+        recall_scope: Where recall and the model's search tool look. `"conversation"` is this conversation alone.
+            `"user"` adds the other conversations of the same user.
+        system: Instructions that open the prompt of every conversation. They are not stored as messages.
+        budget: A `Budget`, which gives the model's window, the room for its reply and the tokenizer. Pass it in place
+            of `max_tokens` and `tokenizer`, and give the same one to the other plugins.
+        tokenizer: How tokens are counted. It takes the same values as `TokenCounter` does.
+        summarizer_tokens: The largest prompt that the summarizer is sent, in tokens. Set it when the summarizer has a
+            smaller window than the chat model. By default it equals the chat prompt's size, and is at least 300. It is
+            4,000 if you gave neither `max_tokens` nor `budget`.
+        result_tokens: The size in tokens above which a tool result is cut in the prompt. The stored result stays whole.
+            By default results are cut only when the prompt is full, and then to a third of its size.
+        keep_tool_traffic: Whether the tool calls and results of finished turns stay in the prompt. With `False`, a
+            finished turn shows only what the user and the assistant said.
+        background: Whether summaries and embeddings are prepared ahead of time in threads, so that a turn need not wait
+            for them. The work starts once the recent turns fill 70% of their room.
+        timeout: The seconds that one call of the summarizer, the embedder or the scorer may take. After that the turn
+            goes on without its result. `None` sets no limit.
+        qdrant: Where the embedder's vectors are kept: a Qdrant server's URL or `"host:port"`, a `QdrantClient`, or a
+            folder. The default is a folder beside the SQLite file. With any other database the default keeps them in
+            this process only. A client that you pass is left open. If `QDRANT_API_KEY` is set, a server is sent that
+            key, and `"host:port"` then means HTTPS.
+        recall_roles: The roles whose messages can be recalled. Add `"tool"` to recall the results of every tool. They
+            are left out by default because an old result may no longer be true.
+        recall_tools: The names of tools whose results can be recalled even though `recall_roles` lacks `"tool"`.
+        recall_age: The age beyond which a message is no longer recalled. By default there is no limit.
+        scorer: A function that takes the question and a list of texts, and returns a score for each text. It may be
+            async. It reranks the best 100 matches that recall finds. `CrossEncoderScorer()` is such a function.
+        notes: Whether the user's standing instructions and lasting facts, such as "I am allergic to peanuts", stay in
+            the prompt after their turn has left it. `Conversation.notes` lists them.
+        keep_results: How many of the newest tool results to show in full. Older ones are masked even while the prompt
+            has room. They are masked in batches, so up to twice this many are shown. By default none is masked.
+        timezone: The time zone that decides which day a message is dated with. Give a `tzinfo`, a name such as
+            `"Europe/Madrid"`, or a function that takes the user's id and returns either. The default is UTC.
+        wording: A `MemoryWording` that replaces the words which memory adds to a prompt, and its instructions to the
+            summarizer. Use it to translate them.
+        cache_breakpoints: Whether to mark the unchanging start of the prompt for models that cache only what is marked,
+            such as Claude.
+        select: Which turns the prompt holds. `"recent"` sends the latest turns that fit. `"relevant"` sends the turns
+            on the question's topic and the last few turns, even when the whole conversation would fit.
+        passage_layout: Where the passages from an adapter's `retriever=` are placed. `"tail"` puts them just before the
+            question, with the best one nearest to it. `"head-and-tail"` puts the best before the history, the second
+            best after it and the others in its middle. That changes the start of every prompt, so a provider cannot
+            cache it.
+
+    Raises:
+        ConfigurationError: A setting is not valid, or both `budget` and `max_tokens` were given.
+        BudgetError: `system` alone is too large for the prompt.
+        StorageError: The database cannot be opened, or was written by a newer version of unlost.
+        MissingExtraError: PostgreSQL or Qdrant is asked for, and its extra is not installed.
+
+    ```python
+    import unlost
+
+    with unlost.Memory("chat.db", budget=unlost.Budget(8192, reply=1024)) as memory:
+        chat = memory.conversation("c1", user="ada")
+        chat.add({"role": "user", "content": "I am allergic to peanuts."})
+        chat.add({"role": "assistant", "content": "I will keep that in mind."})
+        chat.add({"role": "user", "content": "Suggest a snack."})
+
+        for message in chat.context(system="Be brief.").messages:  # Send these to your model.
+            print(f"{message['role']}: {message['content']}")
+    ```
+
+    ```output
+    system: Be brief.
+    user: I am allergic to peanuts.
+    assistant: I will keep that in mind.
+    user: Suggest a snack.
+    ```
     """
 
     def __init__(
@@ -109,10 +165,11 @@ class Memory(NoFrameworkMemory):
     ) -> None:
         if checked_budget(budget) and max_tokens is not None:
             raise ConfigurationError("Memory: pass either budget= or max_tokens=, and not both.")
-        limit = budget.max_tokens if budget else DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
+        if budget is not None:
+            max_tokens = budget.max_tokens
         options = Options(
-            max_tokens=limit,
-            has_size=budget is not None or max_tokens is not None,
+            max_tokens=DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens,
+            has_size=max_tokens is not None,
             budget=budget,
             counter=counter_of(budget, tokenizer),
             summarizer=summarizer,
@@ -139,7 +196,7 @@ class Memory(NoFrameworkMemory):
         )
         options.check_sizes()
         if embedder is not None or qdrant is not None:
-            require_qdrant()
+            require_qdrant()  # A missing extra is reported before a database file is made.
         opened = open_database(database)
         try:
             self._services = Services(opened, options, _vectors(opened, options, qdrant))
@@ -151,43 +208,147 @@ class Memory(NoFrameworkMemory):
         return f"<Memory {self._services.database.name}>"
 
     def __deepcopy__(self, memo: object) -> "Memory":
+        """Frameworks copy their settings deeply, and the copies must share one database."""
         return self
 
     def conversation(self, id: str, user: str | None = None) -> Conversation:
-        """Open a conversation, new or stored. It belongs to the first user named on it, and opens for no other.
+        """Returns the conversation with this id. An id that is not stored yet starts a new one.
 
-        With a `user` this reads the database, and the first time writes to it. With none it is the operator's way
-        into anybody's conversation, but an adapter that is given it refuses one that has a user.
+        A conversation belongs to the first user who is named on it, and it does not open for another user.
+
+        Args:
+            id: The conversation's id, of 1 to 256 characters.
+            user: The id of the user whose conversation it is. Passing it reads the database to check the owner, and
+                the first time writes to it. Without it you can open anybody's conversation, which is meant for
+                operators. An adapter refuses a conversation that was opened in that way if it has an owner.
+
+        Raises:
+            ConfigurationError: The conversation belongs to another user, or an id is not valid.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("c1", user="ada").add({"role": "user", "content": "Hello."})
+        print(memory.conversation("c1", user="ada").history())
+        ```
+
+        ```output
+        [{'role': 'user', 'content': 'Hello.'}]
+        ```
         """
-        owner = None if user is None else tapes.checked_name(user, "The user")
-        journal = self._services.journal("conversation", tapes.checked_name(id, "The conversation's id"), owner)
+        owner = selection.checked_user(user)
+        name = tapes.checked_name(id, "The conversation's id")
+        journal = self._services.journal("conversation", name, owner)
         if owner is not None:
             journal.open()
         return Conversation(self._services, journal)
 
     def conversations(self, user: str | None = None) -> list[str]:
-        """The ids of all conversations, or of one user's, oldest first."""
-        owner = None if user is None else tapes.checked_name(user, "The user")
-        listed = self._services.database.read(
-            lambda sql: tapes.every(sql) if owner is None else tapes.owned_by(sql, owner)
-        )
-        return [tape.name for tape in listed if tape.kind == "conversation"]
+        """Returns the ids of the stored conversations, oldest first.
+
+        Args:
+            user: Lists only this user's conversations. By default everybody's are listed.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("trip", user="ada")
+        memory.conversation("taxes", user="bob")
+        print(memory.conversations())
+        print(memory.conversations("ada"))
+        ```
+
+        ```output
+        ['trip', 'taxes']
+        ['trip']
+        ```
+        """
+        owner = selection.checked_user(user)
+        return self._services.database.read(lambda sql: conversation_list.ids(sql, owner))
 
     def list_conversations(self, user: str | None = None, *, limit: int = 20, page: int = 1) -> list[ConversationInfo]:
-        """A page of all conversations, or of one user's, with the most recently active first. No subagent's."""
-        owner, paging = None if user is None else tapes.checked_name(user, "The user"), Paging(limit=limit, page=page)
-        return self._services.database.read(lambda sql: conversation_list.conversations(sql, owner, paging))
+        """Returns one page of conversations for a sidebar, with the most recently active first.
+
+        Forks that start with none of their base's messages, as a subagent's do, are not listed.
+
+        Args:
+            user: Lists only this user's conversations. By default everybody's are listed.
+            limit: The number of conversations on a page.
+            page: The number of the page, from 1. A page past the end is empty.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("trip", user="ada").add({"role": "user", "content": "Plan a week in Oslo."})
+        memory.conversation("taxes", user="ada").add({"role": "user", "content": "When is my return due?"})
+        for info in memory.list_conversations("ada"):
+            print(info.id, info.messages, info.opening)
+        ```
+
+        ```output
+        taxes 1 When is my return due?
+        trip 1 Plan a week in Oslo.
+        ```
+        """
+        owner = selection.checked_user(user)
+        paging = Paging(limit=limit, page=page)
+        return self._services.database.read(lambda sql: conversation_list.page(sql, owner, paging))
 
     def archive(self, user: str) -> Archive:
-        """A user's archive, outside any conversation."""
+        """Returns a user's archive: the documents that all of that user's conversations can search.
+
+        Args:
+            user: The user's id.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.archive("ada").add("The cabin's door code is 4711.", name="cabin")
+        chat = memory.conversation("c1", user="ada")
+        print(chat.archive.search("door code")[0].text)
+        ```
+
+        ```output
+        The cabin's door code is 4711.
+        ```
+        """
         user = tapes.checked_name(user, "The user")
         return Archive(self._services, self._services.journal("user", user, user))
 
     def export(self, path: FilePath, *, conversation: str | None = None, user: str | None = None) -> DataReport:
-        """Write everything, or one conversation's or user's data, to a JSON Lines file. Others may go on writing.
+        """Writes stored data to a JSON Lines file, which `import_` can read into any database.
 
-        A conversation comes with its forks and bases, and what these saved for their user. A SQLite database at
-        `path` is never overwritten.
+        The file shows the data as it stood at one moment, and the app may go on writing meanwhile.
+
+        Args:
+            path: The file to write. A file that is already there is replaced, unless it is a SQLite database.
+            conversation: Exports only this conversation. Its forks and the conversations that it was forked from come
+                with it, and so do the shared blocks and documents that any of them saved.
+            user: Exports only this user's conversations, shared blocks and archive. Together with `conversation`, it
+                checks that the conversation is this user's.
+
+        Returns:
+            A report of the conversations and the number of messages that were written.
+
+        Raises:
+            ConfigurationError: Nothing is stored for that conversation or user, or `path` is a database.
+            StorageError: The file cannot be written.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("c1", user="ada").add({"role": "user", "content": "Hello."})
+        print(memory.export("ada.jsonl", user="ada"))
+        ```
+
+        ```output
+        DataReport(conversations=('c1',), messages=1, skipped=0, notes=())
+        ```
         """
         return exporting.export(self._services.database, path, conversation, user)
 
@@ -205,15 +366,62 @@ class Memory(NoFrameworkMemory):
         time_zone: str | None = None,
         local_files: bool = False,
     ) -> DataReport:
-        """Read an export, or another program's history from a file or a database, whole or not at all.
+        """Reads an unlost export, or the chat history that another program kept.
 
-        What is stored already is skipped, and nothing is overwritten. The keywords say what the source does not: an
-        error names the one that is needed. The conversation's id is otherwise the source's, or the file's name.
-        A message that names a file on this machine is sent to models without it, unless you trust the source and
-        pass `local_files`.
+        The import is one transaction, so an error stores nothing. Messages that are stored already are skipped, and
+        nothing is overwritten. Try it first with `path` alone: if the source needs another argument, the error names
+        it. An unlost export takes no other argument than `local_files`.
+
+        Args:
+            path: A JSON or JSON Lines file, ChatGPT's zip, a SQLite file or a `postgresql://` URL. It is only read.
+            conversation: The id to store the messages under. By default it is the id in the source, or else the file's
+                name.
+            user: The user whom the conversations belong to, if the source names none.
+            table: The table or view that holds the messages, if the database has several.
+            conversation_field: The field that holds the conversation's id. `"a.b"` names a nested field, `"a,b"` joins
+                two fields into one id, and `"none"` says that there is no such field.
+            user_field: The field that holds the user's id. It takes the same forms as `conversation_field`.
+            time_field: The field that holds a message's time. It takes the same forms as `conversation_field`.
+            time_format: How times are written: a `strptime` pattern, or one of `"seconds"`, `"milliseconds"`,
+                `"microseconds"` and `"nanoseconds"` for a number that counts from 1970.
+            time_zone: The zone of times that have no offset, such as `"Europe/Oslo"`. The default is UTC.
+            local_files: Whether a message that names a file on this machine may be sent to a model with that file. By
+                default the message is sent without it. Pass `True` only for a source that you trust.
+
+        Returns:
+            A report of the conversations, the messages that were added and those that were skipped.
+
+        Raises:
+            MessageError: The source cannot be read, can be read in two ways, or differs from what is stored.
+            ConfigurationError: An argument is not valid, or does not apply to this source.
+
+        ```python
+        import json
+        from pathlib import Path
+
+        import unlost
+
+        messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi!"}]
+        Path("old.json").write_text(json.dumps(messages))
+
+        memory = unlost.Memory()
+        print(memory.import_("old.json", conversation="c1", user="ada"))
+        ```
+
+        ```output
+        DataReport(conversations=('c1',), messages=2, skipped=0, notes=())
+        ```
         """
-        names = selection.checked(conversation, user)
-        hints = Hints(*names, table, conversation_field, user_field, time_field, time_format, time_zone)
+        hints = Hints(
+            conversation=selection.checked_conversation(conversation),
+            user=selection.checked_user(user),
+            table=table,
+            conversation_field=conversation_field,
+            user_field=user_field,
+            time_field=time_field,
+            time_format=time_format,
+            time_zone=time_zone,
+        )
         return importing.import_file(self._services.database, self._services.options, path, hints, local_files)
 
     def forget(
@@ -227,37 +435,124 @@ class Memory(NoFrameworkMemory):
         keep_current: bool = False,
         before: date | None = None,
     ) -> DataReport:
-        """Erase for good a conversation, with its forks and what it saved for its user, or all of a user's data.
+        """Erases a user, a conversation, a part of either, or everything before a date. It cannot be undone.
 
-        Given both, it erases the conversation if it is that user's. What is left is logged, and is in the `notes`.
-        An unknown name is an error, and an erased conversation's id is free again. A checkpointer or a client that
-        sends erased messages again does not bring them back.
+        Name whose data it is with `conversation` or `user`. To erase only a part of it, add one of `message`,
+        `document`, `block` and `before`. A checkpointer or a client that sends erased messages again does not bring
+        them back.
 
         Args:
-            message: erase only the conversation's message with this handle, or several. A placeholder stays.
-            document: erase only this archived document.
-            block: erase only this block, with its history. With `keep_current`, only its earlier versions.
-            before: erase only what is older than this; with no conversation and no user, everybody's. Instructions and
-                read-only blocks stay in a conversation that goes on. A date with no zone is UTC.
+            conversation: The id of the conversation. When it is erased whole, its forks and the shared blocks and
+                documents that they saved go with it, and its id can be used again.
+            user: The id of the user. Alone, it erases all of that user's data. Together with `conversation`, it checks
+                that the conversation is this user's.
+            message: The handle of a message in `conversation`, or several handles. `Conversation.messages` and `search`
+                give handles. The text `[forgotten]` takes the message's place.
+            document: The name of an archived document.
+            block: The label of a block. It is erased with all of its earlier versions.
+            keep_current: With `block`, keeps the block's current version and erases only the earlier ones.
+            before: Erases what is older than this date or time, which is in UTC unless it has a zone. With neither
+                `conversation` nor `user`, it applies to everybody. A conversation that has newer messages keeps its
+                instructions and its read-only blocks.
+
+        Returns:
+            A report of what was erased. Its `notes` say what may remain, and each is also logged as a warning.
+
+        Raises:
+            ConfigurationError: What you named is not stored, or the arguments do not go together.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        chat = memory.conversation("c1", user="ada")
+        chat.add({"role": "user", "content": "My card is 4111111111111111."})
+
+        memory.forget(conversation="c1", message=chat.messages()[0].handle)
+        print(chat.history())
+
+        memory.forget(user="ada")
+        print(memory.conversations())
+        ```
+
+        ```output
+        [{'role': 'user', 'content': '[forgotten]'}]
+        []
+        ```
         """
-        parts = {"message": message, "document": document, "block": block, "before": before}
-        report = forgetting.forget(self._services, conversation, user, **parts, keep_current=keep_current)
+        target = forgetting.Target(
+            conversation=conversation,
+            user=user,
+            message=message,
+            document=document,
+            block=block,
+            keep_current=keep_current,
+            before=before,
+        )
+        report = forgetting.forget(self._services, target)
         for note in report.notes:
             logger.warning("%s", note)
         return report
 
     def reindex(self) -> DataReport:
-        """Rebuild the text index and the vectors from the tape. With no embedder the vectors are only dropped.
+        """Rebuilds the word index and the vectors from the stored messages and documents.
 
-        Unlike in a turn, a failure of the embedder or Qdrant raises StorageError.
+        The indexes keep up by themselves. Call this to repair one, to drop an old embedder's vectors, or to do the work
+        ahead of time after an import. If this `Memory` has no embedder, the vectors are dropped and not made again.
+
+        Returns:
+            A report of the conversations and the number of messages that were indexed.
+
+        Raises:
+            StorageError: The embedder or Qdrant failed. During a turn the same failure is only logged.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory()
+        memory.conversation("c1").add({"role": "user", "content": "Hello."})
+        print(memory.reindex())
+        ```
+
+        ```output
+        DataReport(conversations=('c1',), messages=1, skipped=0, notes=())
+        ```
         """
         return reindexing.reindex(self._services)
 
     def close(self) -> None:
-        """Finish the background work, then release the database and the vector index."""
+        """Waits for background work, and then releases the database and the vector index.
+
+        Leaving a `with` statement calls it. In async code use `aclose`.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory("chat.db")
+        try:
+            memory.conversation("c1").add({"role": "user", "content": "Hello."})
+        finally:
+            memory.close()
+        ```
+        """
         self._services.close()
 
     async def aclose(self) -> None:
+        """Does what `close` does without blocking the event loop.
+
+        Leaving an `async with` statement calls it. Unlike `close`, it can wait for the background work of an async
+        summarizer or embedder.
+
+        ```python
+        import unlost
+
+        memory = unlost.Memory("chat.db")
+        try:
+            await memory.conversation("c1").aadd({"role": "user", "content": "Hello."})
+        finally:
+            await memory.aclose()
+        ```
+        """
         await offload(self.close)
 
     def __enter__(self) -> "Memory":
@@ -280,6 +575,6 @@ def _vectors(database: Database, options: Options, place: Any) -> VectorSearch |
         logger.warning(
             "With PostgreSQL and no qdrant=, vectors are kept in this process and made again after a restart."
         )
-    return VectorSearch(
-        database, options.embedder, default_folder(database) if place is None else place, options.timeout
-    )
+    if place is None:
+        place = reindexing.default_folder(database)
+    return VectorSearch(database, options.embedder, place, options.timeout)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from unlost.cli.data import show
+from unlost.cli.data import SAFE_TO_REPEAT, add_database_command, print_report
 
 SOURCE = "a JSON or JSON Lines file, ChatGPT's zip, a SQLite file or a postgresql:// URL; it is only read"
 _HINTS = {
@@ -17,13 +17,11 @@ _HINTS = {
 
 
 def register(subparsers: Any) -> None:
-    summary = "read an export, or the chat history that another program kept"
-    parser = subparsers.add_parser("import", help=summary, description=f"R{summary[1:]}.")
-    parser.set_defaults(run=_import, interrupted="It is safe to run the command again.")
-    parser.add_argument("database", metavar="DB", help="a SQLite file or a postgresql:// URL")
+    parser = add_database_command(subparsers, "import", "read an export, or the chat history that another program kept")
+    parser.set_defaults(run=_import, interrupted=SAFE_TO_REPEAT)
     parser.add_argument("file", metavar="SOURCE", help=SOURCE)
-    parser.add_argument("--conversation", metavar="ID", help="their conversation (default: as the source says)")
-    parser.add_argument("--user", metavar="ID", help="the user that they belong to")
+    parser.add_argument("--conversation", metavar="ID", help="the id to store it under (default: the source's own)")
+    parser.add_argument("--user", metavar="ID", help="the user whom the conversations belong to")
     parser.add_argument(
         "--local-files", action="store_true", help="let models be sent the files on this machine that messages name"
     )
@@ -44,8 +42,13 @@ def _import(arguments: argparse.Namespace) -> None:
     from unlost.api.memory import Memory
     from unlost.data.sources.reading import source_of
 
-    source_of(arguments.file)  # Before a database is made for what is not there.
+    source_of(arguments.file)  # A missing source is reported before a database file is made.
     with Memory(arguments.database) as memory:
-        names = {"conversation": arguments.conversation, "user": arguments.user}
-        report = memory.import_(arguments.file, **names, **hints(arguments), local_files=arguments.local_files)
-        show("Imported", report)
+        report = memory.import_(
+            arguments.file,
+            conversation=arguments.conversation,
+            user=arguments.user,
+            local_files=arguments.local_files,
+            **hints(arguments),
+        )
+    print_report("Imported", report)

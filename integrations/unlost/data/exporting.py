@@ -15,11 +15,13 @@ from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Database, Sql
 from unlost.storage.tapes import Tape
 
-_SQLITE = b"SQLite format 3\0"
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
 def export(database: Database, path: FilePath, conversation: str | None, user: str | None) -> DataReport:
-    conversation, user = selection.checked(conversation, user)
+    conversation = selection.checked_conversation(conversation)
+    user = selection.checked_user(user)
     target = path_of(path)
 
     def snapshot(sql: Sql) -> DataReport:
@@ -29,7 +31,7 @@ def export(database: Database, path: FilePath, conversation: str | None, user: s
 
     try:
         _check_target(target, database)
-        with _replacing(target.resolve()) as file:
+        with _open_atomically(target.resolve()) as file:
             return database.snapshot(snapshot)
     except OSError as error:
         raise StorageError(
@@ -39,47 +41,63 @@ def export(database: Database, path: FilePath, conversation: str | None, user: s
 
 def _write(sql: Sql, file: TextIO, conversation: str | None, user: str | None) -> DataReport:
     chosen = selection.selected(sql, conversation, user)
-    sources = None
     if conversation is not None:
-        chosen = _with_what_it_needs(sql, chosen)
-        sources = set(selection.names(chosen))
-    names, count, messages = {tape.id: tape.name for tape in chosen}, 0, 0
-    file.write(export_format.header() + "\n")
+        chosen = _with_bases_and_user(sql, chosen)
+    conversation_ids = selection.conversation_ids(chosen)
+    names = {tape.id: tape.name for tape in chosen}
+    entry_count = message_count = 0
+
+    print(export_format.header_line(), file=file)
     for tape in chosen:
-        file.write(export_format.tape_line(tape, None if tape.base_id is None else names[tape.base_id]) + "\n")
+        base = None if tape.base_id is None else names[tape.base_id]
+        print(export_format.tape_line(tape, base), file=file)
+        # One conversation's export leaves out what the user's other conversations saved.
+        is_filtered = conversation is not None and tape.kind != "conversation"
         for entry in entries.read(sql, lineage.own(tape)):
-            if tape.kind == "conversation" or sources is None or entry.source in sources:
-                file.write(export_format.entry_line(entry) + "\n")
-                count, messages = count + 1, messages + (entry.kind in entries.MESSAGES)
-    file.write(export_format.closing(len(chosen), count) + "\n")
-    return DataReport(selection.names(chosen), messages)
+            if is_filtered and entry.source not in conversation_ids:
+                continue
+            print(export_format.entry_line(entry), file=file)
+            entry_count += 1
+            if entry.kind in entries.MESSAGES:
+                message_count += 1
+    print(export_format.closing_line(len(chosen), entry_count), file=file)
+    return DataReport(conversation_ids, message_count)
 
 
-def _with_what_it_needs(sql: Sql, family: list[Tape]) -> list[Tape]:
-    """With the conversations that it was forked from, and its user's tape."""
+def _with_bases_and_user(sql: Sql, family: list[Tape]) -> list[Tape]:
+    """Adds the conversations that the first was forked from, and its user's tape."""
     while base := tapes.base_of(sql, family[0]):
         family = [base, *family]
-    shared = tapes.find(sql, "user", family[0].owner) if family[0].owner else None
-    return [*family, shared] if shared else family
+    owner = family[0].owner
+    user_tape = tapes.find(sql, "user", owner) if owner else None
+    return [*family, user_tape] if user_tape else family
 
 
 def _check_target(target: Path, database: Database) -> None:
-    own = database.path and [Path(f"{database.path.resolve()}{end}") for end in ("", "-wal", "-shm", "-journal")]
-    taken = target.resolve() in (own or ())
-    if not taken and target.exists():
-        if not target.is_file():
-            raise ConfigurationError(f"{target} is not a regular file. Give the path of a file to write.")
-        # Closing any descriptor of a file drops this process's locks on it, so our own database is never opened.
-        taken = database.path is not None and target.samefile(database.path)
-        if not taken:
-            with target.open("rb") as file:
-                taken = file.read(len(_SQLITE)) == _SQLITE
-    if taken:
+    if target.exists() and not target.is_file():
+        raise ConfigurationError(f"{target} is not a regular file. Give the path of a file to write.")
+    # Closing any descriptor of a file drops this process's locks on it, so our own files are ruled out unopened.
+    if _is_file_of(database, target) or _has_sqlite_header(target):
         raise ConfigurationError(f"{target} is a database's file, and an export would destroy it. Give another path.")
 
 
+def _is_file_of(database: Database, target: Path) -> bool:
+    if database.path is None:
+        return False
+    own_files = [Path(f"{database.path.resolve()}{suffix}") for suffix in _SQLITE_SUFFIXES]
+    return target.resolve() in own_files or (target.exists() and target.samefile(database.path))
+
+
+def _has_sqlite_header(target: Path) -> bool:
+    if not target.exists():
+        return False
+    with target.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+
+
 @contextmanager
-def _replacing(target: Path) -> Iterator[TextIO]:
+def _open_atomically(target: Path) -> Iterator[TextIO]:
+    """Opens a temporary file that only its owner can read. It takes the target's place once it is complete."""
     descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".unlost-export-")
     try:
         with open(descriptor, "w", encoding="utf-8", newline="\n") as file:

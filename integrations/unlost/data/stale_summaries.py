@@ -1,58 +1,68 @@
-"""Finds the summaries that saw a forgotten message. A model may have put it in any words, so none of them stays.
+"""Finds the summaries whose writer saw a forgotten message. A model may have put it in any words, so they all go.
 
-The others stay as they are, and the summarizer fills the gaps at the next eviction, as it does after a failure.
+The other summaries stay. The summarizer fills the gaps at the next eviction, as it does after a failure.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.storage.entries import Entry, Line
 from unlost.storage.tapes import Tape
 
-Gone = Mapping[int, Sequence[int]]
-"""For each tape, the seqs of its forgotten messages in order."""
+_SortedSeqs = Mapping[int, Sequence[int]]
+"""For each tape's id, the seqs of its forgotten messages in rising order."""
 
 
-def mended(
-    sql: Sql, tapes: Sequence[Tape], gone: Mapping[int, Collection[int]]
-) -> list[tuple[Tape, Entry, dict[str, Any] | None]]:
-    """Each summary that has to go, with None, and each eviction that has to change, with its new body."""
-    ordered = {tape: sorted(seqs) for tape, seqs in gone.items() if seqs}
+class Change(NamedTuple):
+    tape: Tape
+    entry: Entry
+    new_body: dict[str, Any] | None
+    """None means that the entry has to be removed."""
+
+
+def find(sql: Sql, tapes: Sequence[Tape], erased_messages: Mapping[int, Collection[int]]) -> list[Change]:
+    """Returns each summary that has to go, and each eviction with the body that it must have now."""
+    erased = {tape_id: sorted(seqs) for tape_id, seqs in erased_messages.items() if seqs}
     changes = []
     for tape in tapes:
         whole = lineage.ancestry(sql, tape)
-        if any(span.tape in ordered for span in whole):
-            changes += [(tape, entry, body) for entry, body in _changes(sql, tape, whole, ordered)]
+        if not any(span.tape in erased for span in whole):
+            continue
+        jumps = lineage.branches(sql, whole)
+        for entry in entries.read(sql, lineage.own(tape), ("summary", "eviction")):
+            path = lineage.path(whole, jumps, entry.seq)
+            if entry.kind == "eviction":
+                changes.append(Change(tape, entry, _mended_eviction(sql, entry.value, whole, path, erased)))
+            elif _saw_erased(entry.value, path, erased):
+                changes.append(Change(tape, entry, None))
     return changes
 
 
-def _changes(sql: Sql, tape: Tape, whole: Line, gone: Gone) -> Iterator[tuple[Entry, dict[str, Any] | None]]:
-    jumps = lineage.branches(sql, whole)
-    for entry in entries.read(sql, lineage.own(tape), ("summary", "eviction")):
-        value, path = entry.value, lineage.path(whole, jumps, entry.seq)
-        if entry.kind == "summary":
-            seen = [(value["after"], value["through"]), *((seq - 1, seq) for seq in value["saw"])]
-            if any(_reaches(entries.clipped(path, after, through), gone) for after, through in seen):
-                yield entry, None
-            continue
-        body = dict(value)
-        pinned = value["pinned"] and entries.at_seq(sql, whole, value["pinned"])
-        if pinned and pinned.kind == "erasure":
+def _saw_erased(summary: dict[str, Any], path: Line, erased: _SortedSeqs) -> bool:
+    seen = [entries.clipped(path, summary["after"], summary["through"])]
+    seen += [entries.clipped(path, seq - 1, seq) for seq in summary["saw"]]
+    return any(_holds_erased(line, erased) for line in seen)
+
+
+def _mended_eviction(sql: Sql, body: dict[str, Any], whole: Line, path: Line, erased: _SortedSeqs) -> dict[str, Any]:
+    if body["pinned"]:
+        question = entries.at_seq(sql, whole, body["pinned"])
+        if question and question.kind == "erasure":
             body["pinned"] = None
-        if value.get("text") or value.get("base"):  # Formats 1 and 2 kept the summary in the eviction.
-            anchor = entries.latest(sql, path, "anchor")
-            after = anchor.value["after"] if anchor else 0
-            if _reaches(entries.clipped(path, after, value["through"]), gone):
-                body.update(text="", base=None, covered=after)
-        yield entry, body
+    if body.get("text") or body.get("base"):  # Formats 1 and 2 kept one summary of the whole phase in the eviction.
+        anchor = entries.latest(sql, path, "anchor")
+        phase_start = anchor.value["after"] if anchor else 0
+        if _holds_erased(entries.clipped(path, phase_start, body["through"]), erased):
+            body.update(text="", base=None, covered=phase_start)
+    return body
 
 
-def _reaches(line: Line, gone: Gone) -> bool:
-    for tape, after, through in line:
-        seqs = gone.get(tape, ())
-        if bisect_right(seqs, after) < bisect_right(seqs, through):
+def _holds_erased(line: Line, erased: _SortedSeqs) -> bool:
+    for span in line:
+        seqs = erased.get(span.tape, ())
+        if bisect_right(seqs, span.after) < bisect_right(seqs, span.through):
             return True
     return False

@@ -338,7 +338,7 @@ def test_any_mix_of_edits_forks_and_erasures_keeps_the_rest_and_loses_the_forgot
     ],
 )
 def test_a_quotation_is_found_however_it_is_spelled(forgotten, text, left):
-    assert ForgottenText([forgotten]).removed(text) == left
+    assert ForgottenText([forgotten]).redact(text) == left
 
 
 @pytest.mark.parametrize(
