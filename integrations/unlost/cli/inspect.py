@@ -59,11 +59,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _show(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.memory.tape import phases
-    from unlost.memory.window.display import counted
     from unlost.reports.context_map import listing, terminal
     from unlost.reports.context_map.dry_run import dry_run
     from unlost.reports.context_map.page import page
     from unlost.reports.context_map.prompt_log import PromptLog
+    from unlost.text.plurals import counted
 
     if arguments.html:
         _check_target(arguments.html, database.path)

@@ -1,27 +1,34 @@
-"""An assembled prompt, and its account of itself."""
+"""`Context`: a prompt that memory has built, and its account of what it kept, cut and dropped."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 from unlost.memory.window import display
-from unlost.memory.window.context_parts import ContextPart, _edited, _message, _region, region_tokens
+from unlost.memory.window.context_parts import ContextPart, list_parts, region_tokens
 from unlost.memory.window.sources import Sources
-from unlost.prompt.parts import UNEDITED, Section
 from unlost.prompt.prompt import Prompt
 from unlost.prompt.rendering import layout_of, render
-
-_REASONS = {
-    "recalled": "matches the question",
-    "earlier": "kept in view",
-    "notes": "kept in view",
-    "reminder": "bears on the question",
-}
+from unlost.text.plurals import counted
 
 
 class Context:
-    """A prompt that fits its budget. Print it to see what it kept, cut and dropped."""
+    """A prompt that fits its budget. `Conversation.context` returns one.
+
+    Send `messages` to a model. Print the context to see what the prompt kept, cut and dropped, and why. A notebook
+    shows the same table in colour.
+
+    ```python
+    import unlost
+
+    chat = unlost.Memory(max_tokens=1000, system="Be brief.").conversation("c1")
+    chat.add({"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello, Ada."})
+    print(chat.context("Who am I?"))
+    ```
+
+    ```output
+    ```
+    """
 
     def __init__(self, prompt: Prompt, sources: Sources) -> None:
         self._prompt = prompt
@@ -29,111 +36,90 @@ class Context:
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
-        """OpenAI-style messages, ready to send. An incoming `query` is not among them: add it after them."""
+        """The prompt as OpenAI-style message dicts. They do not include `query`, so add that after them."""
         return [message.to_dict() for message in render(layout_of(self._prompt))]
 
     @property
     def query(self) -> str | None:
-        """The incoming question, cut in the middle if it was too large for the budget."""
+        """The question that was passed to `Conversation.context`, or None if there was none.
+
+        A question that is too large for the budget is cut, so send this text rather than your own copy.
+        """
         return self._prompt.turns[-1].words if self._prompt.incoming else None
 
     @property
     def tokens(self) -> int:
-        """An upper bound on the prompt's size, with its tools and incoming question."""
+        """An upper bound on the request's size in tokens. It includes the tools' schemas and `query`."""
         return self._prompt.tokens
 
     @property
     def max_tokens(self) -> int:
+        """The budget that the prompt was fitted to, in tokens."""
         return self._prompt.limit or 0
 
     @cached_property
     def parts(self) -> list[ContextPart]:
-        """Every part from head to tail, then whatever was left out. Their tokens add up to `tokens`."""
-        parts = [*self._shown(), *self._outside()]
-        if miscount := self._prompt.outside.get("filler"):  # A past prompt, counted by a tokenizer that is not at hand.
-            index = max(range(len(parts)), key=lambda i: (parts[i].region == "filler", parts[i].tokens))
-            parts[index] = replace(parts[index], tokens=parts[index].tokens + miscount)
-        return parts
+        """Every part of the prompt from head to tail, then whatever was left out. Their tokens add up to `tokens`."""
+        return list_parts(self._prompt, self._sources)
 
     def to_dict(self) -> dict[str, Any]:
-        """The explanation as JSON data, without any message's text."""
+        """Returns the account of the prompt as JSON data. It holds no message's text, so it is safe to put in a trace.
+
+        Returns:
+            A dict with the ids `conversation` and `user`, the sizes `tokens` and `max_tokens`, `evicted`, and `parts`.
+            `evicted` says whether old messages left the window to make room for this prompt. Each of the `parts` has
+            the fields of a `ContextPart`, except `text`.
+
+        ```python
+        import unlost
+
+        chat = unlost.Memory(max_tokens=1000).conversation("c1", user="ada")
+        chat.add({"role": "user", "content": "My locker code is 7731."})
+        account = chat.context().to_dict()
+        print(account["user"], account["max_tokens"], account["evicted"])
+        print(account["parts"][0])
+        ```
+
+        ```output
+        ```
+        """
+        parts = [asdict(part) for part in self.parts]
+        for part in parts:
+            del part["text"]
         memory = self._prompt.memory
         return {
-            "conversation": memory and memory.conversation,
-            "user": memory and memory.user,
+            "conversation": memory.conversation if memory else None,
+            "user": memory.user if memory else None,
             "tokens": self.tokens,
             "max_tokens": self.max_tokens,
             "evicted": self._sources.evicted,
-            "parts": [{key: value for key, value in asdict(part).items() if key != "text"} for part in self.parts],
+            "parts": parts,
         }
 
     def __repr__(self) -> str:
         return f"<Context: {self._heading()}>"
 
     def __str__(self) -> str:
-        return display.as_text(self._heading(), region_tokens(self._prompt), self.parts)
+        return display.as_text(self._heading(), self._tokens_by_region(), self.parts)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._heading(), region_tokens(self._prompt), self.parts, self.max_tokens)
+        return display.as_html(self._heading(), self._tokens_by_region(), self.parts, self.max_tokens)
 
     def _heading(self) -> str:
-        return f"{display.counted(len(self.messages), 'message')}, {self.tokens} of {self.max_tokens} tokens"
+        return f"{counted(len(self.messages), 'message')}, {self.tokens} of {self.max_tokens} tokens"
 
-    def _shown(self) -> Iterator[ContextPart]:
-        prompt = self._prompt
-        pieces = [(position, piece) for position, pieces in enumerate(layout_of(prompt)) for piece in pieces]
-        for position, (region, part, turn) in pieces:
-            if isinstance(part, Section):
-                yield from self._section(part, position)
-            elif turn and turn.user and part is turn.items[0] and turn.edits != UNEDITED:
-                yield from _edited(turn, _region(part, turn is prompt.turns[-1]), position, prompt.counter)
-            elif region == "queue":
-                yield _message(part, _region(part, turn is prompt.turns[-1]), position)
-            else:
-                yield _message(part, region, position)
-
-    def _section(self, section: Section, position: int) -> Iterator[ContextPart]:
-        region, tokens = section.region, section.tokens
-        if region == "summary":
-            reason = "evicted for this prompt" if self._sources.evicted else "evicted earlier"
-            yield ContextPart(region, position, tokens, "summarized", section.origin, reason, None, section.body)
-        elif section.passages:
-            for found in sorted(section.passages):
-                share = min(tokens, self._prompt.counter.text(f"{found.line}\n"))
-                origin = f"{found.role} message {found.seq} of {found.conversation or self._sources.conversation}"
-                yield ContextPart(region, position, share, "recalled", origin, _REASONS[region], found.seq, found.text)
-                tokens -= share
-            yield ContextPart(region, position, tokens, "kept", "unlost", "delimiters and dates")
-        else:
-            yield ContextPart(region, position, tokens, "kept", section.origin, "", None, section.body)
-
-    def _outside(self) -> Iterator[ContextPart]:
-        prompt, anchor, start = self._prompt, self._sources.anchor, self._sources.start
-        if prompt.incoming:
-            asked = prompt.turns[-1]
-            yield ContextPart("question", None, asked.tokens, "kept", "query", "sent by the caller", None, asked.words)
-        for region in ("tools", "reserved"):
-            if tokens := prompt.outside.get(region):
-                yield ContextPart(region, None, tokens, "kept", "the caller")
-        if framing := prompt.outside.get("framing"):
-            yield ContextPart("framing", None, framing, "kept", "the chat template", "opens the reply")
-        if anchor and anchor.after:
-            reason = "before a reset" if anchor.reset else "before a handoff"
-            yield ContextPart("queue", None, 0, "dropped", f"messages up to {anchor.after}", reason)
-        if not prompt.summary and start > (anchor.after if anchor else 0):
-            yield ContextPart("summary", None, 0, "dropped", f"messages up to {start}", "no summary of them is shown")
-        for seq, reason in sorted(prompt.left_out.items()):
-            yield ContextPart("queue", None, 0, "dropped", f"message {seq}", reason, seq)
-        if (unrecalled := self._sources.found - len(prompt.recalled.passages if prompt.recalled else ())) > 0:
-            yield ContextPart("recalled", None, 0, "dropped", display.counted(unrecalled, "more passage"), "no room")
+    def _tokens_by_region(self) -> dict[str, int]:
+        return region_tokens(self._prompt)
 
 
 def prompt_of(context: Context) -> Prompt:
+    """Returns the typed prompt behind a context. It is for unlost's own use, so it is not an attribute."""
     return context._prompt
 
 
 def sources_of(context: Context) -> Sources:
+    """Returns what on the tape a context was made from."""
     return context._sources

@@ -1,9 +1,13 @@
-"""Records the request that was sent, as references to the tape. `Record` is part of the storage format."""
+"""Records the request that was sent, so that `unlost inspect` can rebuild it later.
+
+A record copies no stored message. It names messages by their seqs, which are their numbers on the tape, and spells out
+only the text that is stored nowhere else. `Record` and its field names are part of the storage format.
+"""
 
 import hashlib
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import compress, pairwise
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,16 +18,16 @@ from unlost.memory.tape.state import Eviction, State
 from unlost.memory.window.context_parts import region_tokens
 from unlost.memory.window.sources import Sources
 from unlost.messages.message import Message
-from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
+from unlost.prompt.parts import UNEDITED, CountedMessage, Trim, Turn
 from unlost.prompt.passages import Place
-from unlost.prompt.prompt import Prompt, RoleOrder
+from unlost.prompt.prompt import PlacedMessage, Prompt, RoleOrder
 from unlost.prompt.quotes import Quote
 from unlost.storage.codec import Counts, Plain
 from unlost.storage.entries import Entry
 from unlost.tokens.cutting import Cut
 
 LAYOUT = 3
-"""The format in which a prompt's sections got their present form."""
+"""The storage format in which a prompt's sections got their present form."""
 
 USUAL_SETTINGS: Mapping[str, Any] = {
     "recall": 0.25,
@@ -37,135 +41,214 @@ USUAL_SETTINGS: Mapping[str, Any] = {
     "keep_results": None,
     "select": "recent",
 }
-"""What a setting was if a record does not name it. These belong to the format, so they do not follow Memory's."""
+"""What a setting was if a record does not name it. They belong to the format, so they never follow new defaults."""
 
-
-_SETTINGS = attrgetter(*USUAL_SETTINGS, "max_tokens")
+_get_settings = attrgetter(*USUAL_SETTINGS, "max_tokens")
+_WORDING_NOT_RECORDED = {"summarize", "pick_notes", "guide"}
+"""The first two go only to the summarizer, and the guide is recorded with the system text."""
 
 
 class Record(NamedTuple):
-    """The body of a `prompt` entry: a JSON object of these fields, less those that have their default."""
+    """The body of a `prompt` entry. It is stored as a JSON object without the fields that have their default."""
 
     max_tokens: int
     tokens: Mapping[str, int]
     """Each region's tokens, as the app's tokenizer counted them. They add up to the prompt's."""
     head: int = 0
-    """The last entry that assembly saw."""
+    """The last entry of the tape when the prompt was built."""
     start: int = 0
-    """Messages up to here had left the queue."""
+    """The messages up to this seq had left the queue."""
     evicted: bool = False
+    """Whether messages left the queue to make room for this prompt."""
     system: str | None = None
-    """The key of a `preamble` entry."""
+    """The key of the `preamble` entry that holds the system text."""
     inline_system: bool = False
+    """Whether that text was quoted in the first user turn."""
     blocks: Mapping[str, int] = {}
+    """The seq of each block's version, by its label."""
     shared: Sequence[str] = ()
     """The labels of the blocks whose seq is on the user's tape."""
     anchor: int | None = None
+    """The handoff or the reset that began the phase."""
     layout: int = 0
-    """`LAYOUT`. Records of formats 1 and 2 have none, and hold the fields at the end in place of the next eight."""
+    """`LAYOUT`. Records of formats 1 and 2 have none. They use the fields at the end in place of the next eight."""
     summaries: Sequence[int | Mapping[str, Any]] = ()
-    """Each is an entry, or the body of one that lost the race to be stored."""
+    """The seq of each summary. One that was never stored, because another write came first, is given in full."""
     eviction: int | Mapping[str, Any] | None = None
-    """Likewise. Its quotes were shown as earlier words, but for the messages in `unshown`."""
+    """The eviction whose quotes were shown as earlier words. Like a summary, it is a seq or is given in full."""
     unshown: Sequence[int] = ()
+    """The messages that the eviction quotes, but that this prompt left out."""
     earlier: Sequence[Reference] = ()
     """The notes among the earlier words. The seq of a corrected note is that of its `correction` entry."""
     cites: bool = False
+    """Whether summaries and excerpts were given with their handles."""
     quotes: Sequence[Reference] = ()
     """What was recalled, oldest first."""
     adjoining: Sequence[int] = ()
-    """The indexes of those that followed the one before with no gap."""
+    """The indexes of the recalled quotes that follow the one before with no message between."""
     restated: Sequence[Reference] = ()
+    """The notes that were repeated beside the question, in the region `reminder`."""
     queue: Sequence[Sequence[int]] = ()
-    """[first, last] ranges. Every user, assistant and tool message within them was shown."""
+    """Ranges of seqs, each as [first, last]. Every user, assistant and tool message within them was shown."""
     cuts: Sequence[Mapping[str, Any]] = ()
-    """{seq, tokens, full_tokens, and any of text, arguments, without_media and without_reasoning}. A cut of
-    text or of arguments is the fields of a `Cut`, as a list."""
+    """Each shortened message, as {seq, tokens, full_tokens} and any of text, arguments, without_media and
+    without_reasoning. The values of text and arguments are the fields of a `Cut`, as a list."""
     stand_ins: Sequence[Mapping[str, Any]] = ()
-    """{after, tokens, message} for each message that is not on the tape, such as the stand-in for a missing result."""
+    """Each message of the queue that is not on the tape, such as the stand-in for a missing result, as
+    {after, tokens, message}."""
     left_out: Mapping[str, Sequence[int]] = {}
     """For each reason, the messages of the queue that were not shown."""
     unrecalled: int = 0
+    """How many passages recall found but had no room for."""
     no_room: Sequence[int] = ()
-    """This conversation's messages that recall found, and of which it had room for nothing."""
+    """This conversation's messages that recall found, and of which the prompt had room for nothing."""
     notice: bool = False
+    """Whether the prompt warned the model of a coming eviction."""
     query: int | str | None = None
-    """The incoming question: the message that it was then stored as, or else its text."""
+    """The question, if it was not stored when the prompt was built. It is the seq of the message that was then stored
+    with exactly that text, or else the text itself."""
     settings: Mapping[str, Any] = {}
+    """The settings that differed from `USUAL_SETTINGS`."""
     sent: bool = False
-    """Whether a last stage saw the whole request. Only then do the fields below occur, and the question has a place."""
+    """Whether a plugin saw the whole request. The question is then one of the messages, and the fields below occur."""
     app_system: str | None = None
-    """The key of a `preamble` entry with the app's system message, where memory's own was quoted."""
+    """The key of the `preamble` entry with the app's system message, if memory's own system text was quoted."""
     examples: Sequence[Mapping[str, Any]] = ()
-    """{tokens, message} for each of a template's examples."""
+    """Each of a template's examples, as {tokens, message}."""
     edits: Sequence[Mapping[str, Any]] = ()
-    """{seq, tokens, and any of around, cuts, before, after and closing} for each user message that was added to. The
-    seq of the question is 0. `around` is the app's text before and after the user's words."""
+    """Each user message that text was added to, as {seq, tokens} and any of around, cuts, before, after and closing.
+    The seq of `query` is 0. `around` is the app's text before and after the user's words; see `Edits` for the rest."""
     steps: Sequence[Mapping[str, Any]] = ()
-    """{tokens, message} for each message after a question that was not stored yet."""
+    """Each message that followed `query` and was not stored either, as {tokens, message}."""
     wording: Mapping[str, str] = {}
     """The app's replacements for memory's own words."""
     placed: Sequence[Mapping[str, Any]] = ()
-    """{tokens, message, turns_back, offset} for each `PlacedMessage`."""
+    """Each `PlacedMessage`, as {tokens, message, turns_back, offset}."""
     passages: Mapping[Place, Sequence[Any]] = {}
-    """By their place, [tokens, text] of the retriever's passages that memory placed."""
+    """The retriever's passages that memory placed, as [tokens, text] by their place."""
     role_order: str | None = None
-    """The value of a `RoleOrder`, unless the roles were made to alternate."""
+    """The value of a `RoleOrder`. None means that the roles were made to alternate."""
 
-    # Only in records of formats 1 and 2. See `reports/context_map/older_records.py`.
+    # These occur only in records of formats 1 and 2. See `reports/context_map/older_records.py`.
     summary: int | Mapping[str, Any] | None = None
     summary_cut: Sequence[Any] | None = None
     recalled: Sequence[Sequence[Any]] = ()
     notes: Sequence[Sequence[Any]] = ()
     reminder: Sequence[Sequence[Any]] = ()
     leads: Sequence[int] = ()
-    """[seq, bytes]: long answers up to that seq, unless they are in `cuts`, were down to leads of that length."""
+    """[seq, bytes]. Long answers up to that seq, unless they are in `cuts`, were shortened to about that length."""
     claimed: int = 0
 
 
 def record(
     seen: State, prompt: Prompt, sources: Sources, options: Options, sent: bool, now: State, before: Sequence[Entry]
 ) -> list[Entry]:
-    """The entries that record a prompt built from `seen`, to be appended to `now` after `before`."""
+    """Returns the entries that record a prompt: any system text that is new to the tape, and then the record.
+
+    It returns none if the conversation has been forgotten, in whole or in part, since the prompt was built.
+
+    Args:
+        seen: The conversation as it was when the prompt was built.
+        sent: Whether a plugin saw the whole request.
+        now: The conversation as it is now that the reply is being stored.
+        before: The entries that the same write stores ahead of the record, such as the question.
+    """
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id or seen.erased != now.erased):
         return []
     described = describe(seen, prompt, sources, options)
-    query = _question(described.query, now, before)
+    query = _stored_question(described.query, now, before)
     if seen.tape is None and isinstance(query, str):
-        return []  # Nothing ties it to this tape: the one that it was for may have been forgotten since.
-    systems = [sources.inline_system] * described.inline_system + [prompt.system and prompt.system.message]
-    own, apps = (_preamble(message) if message else None for message in [*systems, None][:2])
-    body = dict(compress(zip(Record._fields, described, strict=True), described))
-    later = {"system": own and own.key, "app_system": apps and apps.key, "sent": sent}
-    body.update(compress(later.items(), later.values()))
+        # Nothing ties the prompt to this tape. The conversation that it was built for may have been forgotten since.
+        return []
+
+    body = {name: value for name, value in zip(Record._fields, described, strict=True) if value}
+    systems = [prompt.system.message if prompt.system else None]
+    if described.inline_system:
+        systems.insert(0, sources.inline_system)
+    new_preambles = []
+    for field, system in zip(("system", "app_system"), systems, strict=False):
+        if system:
+            preamble = _preamble(system)
+            body[field] = preamble.key
+            if preamble.key not in now.preambles:
+                new_preambles.append(preamble)
+    if sent:
+        body["sent"] = True
     if query is not None:
         body["query"] = query
-    return [*(entry for entry in (own, apps) if entry and entry.key not in now.preambles), Entry.new("prompt", body)]
+    return [*new_preambles, Entry.new("prompt", body)]
 
 
 def describe(seen: State, prompt: Prompt, sources: Sources, options: Options) -> Record:
-    """A prompt's record, without the references to entries that are stored along with it."""
+    """Returns a prompt's record, without the references to the entries that are stored along with it."""
+    # After each of these seqs, the tape has entries that the queue skipped.
+    gaps = [sources.start, *prompt.left_out, *(span.after for span in seen.line)]
     return Record(
-        prompt.limit or 0,
-        Counts(region_tokens(prompt)),
+        max_tokens=prompt.limit or 0,
+        tokens=Counts(region_tokens(prompt)),
         head=seen.head,
         start=sources.start,
         evicted=sources.evicted,
         shared=sorted(sources.shared),
-        anchor=sources.anchor and sources.anchor.seq,
+        anchor=sources.anchor.seq if sources.anchor else None,
         layout=LAYOUT,
         cites=sources.cites,
-        placed=[{**_spelled(one.item), "turns_back": one.turns_back, "offset": one.offset} for one in prompt.placed],
-        passages={place: [one.tokens, one.body] for place, one in prompt.passages.sections.items()},
+        placed=[_placed_fields(placed) for placed in prompt.placed],
+        passages={place: [section.tokens, section.body] for place, section in prompt.passages.sections.items()},
         role_order=None if prompt.role_order is RoleOrder.ALTERNATING else prompt.role_order.value,
-        **_of_head(prompt, sources),
-        **_of_sections(prompt, sources),
-        **_of_turns(prompt, [sources.start, *prompt.left_out, *map(attrgetter("after"), seen.line)]),
-        **_of_settings(prompt, options),
+        summaries=_summaries(prompt, sources),
+        **_earlier_fields(prompt, sources),
+        **_section_fields(prompt, sources),
+        **_recall_fields(prompt, sources),
+        **_turn_fields(prompt, gaps),
+        **_settings_fields(prompt, options),
     )
 
 
-def _of_sections(prompt: Prompt, sources: Sources) -> dict[str, Any]:
+def _preamble(system: Message) -> Entry:
+    """Returns the entry for a system text. Its key is a hash of the text, so that each text is stored once."""
+    entry = Entry.new("preamble", system.to_dict())
+    return entry._replace(key=hashlib.blake2b(entry.body.encode(), digest_size=8).hexdigest())
+
+
+def _stored_question(query: int | str | None, now: State, before: Sequence[Entry]) -> int | str | None:
+    """Returns the seq of the message that has exactly the question's text. Without one, the text has to be kept."""
+    if query is None:
+        return None
+    numbered = list(enumerate(before, now.head + 1))
+    for seq, entry in reversed(numbered):
+        if entry.kind == "user" and Message.parse(entry.value).text == query:
+            return seq
+    unanswered = now.running
+    if unanswered and unanswered.message.text == query:
+        return unanswered.seq
+    return query
+
+
+def _summaries(prompt: Prompt, sources: Sources) -> list[int | dict[str, Any]]:
+    if prompt.summary is None:
+        return []
+    shown = {quote.through for quote in prompt.summary.passages}
+    return [_seq_or_body(summary) for summary in sources.summaries if summary.through in shown]
+
+
+def _earlier_fields(prompt: Prompt, sources: Sources) -> dict[str, Any]:
+    """Describes the earlier words by how they differ from the eviction's quotes, which are on the tape already."""
+    section = prompt.earlier
+    if section is None:
+        return {}
+    if _earlier_fields not in section.derived:  # The same section stands in every prompt until the next eviction.
+        stored = set(sources.earlier)
+        shown = [quote._replace(source="") for quote in section.passages]
+        section.derived[_earlier_fields] = {
+            "earlier": _references([quote for quote in shown if quote not in stored]),
+            "unshown": Plain(sorted(quote.seq for quote in stored.difference(shown))),
+        }
+    eviction = _seq_or_body(sources.eviction) if sources.eviction else None
+    return {**section.derived[_earlier_fields], "eviction": eviction}
+
+
+def _section_fields(prompt: Prompt, sources: Sources) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for section in (*prompt.head, *prompt.tail):
         match section.region:
@@ -177,148 +260,145 @@ def _of_sections(prompt: Prompt, sources: Sources) -> dict[str, Any]:
                 fields["notice"] = True
             case "reminder":
                 fields["restated"] = _references(section.passages)
-    quotes = sorted(prompt.recalled.passages) if prompt.recalled else []
-    if quotes or sources.found:
-        shown = {quote.seq for quote in (*quotes, *_quotes_of(prompt.earlier)) if not quote.conversation}
-        fields.update(
-            quotes=_references(quotes),
-            adjoining=Plain(index for index in range(1, len(quotes)) if quotes[index].follows(quotes[index - 1])),
-            unrecalled=max(0, sources.found - len(quotes)),
-            no_room=Plain(sorted(set(sources.found_seqs) - shown)),
-        )
     return fields
 
 
-def _quotes_of(section: Section | None) -> Sequence[Quote]:
-    return section.passages if section else ()
-
-
-def _of_turns(prompt: Prompt, gaps: Sequence[int]) -> dict[str, Any]:
-    asked = prompt.turns[-1] if prompt.turns and prompt.turns[-1].user and not prompt.turns[-1].user.seq else None
-    turns = prompt.turns[:-1] if asked else prompt.turns
-    unusual = [turn for turn in turns if not turn.stored]
-    is_unbroken = len(turns) > 2 and not unusual and max(gaps) < turns[0].items[0].seq  # Its ends then say it all.
-    items = [item for turn in ((turns[0], turns[-1]) if is_unbroken else turns) for item in turn.items]
-    left_out: dict[str, list[int]] = {}
-    for seq, reason in sorted(prompt.left_out.items()):
-        left_out.setdefault(reason, []).append(seq)
-    fields: dict[str, Any] = {"queue": _ranges(items, gaps), "left_out": left_out}
-    if prompt.examples:
-        fields["examples"] = [_spelled(item) for turn in prompt.examples for item in turn.items]
-    if unusual:
-        fields["cuts"] = [_cut_of(one) for turn in unusual for one in (turn.user, *turn.rest) if one and _is_cut(one)]
-        fields["stand_ins"] = _stand_ins(items)
-        fields["edits"] = [_edit_of(turn) for turn in unusual if turn.edits != UNEDITED and turn.items[0].seq]
-    if asked:
-        fields.update(query=asked.words, steps=[_spelled(item) for item in asked.rest])
-        fields["edits"] = [*fields.get("edits", ()), *([_edit_of(asked)] if asked.edits != UNEDITED else ())]
-    return fields
-
-
-def _of_settings(prompt: Prompt, options: Options) -> dict[str, Any]:
-    usual, words = {**USUAL_SETTINGS, "max_tokens": prompt.limit}, options.wording
-    fields = {
-        "settings": {name: now for name, now in zip(usual, _SETTINGS(options), strict=True) if now != usual[name]}
+def _recall_fields(prompt: Prompt, sources: Sources) -> dict[str, Any]:
+    recalled = sorted(prompt.recalled.passages) if prompt.recalled else []
+    if not recalled and not sources.found:
+        return {}
+    earlier = prompt.earlier.passages if prompt.earlier else ()
+    shown_seqs = {quote.seq for quote in (*recalled, *earlier) if not quote.conversation}
+    return {
+        "quotes": _references(recalled),
+        "adjoining": Plain(index for index in range(1, len(recalled)) if recalled[index].follows(recalled[index - 1])),
+        "unrecalled": max(0, sources.found - len(recalled)),
+        "no_room": Plain(sorted(set(sources.found_seqs) - shown_seqs)),
     }
-    if replaced := words.model_fields_set - {"summarize", "pick_notes", "guide"}:
-        fields["wording"] = {name: getattr(words, name) for name in replaced}
+
+
+def _turn_fields(prompt: Prompt, gaps: Sequence[int]) -> dict[str, Any]:
+    turns = prompt.turns
+    new_turn = None  # This is the last turn, if its question is not stored yet.
+    if turns and turns[-1].user and not turns[-1].user.seq:
+        new_turn = turns[-1]
+        turns = turns[:-1]
+
+    changed_turns = [turn for turn in turns if not turn.stored]
+    if len(turns) > 2 and not changed_turns and max(gaps) < turns[0].items[0].seq:
+        # The queue is one range, so its two ends describe it. A large window has thousands of messages between them.
+        turns = (turns[0], turns[-1])
+    items = [item for turn in turns for item in turn.items]
+
+    fields: dict[str, Any] = {"queue": _ranges(items, gaps), "left_out": _left_out_by_reason(prompt)}
+    edits = [_edit_fields(turn) for turn in changed_turns if turn.edits != UNEDITED and turn.items[0].seq]
+    if prompt.examples:
+        fields["examples"] = [_in_full(item) for turn in prompt.examples for item in turn.items]
+    if changed_turns:
+        fields["cuts"] = _cuts(changed_turns)
+        fields["stand_ins"] = _stand_ins(items)
+    if new_turn:
+        fields["query"] = new_turn.words
+        fields["steps"] = [_in_full(item) for item in new_turn.rest]
+        if new_turn.edits != UNEDITED:
+            edits.append(_edit_fields(new_turn))
+    fields["edits"] = edits
     return fields
 
 
-def _preamble(system: Message) -> Entry:
-    entry = Entry.new("preamble", system.to_dict())
-    return entry._replace(key=hashlib.blake2b(entry.body.encode(), digest_size=8).hexdigest())
-
-
-def _question(query: int | str | None, now: State, before: Sequence[Entry]) -> int | str | None:
-    if query is None:
-        return None
-    for seq, entry in reversed(list(enumerate(before, now.head + 1))):
-        if entry.kind == "user" and Message.parse(entry.value).text == query:
-            return seq
-    asked = now.running
-    return asked.seq if asked and asked.message.text == query else query
+def _settings_fields(prompt: Prompt, options: Options) -> dict[str, Any]:
+    usual = {**USUAL_SETTINGS, "max_tokens": prompt.limit}
+    actual = zip(usual, _get_settings(options), strict=True)
+    replaced_wording = options.wording.model_fields_set - _WORDING_NOT_RECORDED
+    return {
+        "settings": {name: value for name, value in actual if value != usual[name]},
+        "wording": {name: getattr(options.wording, name) for name in replaced_wording},
+    }
 
 
 def _ranges(items: Sequence[CountedMessage], gaps: Sequence[int]) -> list[list[int]]:
-    """No range reaches from a gap, or from before it, to after it."""
-    stored = list(filter(None, map(attrgetter("seq"), items)))
-    bounds = sorted({0, len(stored), *(bisect_right(stored, gap) for gap in gaps)})
-    return Plain([stored[first], stored[end - 1]] for first, end in pairwise(bounds))
+    """Returns the stored messages as [first, last] ranges of seqs. A new range starts after each gap."""
+    seqs = [item.seq for item in items if item.seq]
+    breaks = {bisect_right(seqs, gap) for gap in gaps}
+    bounds = sorted({0, *breaks, len(seqs)})
+    return Plain([seqs[start], seqs[end - 1]] for start, end in pairwise(bounds))
 
 
-def _packed(cut: Cut | None) -> list[Any] | None:
+def _left_out_by_reason(prompt: Prompt) -> dict[str, list[int]]:
+    by_reason: dict[str, list[int]] = {}
+    for seq, reason in sorted(prompt.left_out.items()):
+        by_reason.setdefault(reason, []).append(seq)
+    return by_reason
+
+
+def _cuts(turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    cuts = []
+    for turn in turns:
+        for item in (turn.user, *turn.rest):
+            if item and item.seq and item.trim:
+                cuts.append({"seq": item.seq, "tokens": item.tokens, **_trim_fields(item.trim)})
+    return cuts
+
+
+def _trim_fields(trim: Trim) -> dict[str, Any]:
+    changes = {
+        "text": _cut_as_list(trim.text),
+        "arguments": _cut_as_list(trim.arguments),
+        "without_media": trim.without_media,
+        "without_reasoning": trim.without_reasoning,
+    }
+    return {"full_tokens": trim.whole.tokens, **_without_empty_values(changes)}
+
+
+def _cut_as_list(cut: Cut | None) -> list[Any] | None:
     if cut is None:
         return None
     return [cut.head, cut.tail, cut.hint, cut.fences, [list(span) for span in cut.kept]]
 
 
-def _is_cut(item: CountedMessage) -> bool:
-    return bool(item.seq and item.trim)
-
-
-def _cut_of(item: CountedMessage) -> dict[str, Any]:
-    assert item.trim is not None
-    trim = item.trim
-    how = {
-        "text": _packed(trim.text),
-        "arguments": _packed(trim.arguments),
-        "without_media": trim.without_media,
-        "without_reasoning": trim.without_reasoning,
-    }
-    sizes = {"seq": item.seq, "tokens": item.tokens, "full_tokens": trim.whole.tokens}
-    return {**sizes, **{name: value for name, value in how.items() if value}}
+def _edit_fields(turn: Turn) -> dict[str, Any]:
+    edits = turn.edits
+    changes: dict[str, Any] = {}
+    if edits.question and turn.user:
+        start, end = edits.question
+        text = turn.user.message.text
+        changes["around"] = [text[:start], text[end:]]
+    if any(edits.cuts):
+        changes["cuts"] = [_cut_as_list(cut) for cut in edits.cuts]
+    changes.update(before=edits.before, after=edits.after, closing=edits.closing)
+    as_sent = turn.items[0]
+    return {"seq": as_sent.seq, "tokens": as_sent.tokens, **_without_empty_values(changes)}
 
 
 def _stand_ins(items: Sequence[CountedMessage]) -> list[dict[str, Any]]:
-    found, after = [], 0
+    stand_ins = []
+    last_seq = 0
     for item in items:
-        after = item.seq or after
-        if not item.seq:
-            found.append({"after": after, **_spelled(item)})
-    return found
+        if item.seq:
+            last_seq = item.seq
+        else:
+            stand_ins.append({"after": last_seq, **_in_full(item)})
+    return stand_ins
 
 
-def _spelled(item: CountedMessage) -> dict[str, Any]:
+def _placed_fields(placed: PlacedMessage) -> dict[str, Any]:
+    return {**_in_full(placed.item), "turns_back": placed.turns_back, "offset": placed.offset}
+
+
+def _in_full(item: CountedMessage) -> dict[str, Any]:
+    """Spells out a message that is not on the tape."""
     return {"tokens": item.tokens, "message": item.message.to_dict()}
 
 
-def _edit_of(turn: Turn) -> dict[str, Any]:
-    edits, shown = turn.edits, turn.items[0]
-    text = turn.user.message.text if turn.user else ""
-    how = {
-        "around": edits.question and [text[: edits.question[0]], text[edits.question[1] :]],
-        "cuts": any(edits.cuts) and [_packed(cut) for cut in edits.cuts],
-        "before": edits.before,
-        "after": edits.after,
-        "closing": edits.closing,
-    }
-    return {"seq": shown.seq, "tokens": shown.tokens, **{name: value for name, value in how.items() if value}}
-
-
-def _of_head(prompt: Prompt, sources: Sources) -> dict[str, Any]:
-    """It stays the same from turn to turn, so its sections keep it."""
-    fields: dict[str, Any] = {}
-    if section := prompt.summary:
-        shown = {quote.through for quote in section.passages}
-        summaries = [summary for summary in sources.summaries if summary.through in shown]
-        fields["summaries"] = [summary.seq or _body(summary) for summary in summaries]
-    if (section := prompt.earlier) and _of_head not in section.derived:
-        stored = set(sources.earlier)
-        quotes = [quote._replace(source="") for quote in section.passages]
-        section.derived[_of_head] = {
-            "earlier": _references([quote for quote in quotes if quote not in stored]),
-            "unshown": Plain(sorted(quote.seq for quote in stored.difference(quotes))),
-        }
-    if prompt.earlier:
-        fields.update(prompt.earlier.derived[_of_head])
-        fields["eviction"] = sources.eviction and (sources.eviction.seq or _body(sources.eviction))
-    return fields
-
-
-def _body(unstored: Eviction | StoredSummary) -> dict[str, Any]:
-    return {name: value for name, value in unstored._asdict().items() if name != "seq"}
+def _seq_or_body(stored: Eviction | StoredSummary) -> int | dict[str, Any]:
+    if stored.seq:
+        return stored.seq
+    return {name: value for name, value in stored._asdict().items() if name != "seq"}
 
 
 def _references(quotes: Sequence[Quote]) -> Plain:
     return Plain(map(reference_to, quotes))
+
+
+def _without_empty_values(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

@@ -8,12 +8,13 @@ from unlost.memory.tape.phases import Phase
 from unlost.memory.tape.state import Block
 from unlost.memory.window.context import prompt_of
 from unlost.memory.window.context_parts import shown_text
-from unlost.memory.window.display import counted, printable
+from unlost.memory.window.display import printable
 from unlost.prompt.rendering import layout_of, render
 from unlost.reports.context_map.dry_run import DryRun, options_for
 from unlost.reports.context_map.listing import minute
 from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage import entries
+from unlost.text.plurals import counted
 
 
 def standing(past: PromptLog, phases: Sequence[Phase]) -> str:
