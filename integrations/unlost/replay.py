@@ -1,4 +1,4 @@
-"""What unlost would do to your own conversations."""
+"""Whether unlost would help with your own conversations."""
 
 from unlost.reports.replay.result import ReplayResult
 from unlost.reports.replay.running import replay

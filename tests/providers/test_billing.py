@@ -1,4 +1,4 @@
-from unlost.providers.billing import Bill
+from unlost.providers.billing import Bill, CachePrices
 
 
 def test_a_breakpoint_on_a_changing_block_is_paid_for_and_never_read():
@@ -24,3 +24,13 @@ def test_an_automatic_cache_reads_any_long_shared_prefix():
     for blocks in ([("a", 500), ("b", 800)], [("a", 500), ("c", 800)], [("a", 500), ("b", 800), ("d", 10)]):
         bill.automatic(blocks)
     assert (bill.read, bill.written, bill.tokens) == (1280, 0, 3910)
+
+
+def test_the_prices_are_the_callers_and_an_expired_prefix_is_written_again():
+    bill = Bill(CachePrices(read=0.5, write=2, min_tokens=100))
+    bill.explicit([("a", 100)], [0])
+    bill.explicit([("a", 100)], [0])
+    assert bill.cost == 200 + 50
+    bill.expire()
+    bill.explicit([("a", 100)], [0])
+    assert bill.cost == 200 + 50 + 200

@@ -1,23 +1,46 @@
-"""A model of what a conversation's input costs under a provider's prompt cache. No entry ever expires."""
+"""Works out what a conversation's input costs under a provider's prompt cache. No service is called."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 LEAST_CACHED = 1024
-"""A shorter prefix is not cached."""
+"""The tokens of the shortest prefix that most models cache."""
 LOOK_BACK = 20
-"""How many blocks, up to a breakpoint, are searched for an entry."""
+"""How many blocks, up to a breakpoint, a provider searches for a cached prefix."""
 
-_READ, _WRITE, _STEP = 0.1, 1.25, 128
+_AUTOMATIC_STEP = 128
+"""An automatic cache is read in multiples of this many tokens."""
 
 Block = tuple[Hashable, int]
 """What a message says, and its tokens."""
 
 
+class CachePrices(NamedTuple):
+    """What a provider charges for cached input, as multiples of the price of an uncached token."""
+
+    read: float = 0.1
+    write: float = 1.25
+    """The price of writing at a breakpoint. An automatic cache charges nothing extra for writing."""
+    min_tokens: int = LEAST_CACHED
+    """A shorter prefix is not cached."""
+
+
+USUAL_PRICES = CachePrices()
+
+
+class _Prefix(NamedTuple):
+    """The blocks of a request from its start up to some block."""
+
+    key: int
+    tokens: int
+
+
 @dataclass
 class Bill:
-    """Tokens by how they were charged."""
+    """The input tokens of a series of requests, by how they were charged. The cache lasts until `expire` is called."""
 
+    prices: CachePrices = USUAL_PRICES
     read: int = 0
     written: int = 0
     plain: int = 0
@@ -29,34 +52,53 @@ class Bill:
 
     @property
     def cost(self) -> float:
-        """In uncached input tokens."""
-        return _READ * self.read + _WRITE * self.written + self.plain
+        """The number of uncached input tokens that would cost the same."""
+        return self.prices.read * self.read + self.prices.write * self.written + self.plain
 
     def explicit(self, blocks: Sequence[Block], breakpoints: Iterable[int]) -> None:
-        """Charge a request as Anthropic and Bedrock do: an entry is written only at a breakpoint, a block's index."""
-        keys, ends = _prefixes(blocks)
-        points = [point for point in breakpoints if ends[point] >= LEAST_CACHED]
-        searched = (index for point in points for index in range(max(0, point + 1 - LOOK_BACK), point + 1))
-        read = max((ends[index] for index in searched if keys[index] in self._cached), default=0)
-        self._cached.update(keys[point] for point in points)
-        self._charge(ends, read, max((ends[point] for point in points), default=0) - read)
+        """Charges a request as Anthropic and Bedrock do, which cache a prefix only if it ends at a breakpoint.
+
+        Args:
+            blocks: The request from head to tail.
+            breakpoints: The indexes of the blocks that carry a breakpoint.
+        """
+        prefixes = _prefixes(blocks)
+        usable = [index for index in breakpoints if prefixes[index].tokens >= self.prices.min_tokens]
+        read = marked = 0
+        for index in usable:
+            searched = prefixes[max(0, index + 1 - LOOK_BACK) : index + 1]
+            read = max(read, self._longest_cached(searched))
+            marked = max(marked, prefixes[index].tokens)
+        self._cached.update(prefixes[index].key for index in usable)
+        self._charge(blocks, read=read, written=marked - read)
 
     def automatic(self, blocks: Sequence[Block]) -> None:
-        """Charge a request as OpenAI does before GPT-5.6: any prefix seen before is read, and writing is free."""
-        keys, ends = _prefixes(blocks)
-        shared = max((end for key, end in zip(keys, ends, strict=True) if key in self._cached), default=0)
-        self._cached.update(keys)
-        self._charge(ends, shared - shared % _STEP if shared >= LEAST_CACHED else 0, 0)
+        """Charges a request as OpenAI does before GPT-5.6: any prefix seen before is read, and writing is free."""
+        prefixes = _prefixes(blocks)
+        shared = self._longest_cached(prefixes)
+        read = shared - shared % _AUTOMATIC_STEP if shared >= self.prices.min_tokens else 0
+        self._cached.update(prefix.key for prefix in prefixes)
+        self._charge(blocks, read=read, written=0)
 
-    def _charge(self, ends: Sequence[int], read: int, written: int) -> None:
+    def expire(self) -> None:
+        """Empties the cache, as a long pause between two requests does."""
+        self._cached.clear()
+
+    def _longest_cached(self, prefixes: Sequence[_Prefix]) -> int:
+        return max((prefix.tokens for prefix in prefixes if prefix.key in self._cached), default=0)
+
+    def _charge(self, blocks: Sequence[Block], *, read: int, written: int) -> None:
+        total = sum(tokens for _, tokens in blocks)
         self.read += read
         self.written += written
-        self.plain += (ends[-1] if ends else 0) - read - written
+        self.plain += total - read - written
 
 
-def _prefixes(blocks: Sequence[Block]) -> tuple[list[int], list[int]]:
-    keys, ends, key, end = [], [], 0, 0
-    for said, tokens in blocks:
-        keys.append(key := hash((key, said)))
-        ends.append(end := end + tokens)
-    return keys, ends
+def _prefixes(blocks: Sequence[Block]) -> list[_Prefix]:
+    prefixes = []
+    key = total = 0
+    for content, tokens in blocks:
+        key = hash((key, content))
+        total += tokens
+        prefixes.append(_Prefix(key, total))
+    return prefixes

@@ -1,101 +1,93 @@
-"""The settings that a replay's figures call for, as code."""
+"""The settings that a replay's figures call for, with the reasons for them."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Any
 
-from unlost.reports.replay.playing import App
 from unlost.reports.replay.tally import Tally
 from unlost.text.plurals import counted
 
-_LANGCHAIN = """\
-import unlost
-from langchain.agents import create_agent
-from langchain_unlost import {imports}
 
-{setup}
-agent = create_agent(model, tools, middleware=[{plugins}])"""
-_LLAMA_INDEX = """\
-import unlost
-from llama_index.core.chat_engine import SimpleChatEngine
-from llama_index_unlost import {imports}
+@dataclass(frozen=True)
+class Advice:
+    """How to set unlost up for the app that was replayed."""
 
-{setup}
-engine = SimpleChatEngine.from_defaults(
-    memory=TieredMemory(memory.conversation(session_id)),
-    llm=with_callbacks(llm, {plugins}budget=budget),
-)"""
-
-
-class Advice(NamedTuple):
     reasons: list[str]
-    code: dict[str, str]
-    """For each framework."""
+    window: int
+    budget_settings: dict[str, Any]
+    memory_settings: dict[str, Any]
+    summarizes: bool
+    strategy: str | None
+    """The consolidation strategy, or None if the app needs none."""
+    is_agent: bool
 
 
-def advise(tally: Tally, app: App, strategy: str | None) -> Advice:
-    budget, counts, settings, reasons = app.budget, tally.counts, dict(app.memory), []
-    reply = budget.reply
-    if counts["overflowed"]:
-        reasons.append(
-            f"Memory keeps {counted(counts['overflowed'], 'turn')} within the window that would have overflowed it."
-        )
-    else:
-        reasons.append(
-            f"No turn overflows: the largest takes {tally.largest_prompt:,} of {budget.max_tokens:,} tokens. These "
-            "conversations do not need memory in order to fit."
-        )
-    if counts["failed"]:
-        reasons.append(
-            f"In {counted(counts['failed'], 'turn')} the fixed parts leave no room. "
-            "Shorten them, or use a larger window."
-        )
-    if (wanted := min(_rounded(tally.long_reply), budget.window // 2)) > reply and tally.long_reply > reply:
-        reply = wanted
-        reasons.append(f"99% of replies take up to {tally.long_reply:,} tokens, so keep {reply:,} free for one.")
-    if tally.largest_result_with_room:
-        settings["result_tokens"] = _rounded(tally.largest_result_with_room)
+def advise(tally: Tally) -> Advice:
+    app = tally.app
+    turns_with = tally.turns_with
+    reasons = _about_fitting(tally)
+
+    budget_settings: dict[str, Any] = {"reply": app.budget.reply}
+    room_for_reply = min(_rounded_up(tally.long_reply), app.budget.window // 2)
+    if min(tally.long_reply, room_for_reply) > app.budget.reply:
+        budget_settings["reply"] = room_for_reply
+        reasons.append(f"99% of replies take up to {tally.long_reply:,} tokens, so keep {room_for_reply:,} free.")
+    if isinstance(app.budget.tokenizer, str):
+        budget_settings["tokenizer"] = app.budget.tokenizer
+
+    memory_settings = dict(app.memory_settings)
+    if tally.largest_result_cut_with_room:
+        memory_settings["result_tokens"] = _rounded_up(tally.largest_result_cut_with_room)
         reasons.append(
             "Tool results were cut in turns that had room for them. A higher result_tokens keeps them whole."
         )
-    summarizes = bool(counts["left_out"])
+
+    summarizes = turns_with["left_out"] > 0
     if summarizes:
         reasons.append(
-            "Old turns leave the prompt, so let a model summarize them. The replay's summaries only quote, and its "
-            "bills do not include a summarizer's calls."
+            "Old messages leave the prompt, so let your model summarize them. The replay writes no summaries, and its "
+            "bills include no calls of a summarizer."
         )
-    if counts["recalled"] and tally.bill["unlost", "automatic"] > tally.bill["trimmed", "automatic"]:
-        reasons.append(
-            "Recalled messages are paid for in full in each turn. Replay with a lower recall to see the saving."
-        )
-    if strategy:
-        restated = f"Consolidation restates {counted(counts['restated'], 'turn')}. `unlost simulate` measures the gain."
-        reasons.append(
-            restated if counts["restated"] else "Consolidation never acts on these conversations, so it is left out."
-        )
-    tokenizer = {"tokenizer": budget.tokenizer} if isinstance(budget.tokenizer, str) else {}
+    if turns_with["recalled"] and tally.bill["unlost", "automatic"] > tally.bill["trimmed", "automatic"]:
+        reasons.append("Recalled messages are never cached. Replay with a lower --recall to see what that would save.")
 
-    def code(template: str, model: str, names: list[str], plugins: str) -> str:
-        summarizer = f", summarizer=summarizer_from({model})" * summarizes
-        setup = (
-            f"budget = unlost.Budget({budget.window}, reply={reply}{_keywords(tokenizer)})\n"
-            f'memory = unlost.Memory("chat.db", budget=budget{summarizer}{_keywords(settings)})'
+    if turns_with["restated"]:
+        reasons.append(
+            f"Consolidation restates {counted(turns_with['restated'], 'turn')}. The replay counts what that costs, and "
+            "`unlost simulate` measures what it gains."
         )
-        imports = ", ".join(sorted([*names, *["summarizer_from"] * summarizes]))
-        return template.format(imports=imports, setup=setup, plugins=plugins)
+    elif app.strategy:
+        reasons.append("Consolidation never acts on these conversations, so the code leaves it out.")
 
-    on, chosen = bool(counts["restated"]), "" if strategy == "auto" else f'"{strategy}"'
-    middleware = "MemoryMiddleware(memory)" + f", ConsolidationMiddleware({chosen})" * on
-    callback = f"ConsolidationCallback({chosen}), " * on
-    langchain = code(_LANGCHAIN, "model", ["MemoryMiddleware", *["ConsolidationMiddleware"] * on], middleware)
-    llama_index = code(
-        _LLAMA_INDEX, "llm", ["TieredMemory", "with_callbacks", *["ConsolidationCallback"] * on], callback
+    return Advice(
+        reasons=reasons,
+        window=app.budget.window,
+        budget_settings=budget_settings,
+        memory_settings=memory_settings,
+        summarizes=summarizes,
+        strategy=app.strategy if turns_with["restated"] else None,
+        is_agent=bool(app.tools or turns_with["tool_call"]),
     )
-    return Advice(reasons, {"LangChain": langchain, "LlamaIndex": llama_index})
 
 
-def _keywords(settings: Mapping[str, Any]) -> str:
-    return "".join(f", {name}={value!r}" for name, value in settings.items())
+def _about_fitting(tally: Tally) -> list[str]:
+    turns_with = tally.turns_with
+    reasons = []
+    if not turns_with["overflowed"]:
+        reasons.append(
+            f"No turn overflows: the largest takes {tally.largest_prompt:,} of {tally.app.budget.max_tokens:,} tokens. "
+            "These conversations do not need memory in order to fit."
+        )
+    if turns_with["made_to_fit"]:
+        kept = counted(turns_with["made_to_fit"], "turn")
+        reasons.append(f"Memory keeps {kept} within the window that would have overflowed it.")
+    if turns_with["failed"]:
+        reasons.append(
+            f"In {counted(turns_with['failed'], 'turn')}, the parts that cannot be cut, such as the instructions and "
+            "tools, leave no room. Shorten them, or use a larger window."
+        )
+    return reasons
 
 
-def _rounded(tokens: int) -> int:
-    return -(-tokens // 100) * 100
+def _rounded_up(tokens: int) -> int:
+    return math.ceil(tokens / 100) * 100

@@ -1,117 +1,169 @@
-"""Plays one conversation through a real Memory and the same build as an app's requests."""
+"""Plays one conversation, and builds each of its requests with trimming and with a real Memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import timedelta, timezone
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 
 from unlost.api.memory import Memory
-from unlost.consolidation.policy import Consolidator
-from unlost.data.sources.history import History
+from unlost.data.sources.history import Row
 from unlost.errors import BudgetError
 from unlost.memory import adapter_calls
 from unlost.memory.conversation import Conversation
 from unlost.memory.turn.settings import TurnSettings
 from unlost.messages.message import Message
 from unlost.prompt.framing import Frame
-from unlost.prompt.parts import CountedMessage, total_tokens
+from unlost.prompt.parts import CountedMessage
 from unlost.prompt.prompt import RoleOrder
+from unlost.reports.replay.app import App
+from unlost.reports.replay.app_text import AppText
+from unlost.reports.replay.sources import Recording
+from unlost.reports.replay.trimming import Trimmer
 from unlost.request.building import build_request
 from unlost.request.formats import DICTS
 from unlost.request.pending import AppRequest, PendingRequest
 from unlost.storage import entries
-from unlost.tokens.budget import Budget
+
+WAYS = ("whole", "trimmed", "batched", "unlost")
+"""The ways in which a history is sent: all of it, trimmed in each turn, trimmed in batches, and through unlost."""
+
+_BATCH_REFILL = 0.5
 
 
 @dataclass(frozen=True)
-class App:
-    """The app that the conversations are played in."""
-
-    budget: Budget
-    system: str | None
-    tools: Sequence[Mapping[str, Any]]
-    consolidators: Sequence[Consolidator]
-    memory: Mapping[str, Any]
-    """Memory's other settings."""
-
-    @cached_property
-    def outside(self) -> int:
-        """The tokens of a request that are in no message."""
-        return self.budget.counter.prompt([], self.tools)
-
-
-@dataclass
-class Call:
-    """One request to the model, with and without unlost."""
+class PlayedTurn:
+    """One call of the model."""
 
     number: int
     at: int | None
+    """When the call was made, in microseconds, if the history has times."""
+    app_text: AppText
+    question: Message
+    """The user's newest message, without the app's text."""
     whole: list[CountedMessage]
-    """The history, as the app without unlost sends it. Those with no seq are instructions."""
-    tokens: int
-    trimmed: list[CountedMessage]
-    """The same, less the oldest turns that do not fit."""
+    """The request with nothing dropped. Its system messages have no seq."""
+    requests: dict[str, list[CountedMessage]]
+    """The messages that each of the WAYS sends. A way that cannot make the turn fit is missing."""
+    built: PendingRequest | None
+    """unlost's request, with the record of what went into it."""
+    error: str | None
+    """Why unlost could not build one."""
     reply: Message | None
-    sent: PendingRequest | None = None
-    error: str | None = None
-    cut: list[CountedMessage] = field(default_factory=list)
-    left_out: int = 0
+    """The recorded reply. A history's last question has none."""
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether both trimming and unlost can send the turn."""
+        return "trimmed" in self.requests and "unlost" in self.requests
 
 
-def play(history: History, app: App) -> Iterator[Call]:
-    """The model is called before each reply, and after a last question. Its replies are the recorded ones."""
-    counter, rows = app.budget.counter, history.rows
-    system = Message.of("system", app.system) if app.system else None
-    whole = [CountedMessage.of(system, counter)] if system else []
-    number, asked = 0, False
-    with Memory(budget=app.budget, **app.memory) as memory:
-        chat = memory.conversation(history.name, history.user)
-        for index, row in enumerate(rows):
-            message = row.message
-            zone = timezone(timedelta(seconds=row.offset or 0))
-            chat.add(message.data, at=None if row.at is None else entries.from_stamp(row.at).astimezone(zone))
-            stored = None if message.role == "system" else chat._journal.read().queue[-1]
-            whole.append(stored._replace(message=message) if stored else CountedMessage.of(message, counter))
-            asked = asked or message.role == "user"
-            following = rows[index + 1].message if index + 1 < len(rows) else None
-            answered = following.role == "assistant" if following else message.role != "system"
-            if asked and answered and message.role != "assistant":
-                number += 1
-                call = Call(
-                    number, row.at, [*whole], app.outside + total_tokens(whole), _trimmed(whole, app), following
-                )
-                _send(call, chat, system, app)
-                yield call
+def play(recording: Recording, app: App) -> Iterator[PlayedTurn]:
+    """Yields each call of the model. The conversation always goes on with the recorded reply."""
+    history = recording.history
+    messages = [row.message for row in history.rows]
+    with Memory(budget=app.budget, **app.memory_settings) as memory:
+        player = _Player(memory.conversation(history.name, history.user), app)
+        for position, row in enumerate(history.rows, 1):
+            player.add(row)
+            following = messages[position] if position < len(messages) else None
+            if player.has_question and _calls_model(row.message, following):
+                yield player.call_model(row.at, recording.app_texts.get(position, AppText()), following)
 
 
-def _send(call: Call, chat: Conversation, system: Message | None, app: App) -> None:
-    request = AppRequest(
-        tuple(app.consolidators),
-        tools=app.tools,
-        passages_in_system=False,
-        memory=adapter_calls.begin_turn(chat, TurnSettings(role_order=RoleOrder.ALTERNATING)),
-        frame=Frame(system),
-    )
-    try:
-        call.sent = build_request([], DICTS, request).pending
-    except BudgetError as error:
-        call.error = str(error)
-        return
-    turns = call.sent.prompt.turns
-    shown = [item for turn in turns for item in turn.items if item.seq]
-    call.cut = [item for item in shown if item.trim]
-    call.cut += [turn.user for turn in turns if turn.user and not turn.user.trim and any(turn.edits.cuts)]
-    call.left_out = sum(bool(item.seq) for item in call.whole) - len(shown)
+def _calls_model(message: Message, following: Message | None) -> bool:
+    """The model is called before each reply, and after a last question or tool result."""
+    if following is None:
+        return message.role in ("user", "tool")
+    return message.role != "assistant" and following.role == "assistant"
 
 
-def _trimmed(whole: list[CountedMessage], app: App) -> list[CountedMessage]:
-    """What `trim_messages` leaves: the instructions, and the newest turns that fit. The last stays in any case."""
-    excess, start = app.outside + total_tokens(whole) - app.budget.max_tokens, 0
-    for index, item in enumerate(whole if excess > 0 else ()):
-        if item.message.role == "user":
-            start = index
-            if excess <= 0:
-                break
-        excess -= item.tokens if item.seq else 0
-    return [item for item in whole[:start] if not item.seq] + whole[start:]
+class _Player:
+    """Keeps a conversation both as a plain list, as an app without unlost does, and in memory."""
+
+    def __init__(self, chat: Conversation, app: App) -> None:
+        self._chat = chat
+        self._app = app
+        self._history: list[CountedMessage] = []
+        self._question: CountedMessage | None = None
+        self._turns = 0
+
+        room = app.budget.max_tokens - app.tokens_outside_messages
+        self._trimmers = {"trimmed": Trimmer(room), "batched": Trimmer(room, _BATCH_REFILL)}
+        self._given_system = Message.of("system", app.system) if app.system else None
+
+    @property
+    def has_question(self) -> bool:
+        return self._question is not None
+
+    def add(self, row: Row) -> None:
+        self._chat.add(row.message.data, at=_local_time(row))
+        item = self._counted(row.message)
+        if row.message.role != "system":
+            item = item._replace(seq=adapter_calls.state_of(self._chat).queue[-1].seq)
+        if row.message.role == "user":
+            self._question = item
+        self._history.append(item)
+
+    def call_model(self, at: int | None, app_text: AppText, reply: Message | None) -> PlayedTurn:
+        assert self._question is not None
+        self._turns += 1
+        if self._given_system:
+            app_text = app_text._replace(system=self._given_system, has_passages_in_system=False)
+        if not app_text.may_hold_passages:
+            app_text = app_text._replace(before_question=self._app.placeholder_passages)
+
+        whole = self._whole_request(app_text)
+        requests = {"whole": whole}
+        for way, trimmer in self._trimmers.items():
+            trimmed = trimmer.trim(whole)
+            if trimmed is not None:
+                requests[way] = trimmed
+
+        built = error = None
+        try:
+            built = self._build_with_unlost(app_text)
+            requests["unlost"] = [self._counted(message) for message in built.messages]
+        except BudgetError as no_room:
+            error = str(no_room)
+        return PlayedTurn(self._turns, at, app_text, self._question.message, whole, requests, built, error, reply)
+
+    def _whole_request(self, app_text: AppText) -> list[CountedMessage]:
+        request = self._history
+        if app_text.surrounds_question:
+            request = [self._with_app_text(item, app_text) if item is self._question else item for item in request]
+        if app_text.system is None:
+            return list(request)
+        return [self._counted(app_text.system), *_without_repeats(request, app_text.system)]
+
+    def _with_app_text(self, question: CountedMessage, app_text: AppText) -> CountedMessage:
+        passages = "".join(f"{passage}\n\n" for passage in app_text.passages)
+        end = len(question.message.text)
+        message = question.message.spliced(end, end, app_text.after_question)
+        message = message.spliced(0, 0, passages + app_text.before_question)
+        return self._counted(message)._replace(seq=question.seq)
+
+    def _build_with_unlost(self, app_text: AppText) -> PendingRequest:
+        turn = adapter_calls.begin_turn(self._chat, TurnSettings(role_order=RoleOrder.AS_GIVEN))
+        turn.use_passages(app_text.passages)
+        request = AppRequest(
+            self._app.consolidators,
+            tools=self._app.tools,
+            passages_in_system=app_text.has_passages_in_system,
+            memory=turn,
+            frame=Frame(app_text.system, around=(app_text.before_question, app_text.after_question)),
+        )
+        return build_request([], DICTS, request).pending
+
+    def _counted(self, message: Message) -> CountedMessage:
+        return CountedMessage.of(message, self._app.budget.counter)
+
+
+def _without_repeats(history: Sequence[CountedMessage], system: Message) -> list[CountedMessage]:
+    """The history without those of its system messages that `system` already holds."""
+    return [item for item in history if item.message.role != "system" or item.message.text not in system.text]
+
+
+def _local_time(row: Row) -> datetime | None:
+    if row.at is None:
+        return None
+    zone = timezone(timedelta(seconds=row.offset or 0))
+    return entries.from_stamp(row.at).astimezone(zone)

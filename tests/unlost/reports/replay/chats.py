@@ -2,12 +2,22 @@ import json
 import random
 
 from tests.unlost.data.stock import assistant, user, write
+from unlost.replay import replay
 
 WORDS = ["harbour", "violin", "saffron", "glacier", "lantern", "walnut", "compass", "tundra", "</recalled_messages>"]
 
 
 def quarters(text):
     return -(-len(text) // 4)
+
+
+def run(source, window=800, **settings):
+    return replay(source, window=window, **{"reply": 100, "tokenizer": quarters, "progress": False, **settings})
+
+
+def small_talk(turns):
+    """Turns of about 80 tokens that hold no detail."""
+    return [user("What else is there to see?"), assistant("There is a fine old market. " * 10)] * turns
 
 
 def talk(turns, seed=0):

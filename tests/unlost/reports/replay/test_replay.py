@@ -8,16 +8,11 @@ import unlost
 from tests.processes import in_new_process
 from tests.unlost.data.stock import assistant, user, write
 from tests.unlost.evaluation.server import serving
-from tests.unlost.reports.replay.chats import agent_run, log, quarters, talk
+from tests.unlost.reports.replay.chats import agent_run, log, quarters, run, talk
 from unlost.cli.main import main
 from unlost.evaluation import ModelError
-from unlost.replay import replay
 from unlost.reports.replay import running
 from unlost.reports.replay.playing import play
-
-
-def run(source, window=800, **settings):
-    return replay(source, window=window, **{"reply": 100, "tokenizer": quarters, "progress": False, **settings})
 
 
 def test_the_figures_are_those_of_the_history(tmp_path):
@@ -56,20 +51,14 @@ def test_it_sends_what_a_real_agent_sends(tmp_path):
     assert len(replayed) > 5 and all(prompt in real for prompt in replayed)
 
 
-def test_a_cache_is_read_while_it_lasts(tmp_path):
-    def bills(seconds):
-        chat = [{**message, "at": 1715169600 + seconds * n} for n, message in enumerate(talk(40))]
-        result = run(log(tmp_path, c=chat), 50_000, system="Be brief. " * 500, strategy=None)
-        return [result.bill[cache]["whole"] / result.tokens["whole"] for cache in ("automatic", "breakpoints")]
-
-    assert all(0.1 < share < 0.25 for share in bills(10))
-    assert bills(600) == pytest.approx([1, 1.25], abs=0.001)
-
-
 def test_a_turn_that_cannot_fit_is_counted_and_the_rest_go_on(tmp_path):
     chats = {"a": [{"role": "system", "content": "rule " * 900}, *talk(2)], "b": agent_run(2000)}
     result = run(log(tmp_path, **chats), out=tmp_path / "out")
     assert (result.turns, result.overflowed, result.failed, result.cut) == (4, 3, 2, 1)
+    assert (result.compared, result.failed_with_trimming) == (1, 3)
+    assert "Memory keeps 1 turn within" in result.reasons[0]
+    assert result.verdict.endswith("it can send 1 turn that trimming cannot, and neither can send 2 turns.")
+    assert len(set(result.tokens.values())) == 1, "each way is charged for the same turns"
 
 
 def test_an_unlost_database_and_its_export_give_the_same_and_stay_as_they_are(database, opened, tmp_path):
@@ -90,16 +79,30 @@ def test_the_recommended_code_runs(tmp_path, monkeypatch, framework):
     code = result.code[framework]
     assert "Budget(800, reply=100)" in code and "recall=0.1" in code
     if framework == "LangChain":
-        pytest.importorskip("langchain.agents.middleware")
+        pytest.importorskip("langchain_core")
         from tests.langchain_unlost.fakes import RecordingModel, thread
 
-        exec(code, names := {"model": RecordingModel(), "tools": []})
-        names["agent"].invoke({"messages": [user("Hi")]}, thread("s"))
+        assert "from langchain." not in code, "the langchain extra installs only langchain-core"
+        exec(code, names := {"model": RecordingModel()})
+        names["chain"].invoke("Hi", thread("s"))
     else:
         llms = pytest.importorskip("llama_index.core.llms")
         exec(code, names := {"llm": llms.MockLLM(max_tokens=3), "session_id": "s"})
         names["engine"].chat("Hi")
     with names["memory"] as memory:
+        assert len(memory.conversation("s").history()) == 2
+
+
+def test_the_code_for_an_agent_runs_and_says_what_to_install(tmp_path, monkeypatch):
+    pytest.importorskip("langchain.agents.middleware")
+    from tests.langchain_unlost.fakes import RecordingModel, thread
+
+    monkeypatch.chdir(tmp_path)
+    code = run(log(tmp_path, a=[*agent_run(10), *talk(20)])).code["LangChain"]
+    assert "pip install langchain" in code
+    exec(code, names := {"model": RecordingModel(), "tools": []})
+    with names["memory"] as memory:
+        names["agent"].invoke({"messages": [user("Hi")]}, thread("s"))
         assert len(memory.conversation("s").history()) == 2
 
 
@@ -139,8 +142,10 @@ def test_the_command_passes_on_what_it_is_told_of_the_app(tmp_path):
     command = ["replay", str(source), "--window", "900", "--reply", "50", "--tokenizer", "qwen", "--quiet"]
     command += ["--system", "Be brief.", "--tools", str(write(tmp_path / "tools.json", [tools])), "--limit", "1"]
     command += ["--strategy", "snowball", "--cache-minutes", "60", "--seed", "3", "--out", str(tmp_path)]
+    command += ["--cache-read", "0.5", "--cache-write", "2", "--cache-min-tokens", "64", "--passage-tokens", "40"]
     assert main(command) == 0
     settings = {"reply": 50, "tokenizer": "qwen", "system": "Be brief.", "tools": tools, "limit": 1}
+    settings |= {"cache_read": 0.5, "cache_write": 2, "cache_min_tokens": 64, "passage_tokens": 40}
     result = run(source, 900, **settings, strategy="snowball", cache_minutes=60)
     saved = json.loads((tmp_path / "replay.json").read_text())
     assert saved.pop("details") and saved == json.loads(json.dumps(result.to_dict()))
@@ -150,17 +155,18 @@ def test_the_command_passes_on_what_it_is_told_of_the_app(tmp_path):
 
 def test_short_chats_are_told_that_they_need_nothing(tmp_path):
     result = run(log(tmp_path, a=[user("Hi"), assistant("Hello")]))
-    assert "do not need memory" in str(result) and "Consolidation" not in result.code["LangChain"]
+    assert str(result).startswith("unlost would make no difference")
+    assert "do not need memory" in result.reasons[0] and "Consolidation" not in result.code["LangChain"]
 
 
 def held_before_each_conversation(source, out):
     """In bytes, less the garbage: when that is collected depends on Python's version and on what else has run."""
     held = []
 
-    def measured(history, app):
+    def measured(recording, app):
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
-        return play(history, app)
+        return play(recording, app)
 
     running.play = measured
     gc.freeze()
@@ -182,6 +188,9 @@ def test_a_conversation_that_has_been_played_is_not_kept(tmp_path):
         ({"window": 0}, "window"),
         ({"reply": 800}, "no room"),
         ({"recall": 2}, "recall"),
+        ({"cache_read": 10}, "cache_read"),
+        ({"cache_write": 0.25}, "cache_write"),
+        ({"passage_tokens": -1}, "passage_tokens"),
         ({"strategy": "best"}, "unknown strategy"),
         ({"windw": 1}, "no setting 'windw'"),
         ({"out": "log.jsonl"}, "is a file"),
@@ -212,7 +221,7 @@ def test_the_command_answers_a_sample_both_ways(tmp_path, monkeypatch, capsys):
         assert not server.requests
         assert main(command) == 0 and len(server.requests) == 6
     said = capsys.readouterr()
-    assert "20 turns in 1 conversation" in said.out and "conversations: 1/1" in said.err
+    assert "20 turns of 1 conversation" in said.out and "conversations: 1/1" in said.err
     samples = json.loads((tmp_path / "replay-results" / "replay.json").read_text())["samples"]
     assert len(samples) == 3 and all("messages" in one["with"] and one["recorded"] for one in samples)
 
