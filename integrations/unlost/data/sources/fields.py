@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from unlost.data.sources.history import NO_FIELD, Hints
-from unlost.data.sources.times import Clock
+from unlost.data.sources.times import TimeParser
 from unlost.errors import MessageError
 from unlost.storage.tapes import MAX_NAME, checked_name
 
-# In order of preference, as `plain` spells them.
+# The known names of each field, in order of preference, as `normalized` spells them.
 CONVERSATION = (
     *("conversationid", "conversation", "threadid", "sessionid", "chatid", "convid", "dialogid", "dialogueid"),
     *("conversationuuid", "chatsessionid", "sessionkey", "thread", "session", "chat", "key"),
@@ -23,86 +23,120 @@ _TIME = (
     *("datetime", "ts", "date", "time"),
 )
 _POSITION = ("seq", "sequence", "position", "index", "idx", "messageindex", "order", "id", "messageid")
-_NESTS = ("metadata", "meta", "config", "configurable")
+_CONTAINERS = ("metadata", "meta", "config", "configurable")
+"""A known name also counts inside a record that stands under one of these."""
+_MAX_FLATTENED_DEPTH = 2
+_ROW_NUMBER = re.compile("[0-9]{1,18}")
+_LARGEST_EXACT_FLOAT = 2**53
 
 Record = Mapping[str, Any]
 
 
 class Labels(NamedTuple):
+    """The conversation, the user and the time that a record gives."""
+
     conversation: str | None = None
     user: str | None = None
     at: int | None = None
     offset: int | None = None
     used: frozenset[str] = frozenset()
-    """The fields that these came from."""
+    """The names of the fields that these values came from."""
 
 
-class Labeller:
+class LabelReader:
+    """Reads the labels of records, from the fields that the hints name, or else from fields with known names."""
+
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
-        self._clock = Clock(hints.time_format, hints.time_zone)
-        self._found: set[str] = set()
+        self._times = TimeParser(hints.time_format, hints.time_zone)
+        self._matched_hints: set[str] = set()
 
-    def labels(self, record: Record) -> Labels:
-        flat, hints = flattened(record), self._hints
-        names = self._chosen(flat, hints.conversation_field, CONVERSATION)
-        users = self._chosen(flat, hints.user_field, USER)
-        times = self._chosen(flat, hints.time_field, _TIME)
-        if not hints.time_field and {"date", "time"} <= (spelled := {plain(key): key for key in record}).keys():
-            times = [spelled["date"], spelled["time"]] if times == [spelled["date"]] else times
-        moment = flat[times[0]] if len(times) == 1 else " ".join(str(flat[field]) for field in times)
-        at, offset = self._clock.stamp(moment, ",".join(times)) if times else (None, None)
+    def read(self, record: Record) -> Labels:
+        flat = flattened(record)
+        conversation_fields = self._choose_fields(flat, self._hints.conversation_field, CONVERSATION)
+        user_fields = self._choose_fields(flat, self._hints.user_field, USER)
+        time_fields = self._choose_time_fields(record, flat)
+        at, offset = self._read_time(flat, time_fields)
         return Labels(
-            _joined(flat, names, "conversation"),
-            _joined(flat, users, "user"),
-            at,
-            offset,
-            frozenset((*names, *users, *times)),
+            conversation=_joined_id(flat, conversation_fields, "conversation"),
+            user=_joined_id(flat, user_fields, "user"),
+            at=at,
+            offset=offset,
+            used=frozenset((*conversation_fields, *user_fields, *time_fields)),
         )
 
-    def check(self) -> None:
-        """A misspelt field must not pass for one that is empty."""
+    def check_hints_matched(self) -> None:
+        """Refuses a hint that no record has matched, so that a misspelt field does not pass for an empty one."""
         for what in ("conversation", "user", "time"):
-            if (given := getattr(self._hints, f"{what}_field")) not in (None, NO_FIELD, *self._found):
-                raise MessageError(f"no record has a value for {given!r}. Check --{what}-field.")
+            hint = getattr(self._hints, f"{what}_field")
+            if hint not in (None, NO_FIELD, *self._matched_hints):
+                raise MessageError(f"no record has a value for {hint!r}. Check --{what}-field.")
 
-    def _chosen(self, flat: Record, given: str | None, known: tuple[str, ...]) -> list[str]:
-        if given is None:
-            return [field for field in _ranked(tuple(flat), known) if not isinstance(flat[field], list)][:1]
-        wanted = [field.strip() for field in given.split(",")]
-        if given == NO_FIELD or not all(field in flat for field in wanted):
+    def _choose_fields(self, flat: Record, hint: str | None, known: tuple[str, ...]) -> list[str]:
+        if hint is None:
+            candidates = [field for field in matching_fields(flat, known) if not isinstance(flat[field], list)]
+            return candidates[:1]
+        wanted = [field.strip() for field in hint.split(",")]
+        if hint == NO_FIELD or not all(field in flat for field in wanted):
             return []
-        self._found.add(given)
+        self._matched_hints.add(hint)
         return wanted
 
+    def _choose_time_fields(self, record: Record, flat: Record) -> list[str]:
+        """A `date` column is read together with the `time` column beside it, if that has a value."""
+        chosen = self._choose_fields(flat, self._hints.time_field, _TIME)
+        if self._hints.time_field:
+            return chosen
+        spellings = {normalized(field): field for field in record}
+        if chosen == [spellings.get("date")] and spellings.get("time") in flat:
+            return [spellings["date"], spellings["time"]]
+        return chosen
 
-def plain(field: object) -> str:
-    """sessionId, SessionID and session_id are one name."""
+    def _read_time(self, flat: Record, fields: list[str]) -> tuple[int | None, int | None]:
+        if not fields:
+            return None, None
+        values = [flat[field] for field in fields]
+        given = values[0] if len(values) == 1 else " ".join(map(str, values))
+        return self._times.parse(given, ",".join(fields))
+
+
+def normalized(field: object) -> str:
+    """Spells a field's name so that sessionId, SessionID and session_id are equal."""
     return re.sub(r"[\W_]", "", str(field)).lower()
 
 
-def pick(record: Record, known: tuple[str, ...]) -> Iterator[str]:
-    """Those of a record's fields that have one of these names, best first."""
-    return iter(_ranked(tuple(record), known))
+def matching_fields(record: Record, known: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns those of a record's fields that have one of the known names, best first."""
+    return _ranked(tuple(record), known)
+
+
+def best_field(record: Record, known: tuple[str, ...]) -> str | None:
+    return next(iter(matching_fields(record, known)), None)
 
 
 def position(record: Record) -> int | None:
-    return next(
-        (int(text) for key in pick(record, _POSITION) if re.fullmatch("[0-9]{1,18}", text := str(record[key]))), None
-    )
+    """Returns the record's row number, if a field holds one."""
+    for field in matching_fields(record, _POSITION):
+        text = str(record[field])
+        if _ROW_NUMBER.fullmatch(text):
+            return int(text)
+    return None
 
 
 def flattened(record: Record, prefix: str = "") -> dict[str, Any]:
-    """The fields that have a value. Those of an inner record are also given as `outer.inner`."""
-    flat = {f"{prefix}{key}": value for key, value in record.items() if value not in (None, "")}
-    for key, value in list(flat.items()) if prefix.count(".") < 2 else ():
-        if isinstance(inner := decoded(value) if plain(key) in _NESTS else value, dict):
-            flat.update(flattened(inner, f"{key}."))
+    """Returns the fields that have a value. Those of an inner record are also given, as `outer.inner`."""
+    flat = {f"{prefix}{field}": value for field, value in record.items() if value not in (None, "")}
+    if prefix.count(".") >= _MAX_FLATTENED_DEPTH:
+        return flat
+    for field, value in list(flat.items()):
+        inner = decoded(value) if normalized(field) in _CONTAINERS else value
+        if isinstance(inner, dict):
+            flat.update(flattened(inner, f"{field}."))
     return flat
 
 
 def decoded(value: Any) -> Any:
-    """A column, or a dump inside a dump, may hold JSON as text."""
+    """Decodes a value that is JSON text, as a column may be. A dump inside a dump has been encoded twice."""
     for _ in range(2):
         if isinstance(value, str | bytes) and value.lstrip()[:1] in ("{", "[", '"', b"{", b"["):
             with suppress(ValueError, RecursionError):
@@ -111,27 +145,33 @@ def decoded(value: Any) -> Any:
 
 
 def checked_id(given: object, field: str, what: str) -> str:
+    """Returns a field's value as the id of a conversation or a user, which `what` says."""
     if isinstance(given, dict):
         given = next((given[key] for key in ("id", "uuid", "$oid") if key in given), None)
-    if isinstance(given, float) and given.is_integer() and abs(given) < 2**53:  # As pandas writes a column with gaps.
+    # pandas writes whole numbers as floats in a column that has gaps.
+    if isinstance(given, float) and given.is_integer() and abs(given) < _LARGEST_EXACT_FLOAT:
         given = int(given)
     try:
         return checked_name(given, what)
-    except ValueError:  # Its text would quote the field, which may hold anything.
+    except ValueError:  # Its text is not passed on, because it quotes the field, which may hold anything.
         raise MessageError(
             f"the field {field!r} is not an id of 1 to {MAX_NAME} characters. Mend it, or pass --{what}-field."
         ) from None
 
 
-def _joined(flat: Record, fields: list[str], what: str) -> str | None:
+def _joined_id(flat: Record, fields: list[str], what: str) -> str | None:
     return "/".join(checked_id(flat[field], field, what) for field in fields) or None
 
 
 @lru_cache(maxsize=256)
 def _ranked(fields: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    """Ranks fields by how shallow they are, and then by the place of their name in `known`."""
     ranks = {}
     for field in fields:
-        *nests, name = map(plain, str(field).split("."))
-        if name in known and all(nest in _NESTS for nest in nests) and not (nests and name == "key"):
-            ranks[field] = (len(nests), known.index(name))
-    return tuple(sorted(ranks, key=ranks.__getitem__))
+        *containers, name = map(normalized, str(field).split("."))
+        if name not in known or any(container not in _CONTAINERS for container in containers):
+            continue
+        if containers and name == "key":  # Only a chat store's own column of that name holds a conversation's id.
+            continue
+        ranks[field] = (len(containers), known.index(name))
+    return tuple(sorted(ranks, key=lambda field: ranks[field]))

@@ -1,4 +1,4 @@
-"""What the readers are told, and what they give."""
+"""The options that a source is read with, and the rows and conversations that come out of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,11 +8,12 @@ from unlost.errors import ConfigurationError
 from unlost.messages.message import Message
 
 NO_FIELD = "none"
+"""The value of a `*_field` hint which says that the source has no such field."""
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the caller says of a source, where the source does not say or could be read in two ways."""
+    """The arguments of `Memory.import_` that say how to read a source."""
 
     conversation: str | None = None
     user: str | None = None
@@ -25,7 +26,9 @@ class Hints:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if (value := getattr(self, field.name)) is not None and not (isinstance(value, str) and value.strip()):
+            value = getattr(self, field.name)
+            is_text = isinstance(value, str) and value.strip()
+            if value is not None and not is_text:
                 raise ConfigurationError(f"{field.name} is {value!r:.40}. Give a text, or leave it out.")
 
 
@@ -34,17 +37,17 @@ class Row(NamedTuple):
 
     message: Message
     place: str
-    """Where it stands in the source, for errors."""
+    """Where the message stands in the source, such as "chats.json, line 3". Errors quote it."""
     at: int | None = None
     id: str | None = None
     position: int | None = None
-    """A row number or the like."""
-    batch: int = 0
-    """Numbers the list that it came in. Messages that are records in themselves have 0."""
-    others: Mapping[str, str] = {}
+    """The value of a field that numbers the rows, such as `id` or `seq`."""
+    list_number: int = 0
+    """The number of the list that the message came in, from 1. A message that is a record by itself has 0."""
+    unknown_fields: Mapping[str, str] = {}
     """The record's short fields that were not understood."""
-    started: int | None = None
-    """The time of its list, for messages that have none."""
+    list_at: int | None = None
+    """The time of the message's list. It stands in when no message of the list has a time."""
     offset: int | None = None
     """The seconds east of UTC where it was said, if the source tells."""
 

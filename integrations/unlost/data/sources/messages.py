@@ -1,36 +1,36 @@
-"""Takes the message out of a record, and leaves the columns that are not part of it."""
+"""Takes the message out of a record, and sets aside the columns that are not part of it."""
 
 from typing import Any, NamedTuple
 
 from unlost.data.sources import frameworks
-from unlost.data.sources.fields import CONVERSATION, USER, Record, decoded, pick, plain
+from unlost.data.sources.fields import CONVERSATION, USER, Record, best_field, decoded, matching_fields, normalized
 from unlost.errors import MessageError
 from unlost.messages.content import REASONING_FIELDS
 from unlost.messages.message import NATIVE, Message
 
-ROLE = ("role", "from", "sender", "speaker", "author", "sendertype", "messagetype", "type")
+ROLE = ("role", "from", "sender", "speaker", "author", "sendertype", "messagetype")
 CONTENT = ("content", "text", "value", "message", "body", "parts")
 WRAPPERS = ("message", "data", "history", "payload")
-"""Columns that hold a whole message."""
+"""The names of columns that hold a whole message."""
 
+_ROLE_OR_TYPE = (*ROLE, "type")
+"""A field called `type` is taken for the role only if its value is a known role."""
 _ROLES = {
     **dict.fromkeys(("human", "customer"), "user"),
     **dict.fromkeys(("ai", "gpt", "chatgpt", "bot", "chatbot", "model", "agent", "bard", "bing"), "assistant"),
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
 }
 _INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal")
-_SENT = {
-    plain(field): field
-    for field in (
-        *(*_INSTEAD_OF_CONTENT, "name", "tool_call_id", "audio", "cache_control"),
-        *REASONING_FIELDS,
-    )
-}
-_LANGCHAIN = {"type", "data", "lc", "kwargs", "content", "additional_kwargs", "response_metadata", "usage_metadata"}
-_LANGCHAIN |= {"name", "id", "role", "tool_calls", "invalid_tool_calls", "tool_call_id", "artifact", "status"}
+_OPTIONAL_FIELDS = (*_INSTEAD_OF_CONTENT, "name", "tool_call_id", "audio", "cache_control", *REASONING_FIELDS)
+"""What a message may send to a model besides its role and its content."""
+_OPTIONAL_BY_SPELLING = {normalized(field): field for field in _OPTIONAL_FIELDS}
+_LANGCHAIN_FIELDS = (
+    *("type", "data", "lc", "kwargs", "content", "additional_kwargs", "response_metadata", "usage_metadata"),
+    *("name", "id", "role", "tool_calls", "invalid_tool_calls", "tool_call_id", "artifact", "status"),
+)
 
 
-class Found(NamedTuple):
+class FoundMessage(NamedTuple):
     message: Message
     id: str | None
     columns: Record
@@ -38,92 +38,117 @@ class Found(NamedTuple):
 
 
 def is_message(record: Record) -> bool:
-    return "role" in record or bool(frameworks.langchain_fields(record)) or _role_field(record) is not None
+    return "role" in record or bool(frameworks.langchain_fields(record)) or _field_with_role(record) is not None
 
 
-def message_of(record: Any) -> Found:
+def message_of(record: Any) -> FoundMessage:
     record = decoded(record)
     if not isinstance(record, dict):
-        raise unknown()
+        raise not_a_message()
+
     if dumped := frameworks.langchain_fields(record):
         kind, fields = dumped
-        id = fields.get("id")
-        return Found(
-            frameworks.from_langchain(kind, fields), id if isinstance(id, str) else None, _but(record, *_LANGCHAIN)
-        )
-    if "role" in record and record.keys() & {"blocks", "additional_kwargs"}:
+        message_id = fields["id"] if isinstance(fields.get("id"), str) else None
+        return FoundMessage(frameworks.from_langchain(kind, fields), message_id, _without(record, *_LANGCHAIN_FIELDS))
+
+    if "role" in record and ("blocks" in record or "additional_kwargs" in record):
         message = frameworks.from_llama_index({**record, "role": str(record["role"]).lower()})
-        return Found(message, None, _but(record, "role", "content", "blocks", "additional_kwargs"))
-    for field in () if "content" in record else pick(record, WRAPPERS):
-        if isinstance(inner := decoded(record[field]), dict) and is_message(inner):
-            found = message_of(inner)
-            return found._replace(columns={**found.columns, **_but(record, field, "role")})
+        return FoundMessage(message, None, _without(record, "role", "content", "blocks", "additional_kwargs"))
+
+    if "content" not in record:
+        for field in matching_fields(record, WRAPPERS):
+            inner = decoded(record[field])
+            if isinstance(inner, dict) and is_message(inner):
+                found = message_of(inner)
+                return found._replace(columns={**found.columns, **_without(record, field, "role")})
+
     return _plain_message(record)
 
 
 def ids_inside(message: Message) -> Record:
-    """Ids that an app has put in a framework's message. They may mean anything, so they are only asked about."""
+    """Returns the ids that an app has put in a framework's message.
+
+    They may mean anything, so an import uses one only if a hint names it, and otherwise asks about it.
+    """
     kwargs = {
         **message.native("langchain").get("additional_kwargs", {}),
         **message.native("llama_index").get("kwargs", {}),
     }
-    ids = {key: kwargs[key] for key in pick(kwargs, (*CONVERSATION, *USER)) if kwargs[key] not in (None, "")}
-    return {f"additional_kwargs.{key}": value for key, value in ids.items()}
+    fields = matching_fields(kwargs, (*CONVERSATION, *USER))
+    return {f"additional_kwargs.{field}": kwargs[field] for field in fields if kwargs[field] not in (None, "")}
 
 
-def keeping(message: Message, columns: Record) -> Message:
-    """Put columns where they are stored, and never sent."""
+def with_columns(message: Message, columns: Record) -> Message:
+    """Adds columns to the part of a message that is stored and never sent to a model."""
     if not columns:
         return message
     native = message.data.get(NATIVE)
-    return message.replace(**{NATIVE: {**(native if isinstance(native, dict) else {}), "import": dict(columns)}})
+    if not isinstance(native, dict):
+        native = {}
+    return message.replace(**{NATIVE: {**native, "import": dict(columns)}})
 
 
-def unknown() -> MessageError:
+def not_a_message() -> MessageError:
     return MessageError(
         'this is not a message that unlost knows. Give {"role": ..., "content": ...}, {"messages": [...]}, a LangChain '
         "or LlamaIndex dump, or an unlost export with its first line."
     )
 
 
-def _plain_message(record: Record) -> Found:
-    role_field = _role_field(record) or next(pick(record, ROLE[:-1]), None)
-    content_field = next(pick(record, CONTENT), None)
-    sent = {_SENT[plain(field)]: field for field in record if plain(field) in _SENT}
-    if role_field is None or not (content_field or sent.keys() & _INSTEAD_OF_CONTENT):
-        raise unknown()
-    data = {"role": _role(record[role_field]) or record[role_field]}
+def _plain_message(record: Record) -> FoundMessage:
+    """Reads a message that no framework wrote, whatever its fields are called."""
+    role_field = _field_with_role(record) or best_field(record, ROLE)
+    content_field = best_field(record, CONTENT)
+    optional_fields = {}
+    for field in record:
+        if normalized(field) in _OPTIONAL_BY_SPELLING:
+            optional_fields[_OPTIONAL_BY_SPELLING[normalized(field)]] = field
+    says_something = content_field or any(name in optional_fields for name in _INSTEAD_OF_CONTENT)
+    if role_field is None or not says_something:
+        raise not_a_message()
+
+    data = {"role": _standard_role(record[role_field]) or record[role_field]}
     if content_field:
-        data["content"] = _content(record[content_field])
-    for name, field in sent.items():
+        data["content"] = _standard_content(record[content_field])
+    for name, field in optional_fields.items():
         value = decoded(record[field]) if name in ("tool_calls", "function_call") else record[field]
-        if value not in (None, "", []) or name == "refusal":  # A table has every column in every row.
+        if value not in (None, "", []) or name == "refusal":  # A table has every column in every row, mostly empty.
             data[name] = value
     if NATIVE in record:
         data[NATIVE] = record[NATIVE]
-    return Found(Message.parse(data), None, _but(record, role_field, content_field, NATIVE, *sent.values()))
+    columns = _without(record, role_field, content_field, NATIVE, *optional_fields.values())
+    return FoundMessage(Message.parse(data), None, columns)
 
 
-def _role_field(record: Record) -> str | None:
-    return next((field for field in pick(record, ROLE) if _role(record[field]) or field == "role"), None)
+def _field_with_role(record: Record) -> str | None:
+    for field in matching_fields(record, _ROLE_OR_TYPE):
+        if field == "role" or _standard_role(record[field]):
+            return field
+    return None
 
 
-def _role(given: object) -> str | None:
+def _standard_role(given: object) -> str | None:
     return _ROLES.get(given.strip().lower()) if isinstance(given, str) else None
 
 
-def _content(content: Any) -> Any:
-    if isinstance(content, int | float) and not isinstance(content, bool):  # A spreadsheet's or a table's "42".
+def _standard_content(content: Any) -> Any:
+    if isinstance(content, int | float) and not isinstance(content, bool):  # A table may store "42" as a number.
         return str(content)
-    return [_block(block) for block in content] if isinstance(content, list) else content
+    if isinstance(content, list):
+        return [_standard_block(block) for block in content]
+    return content
 
 
-def _block(block: Any) -> Any:
-    """Text as the Assistants API and Gemini write it."""
-    if isinstance(block, dict) and isinstance(text := block.get("text"), dict) and "value" in text:
+def _standard_block(block: Any) -> Any:
+    if not isinstance(block, dict):
+        return block
+    text = block.get("text")
+    if isinstance(text, dict) and "value" in text:  # As OpenAI's Assistants API writes text.
         return {"type": "text", "text": text["value"]}
-    return {"type": "text", **block} if isinstance(block, dict) and block.keys() == {"text"} else block
+    if block.keys() == {"text"}:  # As Gemini writes it.
+        return {"type": "text", "text": text}
+    return block
 
 
-def _but(record: Record, *fields: str | None) -> Record:
-    return {key: value for key, value in record.items() if key not in fields}
+def _without(record: Record, *fields: str | None) -> Record:
+    return {field: value for field, value in record.items() if field not in fields}

@@ -4,58 +4,92 @@ from itertools import groupby, pairwise
 
 from unlost.data.sources.history import Row
 
+_USUALLY_FOLLOWS = {
+    "system": ("system",),
+    "user": ("system", "assistant"),
+    "assistant": ("user", "tool"),
+    "tool": ("assistant", "tool"),
+}
+
 
 def ordered(rows: list[Row]) -> list[Row]:
-    """A list keeps its order unless it runs backwards. Separate records go by their times, then their numbers."""
-    if not any(row.batch for row in rows):
-        return _dated(_sorted(rows))
-    lists = [_forwards(list(listed)) for _, listed in groupby(rows, lambda row: row.batch)]
-    if all(listed[0].started is not None for listed in lists):
-        lists.sort(key=lambda listed: listed[0].started or 0)
-    whole: list[Row] = []
-    for listed in map(_dated, lists):
-        # A log of requests, or of a thread's states, repeats all that came before.
-        repeats = len(listed) > len(whole) and all(map(_same, whole, listed))
-        whole += listed[len(whole) :] if repeats or (listed[0].id and all(map(_same, whole, listed))) else listed
-    return _dated(whole)
+    """A list keeps its order unless it runs backwards. Separate records go by their times, and then their numbers."""
+    if not any(row.list_number for row in rows):
+        return _with_times(_sorted(rows))
+
+    lists = [_oldest_first(list(group)) for _, group in groupby(rows, lambda row: row.list_number)]
+    if all(listed[0].list_at is not None for listed in lists):
+        lists.sort(key=lambda listed: listed[0].list_at or 0)
+    conversation: list[Row] = []
+    for listed in lists:
+        conversation += _new_part(_with_times(listed), conversation)
+    return _with_times(conversation)
 
 
-def _same(first: Row, second: Row) -> bool:
-    said = [(row.id, row.message.role, row.message.text, row.message.calls) for row in (first, second)]
-    return said[0] == said[1]
+def _new_part(listed: list[Row], earlier: list[Row]) -> list[Row]:
+    """In a log of requests, or of a thread's states, each list repeats all that came before. That part is dropped.
+
+    A list that adds nothing is taken for a repetition only if its messages have ids. Otherwise it was said again.
+    """
+    starts_alike = all(map(_say_the_same, earlier, listed))
+    if starts_alike and (len(listed) > len(earlier) or listed[0].id):
+        return listed[len(earlier) :]
+    return listed
 
 
-def _forwards(rows: list[Row]) -> list[Row]:
-    times = [row.at for row in rows if row.at is not None]
-    backwards = len(set(times)) > 1 and all(first >= second for first, second in pairwise(times))
-    return _sorted(rows) if backwards else rows
+def _say_the_same(first: Row, second: Row) -> bool:
+    one, other = first.message, second.message
+    return (first.id, one.role, one.text, one.calls) == (second.id, other.role, other.text, other.calls)
+
+
+def _oldest_first(rows: list[Row]) -> list[Row]:
+    times = _known_times(rows)
+    runs_backwards = len(set(times)) > 1 and all(first >= second for first, second in pairwise(times))
+    return _sorted(rows) if runs_backwards else rows
 
 
 def _sorted(rows: list[Row]) -> list[Row]:
-    if None not in (numbers := {row.position for row in rows}) and len(numbers) == len(rows):
-        return sorted(_dated(sorted(rows, key=lambda row: row.position or 0)), key=_time)
-    times = [row.at for row in rows if row.at is not None]
+    positions = {row.position for row in rows}
+    if None not in positions and len(positions) == len(rows):
+        return _by_time(sorted(rows, key=lambda row: row.position or 0))
+
+    times = _known_times(rows)
     if not times:
         return rows
-    # Rows of one time may run either way in a file that is newest first, so the roles decide.
-    ways = [rows] if times[0] < times[-1] else [rows, rows[::-1]] if times[0] == times[-1] else [rows[::-1], rows]
+    if times[0] < times[-1]:
+        return _by_time(rows)
     if times[0] == times[-1] and len(times) < len(rows):
         return rows
-    return min((sorted(_dated(way), key=_time) for way in ways), key=_oddities)
+
+    # The file may be newest first, and rows of equal time may then run either way. The order that reads more like a
+    # chat wins, and in a tie the likelier one, which is listed first.
+    as_given, reversed_order = _by_time(rows), _by_time(rows[::-1])
+    if times[0] == times[-1]:
+        return min(as_given, reversed_order, key=_count_misplaced)
+    return min(reversed_order, as_given, key=_count_misplaced)
 
 
-def _time(row: Row) -> int:
-    return row.at or 0
+def _known_times(rows: list[Row]) -> list[int]:
+    return [row.at for row in rows if row.at is not None]
 
 
-def _oddities(rows: list[Row]) -> int:
-    """How many messages stand where a chat would not have them."""
-    usual = {"system": ("system",), "user": ("system", "assistant"), "assistant": ("user", "tool")}
+def _by_time(rows: list[Row]) -> list[Row]:
+    return sorted(_with_times(rows), key=lambda row: row.at or 0)
+
+
+def _count_misplaced(rows: list[Row]) -> int:
+    """Counts the messages that follow a role which they do not usually follow in a chat."""
     roles = ["system", *(row.message.role for row in rows)]
-    return sum(before not in usual.get(role, ("assistant", "tool")) for before, role in pairwise(roles))
+    return sum(previous not in _USUALLY_FOLLOWS[role] for previous, role in pairwise(roles))
 
 
-def _dated(rows: list[Row]) -> list[Row]:
-    """A message with no time takes that of the one before it."""
-    at = next((row.at for row in rows if row.at is not None), rows[0].started)
-    return [row._replace(at=(at := at if row.at is None else row.at)) for row in rows]
+def _with_times(rows: list[Row]) -> list[Row]:
+    """Gives a message with no time that of the one before it. Those at the start take the first time that is known."""
+    times = _known_times(rows)
+    at = times[0] if times else rows[0].list_at
+    dated = []
+    for row in rows:
+        if row.at is not None:
+            at = row.at
+        dated.append(row._replace(at=at))
+    return dated

@@ -20,15 +20,20 @@ from unlost.support.json_files import read_records
 
 Source = Path | URL
 Placed = tuple[str, Any]
+"""A record's place in its source, such as "chats.json, line 3", and the record."""
+
+_CHATGPT_MEMBER = re.compile(r"(^|/)conversations[-\d]*\.json$")
 
 
 def source_of(given: FilePath) -> Source:
-    if not (isinstance(given, str) and "://" in given):
-        path = path_of(given)
-    elif (url := url_of(given)).get_backend_name() != "sqlite":
-        return url
-    else:
+    """Returns a PostgreSQL URL, or the path of a file. Raises OSError if there is no such file."""
+    if isinstance(given, str) and "://" in given:
+        url = url_of(given)
+        if url.get_backend_name() != "sqlite":
+            return url
         path = path_of(url.database)
+    else:
+        path = path_of(given)
     os.stat(path)
     return path
 
@@ -38,32 +43,34 @@ def is_database(source: Source) -> bool:
 
 
 def records(source: Source, table: str | None) -> Iterator[Placed]:
-    """Each record, with its place."""
+    """Yields each record of a source, with its place."""
     if isinstance(source, URL) or tables.is_sqlite(source):
         yield from tables.records(source, table)
     elif table is not None:
         raise ConfigurationError(f"{source} is not a database. Leave out --table.")
     elif source.suffix.lower() == ".zip":
-        yield from _archived(source)
+        yield from _records_in_zip(source)
     else:
-        yield from ((f"{source}, line {number}", record) for number, record in read_records(source))
+        for number, record in read_records(source):
+            yield f"{source}, line {number}", record
 
 
 @contextmanager
 def histories(source: Source, placed: Iterable[Placed], hints: Hints) -> Iterator[Histories]:
-    """The conversations in a source's records. Every record has been read and checked before the first is given."""
+    """Reads and checks all of a source's records, and then yields its conversations."""
     stem = source.name.removesuffix(".gz").rsplit(".", 1)[0] if isinstance(source, Path) else source.database
-    with closing(Histories(tables.name_of(source), hints.table or stem or "imported", hints)) as found:
+    default_id = hints.table or stem or "imported"
+    with closing(Histories(tables.name_of(source), default_id, hints)) as found:
         for place, record in placed:
             found.take(record, place)
         found.check()
         yield found
 
 
-def _archived(path: Path) -> Iterator[Placed]:
+def _records_in_zip(path: Path) -> Iterator[Placed]:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = sorted(name for name in archive.namelist() if re.search(r"(^|/)conversations[-\d]*\.json$", name))
+            names = sorted(name for name in archive.namelist() if _CHATGPT_MEMBER.search(name))
             if not names:
                 raise MessageError(f"{path} holds no conversations.json. Unpack it, and give the file of messages.")
             for name in names:

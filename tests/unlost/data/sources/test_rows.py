@@ -225,3 +225,15 @@ def test_a_message_keeps_its_zone(imported):
     for given, options in (("2024-05-08T23:30:00-05:00", {}), (NOON, {"time_zone": "America/Chicago"})):
         imported([{**user("hi"), "at": given}], **options)
         assert stored(imported.memory)["conversation", "log"][1][0].offset == -5 * 3600
+
+
+@pytest.mark.parametrize("empty", [None, ""])
+def test_a_date_stands_alone_where_the_time_column_is_empty(imported, empty):
+    imported([{**user("a"), "date": "2024-05-08", "time": "12:00"}, {**user("b"), "date": "2024-05-09", "time": empty}])
+    assert imported.times == {"log": ["2024-05-08T12:00:00", "2024-05-09T00:00:00"]}
+
+
+@pytest.mark.parametrize("state", [7, True, "text"])
+def test_a_thread_whose_state_holds_no_messages_is_refused(imported, state):
+    with pytest.raises(MessageError, match="line 1: this is not a message"):
+        imported([{"thread_id": "t", "values": state}])
