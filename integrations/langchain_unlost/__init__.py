@@ -37,5 +37,5 @@ if TYPE_CHECKING:
     from langchain_unlost.memory_middleware import MemoryMiddleware
 else:
     __getattr__ = _lazy_imports.load
-    # A star import takes the names that can be had. Asking for another by name gives the command that installs it.
+    # A star import skips the names whose packages are missing. Importing one of those by name says what to install.
     __all__ = sorted({*__all__} - {*_lazy_imports.unavailable()})

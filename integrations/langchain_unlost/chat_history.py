@@ -14,10 +14,30 @@ from unlost.support.calls import offload, shielded
 
 
 class TieredChatMessageHistory(BaseChatMessageHistory):
-    """A chat history whose `messages` are a prompt that fits. `chat.history()` has every message.
+    """A chat history for `RunnableWithMessageHistory`, whose `messages` always fit the memory's budget.
 
-    It is not told the incoming question, so it keeps a tenth of the budget free for one and recalls nothing for it.
-    `with_memory` does better on both.
+    The history is read before the new question is known. So it keeps a tenth of the budget free for the question, and
+    cannot recall old messages that bear on it. `with_memory` has neither limit.
+
+    `clear()` starts the prompt afresh, but deletes nothing. `chat.history()` has every message.
+
+    Args:
+        chat: The conversation, from `unlost.Memory.conversation`.
+
+    ```python
+    import unlost
+    from langchain_unlost import TieredChatMessageHistory
+
+    memory = unlost.Memory("chat.db", max_tokens=8000)
+    history = TieredChatMessageHistory(memory.conversation("c1"))
+    history.add_user_message("I am Ada.")
+    history.add_ai_message("Hello, Ada.")
+    print([message.content for message in history.messages])
+    ```
+
+    ```output
+    ['I am Ada.', 'Hello, Ada.']
+    ```
     """
 
     def __init__(self, chat: Conversation) -> None:
@@ -26,7 +46,8 @@ class TieredChatMessageHistory(BaseChatMessageHistory):
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
-        return self._before(None)
+        """The history to put in the next prompt. Once the budget is full, the oldest turns are left out or quoted."""
+        return self._history_for(None)
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
         if self._turn:
@@ -34,20 +55,24 @@ class TieredChatMessageHistory(BaseChatMessageHistory):
         chats.add(self.chat, all_to_core(messages))
 
     def clear(self) -> None:
-        """Start afresh. Nothing is deleted."""
+        """Starts the prompt afresh. Nothing is deleted."""
         self.chat.reset()
 
     async def aget_messages(self) -> list[BaseMessage]:
-        return await offload(self._before, None)
+        return await offload(self._history_for, None)
 
     async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
         await shielded(self.add_messages, messages)
 
-    def _before(self, question: str | None) -> list[BaseMessage]:
-        """The history for a template that adds its own system message and the question, if that is not stored yet."""
+    def _history_for(self, question: str | None) -> list[BaseMessage]:
+        """Returns the history for a template that adds its own system message and the question.
+
+        `question` is None if the caller does not know it.
+        """
         reserve = 0
-        if question is None and chats.unanswered(self.chat) is None:
-            question, reserve = "", int(chats.options_of(self.chat).max_tokens * QUESTION_SHARE)
+        if question is None and chats.unanswered(self.chat) is None:  # The question is not stored either.
+            question = ""
+            reserve = int(chats.options_of(self.chat).max_tokens * QUESTION_SHARE)
         self._turn = turn = chats.begin_turn(self.chat, TurnSettings(question, has_own_system=True, reserve=reserve))
         built = turn.hand_out(MESSAGES)
         report_context(turn.context(built.pending.prompt), ensure_config())

@@ -24,14 +24,36 @@ else:
 
 
 class TieredMemory(BaseMemory):
-    """The `memory=` of a classic chain. The settings are those of ConversationBufferMemory.
+    """The `memory=` of a classic chain or an `AgentExecutor`. It replaces `ConversationBufferMemory` and its relatives.
+
+    On LangChain 1.x it needs the `langchain-classic` package. It fits the history and the question to the budget, but
+    does not see the rest of the prompt. To fit that too, give the chain `with_callbacks(model, budget=budget)`.
 
     Args:
-        chat: the conversation.
-        memory_key: the prompt's variable for the history.
-        input_key: the question's key. By default the only input, or a usual one such as "input" or "question".
-        output_key: the reply's key. By default the only output, or a usual one such as "answer" or "output".
-        return_messages: give messages, for a MessagesPlaceholder, rather than one string.
+        chat: The conversation, from `unlost.Memory.conversation`.
+        settings: Any of the other attributes below, as keyword arguments.
+
+    Attributes:
+        chat: The conversation that this memory reads and writes.
+        memory_key: The name of the prompt's variable for the history. The default is `"history"`.
+        input_key: The question's key. By default it is the only input, or a usual one such as `"input"`.
+        output_key: The reply's key. By default it is the only output, or a usual one such as `"answer"`.
+        return_messages: Whether the history is a list of messages, for a `MessagesPlaceholder`. By default it is one
+            string.
+
+    ```python
+    import unlost
+    from langchain_unlost import TieredMemory
+
+    memory = TieredMemory(unlost.Memory("chat.db", max_tokens=8000).conversation("c1"))
+    memory.save_context({"input": "I am Ada."}, {"output": "Hello, Ada."})
+    print(memory.load_memory_variables({"input": "Who am I?"})["history"])
+    ```
+
+    ```output
+    Human: I am Ada.
+    AI: Hello, Ada.
+    ```
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -50,6 +72,7 @@ class TieredMemory(BaseMemory):
 
     @property
     def chat_memory(self) -> TieredChatMessageHistory:
+        """The same conversation as a `TieredChatMessageHistory`, for code that adds or reads messages itself."""
         if self._history is None or self._history.chat.id != self.chat.id:
             self._history = TieredChatMessageHistory(self.chat)
         return self._history
@@ -59,14 +82,15 @@ class TieredMemory(BaseMemory):
         return [self.memory_key]
 
     def load_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        messages = self.chat_memory._before(to_core(self._question(inputs)).text if inputs else None)
+        question = to_core(self._question(inputs)).text if inputs else None
+        messages = self.chat_memory._history_for(question)
         return {self.memory_key: messages if self.return_messages else get_buffer_string(messages)}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
-        self.chat_memory.add_messages([self._question(inputs), *reply_in(outputs, self.output_key, {})])
+        self.chat_memory.add_messages([self._question(inputs), *reply_in(outputs, self.output_key)])
 
     def clear(self) -> None:
-        """Start afresh. Nothing is deleted."""
+        """Starts the prompt afresh. Nothing is deleted."""
         self.chat.reset()
 
     async def aload_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +100,11 @@ class TieredMemory(BaseMemory):
         await shielded(self.save_context, inputs, outputs)
 
     def _question(self, inputs: dict[str, Any]) -> Any:
+        question = question_in(inputs, self.input_key or self._guess_input_key(inputs))
+        return HumanMessage(question) if isinstance(question, list) else question  # A list holds content blocks.
+
+    def _guess_input_key(self, inputs: dict[str, Any]) -> str:
         names = [name for name in inputs if name not in (self.memory_key, "stop")]
-        usual = names if len(names) == 1 else [name for name in QUESTION_KEYS if name in names]
-        question = question_in(inputs, self.input_key or next(iter(usual), "input"))
-        return HumanMessage(question) if isinstance(question, list) else question
+        if len(names) == 1:
+            return names[0]
+        return next((name for name in QUESTION_KEYS if name in names), "input")

@@ -1,100 +1,120 @@
-"""Finds the conversation of a run. It comes from the run's config or context, never from its messages or a model."""
+"""Finds the conversation of a run. Its name comes from the run's config or context, never from a message or a model."""
 
 import re
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import all_to_core
-from langchain_unlost.send_workers import graph_messages, workers
+from langchain_unlost.graph_config import CHECKPOINTER, RUNTIME, graph_messages, node_path
+from langchain_unlost.send_workers import worker_steps
 from unlost import ConfigurationError, Conversation, Memory
 from unlost.api.adapters import OwnershipError, chats
 
-CHECKPOINTER = "__pregel_checkpointer"
-RUNTIME = "__pregel_runtime"
 _TOOL_NODE = re.compile(r"(?:(?:call|run|execute|use)_)?tools?(?:_?(?:node|executor|calls))?", re.IGNORECASE)
+"""Matches the names that people give to a graph's node for tools."""
 
-Chooser = Callable[[RunnableConfig, Any], Conversation | str]
+ConversationChooser = Callable[[RunnableConfig, Any], Conversation | str]
 
-_volatile: WeakKeyDictionary[object, str] = WeakKeyDictionary()
-_callers: ContextVar[tuple[tuple["ConversationResolver", RunnableConfig], ...]] = ContextVar(
+_tool_callers: ContextVar[tuple[tuple["ConversationResolver", RunnableConfig], ...]] = ContextVar(
     "unlost_callers", default=()
 )
+"""The runs whose tool calls the running code is inside, outermost first."""
 
 
 @dataclass(frozen=True)
 class ConversationResolver:
-    """The conversations of a Memory, as runs name them."""
+    """Tells which of a Memory's conversations a run belongs to."""
 
     memory: Memory
-    choose: Chooser | None = None
+    choose: ConversationChooser | None = None
 
     @staticmethod
-    def checked(memory: object, choose: object, taker: str) -> "ConversationResolver":
+    def checked(memory: object, choose: object, plugin_name: str) -> "ConversationResolver":
+        """Makes a resolver of a plugin's `memory` and `conversation` arguments, after checking their types."""
         if not isinstance(memory, Memory):
             raise ConfigurationError(
-                f"{taker} takes an unlost.Memory, not a {type(memory).__name__}. Pass the Memory itself, and name the "
-                "conversation in each call's config: {'configurable': {'thread_id': ...}}."
+                f"{plugin_name} takes an unlost.Memory, not a {type(memory).__name__}. Pass the Memory itself, and "
+                "name the conversation in each call's config: {'configurable': {'thread_id': ...}}."
             )
         if choose is not None and not callable(choose):
             raise ConfigurationError(
-                f"{taker}: conversation is a {type(choose).__name__}. Pass a function of the run's config and context, "
-                "such as lambda config, context: memory.conversation(context.chat_id, user=context.account)."
+                f"{plugin_name}: conversation is a {type(choose).__name__}. Pass a function of the run's config and "
+                "context, such as lambda config, context: memory.conversation(context.chat_id, user=context.account)."
             )
         return ConversationResolver(memory, choose)
 
-    def of(self, config: RunnableConfig, given: Sequence[Any] | None = None, *, as_tool: bool = False) -> Conversation:
-        """It may block. `given` are the run's messages.
+    def resolve(
+        self, config: RunnableConfig, messages: Sequence[Any] | None = None, *, as_tool: bool = False
+    ) -> Conversation:
+        """Returns the conversation that the run names or, for a subagent, a new one beside it. It may block.
 
-        A worker is a subagent. So is what runs inside a graph's tool, unless it is that tool itself (`as_tool`).
+        A subagent is whatever runs inside a graph's tool, or inside a worker that `Send` has given a task.
+
+        Args:
+            messages: The run's messages, if the caller has them.
+            as_tool: Whether the caller is the tool itself, which works on the conversation of the agent that called it.
         """
-        chat, path = self._admitted(config, given), _path(config)
-        # A graph that is given a thread_id starts a path of its own, even if that is the thread of its caller.
-        for threads, caller in reversed(_callers.get()):
-            above = _path(caller)
-            if path[: len(above)] != above and threads.memory is self.memory and threads._named(caller).id == chat.id:
-                path = [*above, *path]
-        path = path[: -1 if as_tool else None]
-        working = workers(config, given)
-        calls = [step for step in path if step in working or _TOOL_NODE.fullmatch(step.partition(":")[0])]
-        if not calls:
+        chat = self._open_or_refuse(config, messages)
+        path = self._full_path(config, chat)
+        if as_tool:
+            path = path[:-1]
+        workers = worker_steps(config, messages)
+        subagent_steps = [step for step in path if step in workers or _is_tool_node(step)]
+        if not subagent_steps:
             return chat
-        # LangGraph numbers the graphs that one tool call runs.
-        inner = path[path.index(calls[-1]) + 1 :]
-        return chats.aside(chat, "|".join([calls[-1], *(step for step in inner[:1] if step.isdecimal())]))
+
+        name = subagent_steps[-1]
+        inner_steps = path[path.index(name) + 1 :]
+        if inner_steps and inner_steps[0].isdecimal():  # LangGraph numbers the graphs that one tool call runs.
+            name = f"{name}|{inner_steps[0]}"
+        return chats.aside(chat, name)
 
     @contextmanager
     def calling_tool(self, config: RunnableConfig) -> Iterator[None]:
-        """Around a tool call of the run with this config."""
-        token = _callers.set((*_callers.get(), (self, config)))
+        """Marks the code in the `with` block as a tool call of the run that has this config."""
+        token = _tool_callers.set((*_tool_callers.get(), (self, config)))
         try:
             yield
         finally:
-            _callers.reset(token)
+            _tool_callers.reset(token)
 
-    def _admitted(self, config: RunnableConfig, given: Sequence[Any] | None) -> Conversation:
+    def _full_path(self, config: RunnableConfig, chat: Conversation) -> list[str]:
+        """Returns the nodes that the run is inside, with those of the agents that called it in the same conversation.
+
+        A graph that is given a thread_id starts a path of its own, even if that is the thread of its caller.
+        """
+        path = node_path(config)
+        for resolver, caller_config in reversed(_tool_callers.get()):
+            caller_path = node_path(caller_config)
+            if path[: len(caller_path)] == caller_path:
+                continue
+            if resolver.memory is self.memory and resolver._open(caller_config).id == chat.id:
+                path = [*caller_path, *path]
+        return path
+
+    def _open_or_refuse(self, config: RunnableConfig, messages: Sequence[Any] | None) -> Conversation:
         try:
-            return self._named(config)
+            return self._open(config)
         except OwnershipError as error:
-            # LangGraph has saved the refused run's input in the thread's state all the same.
+            # LangGraph has saved the refused run's input in the thread's state. The owner's next run must not store it.
             if config.get("configurable", {}).get(CHECKPOINTER):
-                state = graph_messages(config) or [one for one in given or () if isinstance(one, BaseMessage)]
+                state = graph_messages(config) or [one for one in messages or () if isinstance(one, BaseMessage)]
                 chat = self.memory.conversation(error.conversation)
                 chats.turn_away(chat, all_to_core(state), [message.id for message in state])
             raise
 
-    def _named(self, config: RunnableConfig) -> Conversation:
+    def _open(self, config: RunnableConfig) -> Conversation:
+        """Opens the conversation that the run names, for the user that it names."""
         configurable = config.get("configurable") or {}
         context = getattr(configurable.get(RUNTIME), "context", None)
-        user = _named_in(configurable, context, "user_id")
-        chosen = self.choose(config, context) if self.choose else _named_in(configurable, context, "thread_id")
+        user = _run_setting(configurable, context, "user_id")
+        chosen = self.choose(config, context) if self.choose else _run_setting(configurable, context, "thread_id")
         if chosen is None:
             raise ConfigurationError(
                 "Memory needs to know the conversation, and the run has no thread_id. Pass "
@@ -104,58 +124,15 @@ class ConversationResolver:
         return chats.admitted(chat, user)
 
 
-def checkpointer_name(chat: Conversation, state: Sequence[BaseMessage], config: RunnableConfig) -> str | None:
-    """Names the store whose whole history `state` is. It may block.
-
-    An InMemorySaver is empty after a restart, which is no deletion. So each of those has a name of its own.
-    """
-    saver = config.get("configurable", {}).get(CHECKPOINTER)
-    if not hasattr(saver, "get_tuple"):
-        return None
-    if len(_path(config)) > 1:  # A subgraph may have been given only a part.
-        whole = _outermost_ids(chat, config.get("configurable", {}))
-        if not whole or whole != [message.id for message in _spoken(state)[: len(whole)]]:
-            return None
-    if any(kind.__name__ == "InMemorySaver" for kind in type(saver).__mro__):
-        return _volatile.setdefault(saver, f"checkpointer {uuid.uuid4().hex[:12]}")
-    return "checkpointer"
+def _is_tool_node(step: str) -> bool:
+    node_name = step.partition(":")[0]
+    return _TOOL_NODE.fullmatch(node_name) is not None
 
 
-def _outermost_ids(chat: Conversation, configurable: Mapping[str, Any]) -> list[str | None]:
-    """Of the outermost graph's messages when it started this subgraph. Empty if that is not known."""
-    notes, checkpoint = chats.notes_of(chat), configurable.get("checkpoint_map", {}).get("")
-    known: tuple[object, list[str | None]] = notes.get("outermost", (None, []))
-    if checkpoint != known[0]:
-        place = {"thread_id": configurable.get("thread_id"), "checkpoint_ns": ""}
-        try:  # It is saved in the background, so the one before it may be the newest.
-            saved = configurable[CHECKPOINTER].get_tuple({"configurable": place})
-        except NotImplementedError:
-            saved = None
-        held = saved.checkpoint["channel_values"].get("messages") if saved else None
-        listed = isinstance(held, list) and all(isinstance(one, BaseMessage) for one in held)
-        known = notes["outermost"] = checkpoint, [one.id for one in _spoken(held or ())] if listed else []
-    return known[1]
-
-
-def is_graph_state(messages: Sequence[object], config: RunnableConfig) -> bool:
-    """Whether these are all the messages of the graph whose node is running, and not a choice of them."""
-    state = graph_messages(config)
-    if state is None or not all(isinstance(one, BaseMessage) for one in messages):
-        return False
-    return _spoken(state) == _spoken(messages)  # A node may add its own instructions.
-
-
-def _spoken(messages: Sequence[Any]) -> list[BaseMessage]:
-    return [message for message in messages if message.type != "system"]
-
-
-def _path(config: RunnableConfig) -> list[str]:
-    """The nodes that the run is inside, outermost first."""
-    return [step for step in str(config.get("configurable", {}).get("checkpoint_ns") or "").split("|") if step]
-
-
-def _named_in(configurable: Mapping[str, Any], context: Any, name: str) -> Any:
-    """A value of the run's config, or else of its context."""
+def _run_setting(configurable: Mapping[str, Any], context: Any, name: str) -> Any:
+    """Returns a value from the run's config, or else from its context."""
     if configurable.get(name) is not None:
         return configurable[name]
-    return context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+    if isinstance(context, Mapping):
+        return context.get(name)
+    return getattr(context, name, None)

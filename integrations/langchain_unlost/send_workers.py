@@ -1,63 +1,67 @@
-"""Tells which of the nodes that a run is inside are workers: started by `Send`, with a task of their own."""
+"""Tells which of the nodes that a run is inside are workers: nodes that `Send` has given a task of their own.
+
+A node that `Send` gives the user's own question is no worker. It goes on with the user's conversation.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from langchain_unlost.convert import to_core
+from langchain_unlost.graph_config import graph_messages
 
-_READ = "__pregel_read"
-_PUSH = "__pregel_push"
+_STARTED_BY_SEND = "__pregel_push"
 
 
 @dataclass
-class _Sent:
+class _SentNode:
+    """A node that `Send` has started."""
+
     config: RunnableConfig
     is_worker: bool | None = None
-    """Settled by the first question that it asks. One that is handed the user's own goes on with the conversation."""
+    """None until the node first shows its messages, which settles it for good."""
 
 
-_noted: ContextVar[Mapping[str, _Sent] | None] = ContextVar("unlost_sent", default=None)
+_outer_sent_nodes: ContextVar[Mapping[str, _SentNode] | None] = ContextVar("unlost_sent", default=None)
 
 
 def note_caller(config: RunnableConfig) -> None:
-    """Call this where a graph runs, outside its nodes: their configs no longer say how its own node was started."""
-    _noted.set(_sent(config))
+    """Remembers whether `Send` started the node in which a graph runs.
+
+    Call it from that graph, outside its own nodes. Their configs no longer say how the outer node was started.
+    """
+    _outer_sent_nodes.set(_sent_nodes(config))
 
 
-def workers(config: RunnableConfig, given: Sequence[Any] | None) -> set[str]:
-    """As steps of a `checkpoint_ns`. `given` are the run's messages, if the caller has them."""
-    sent = _sent(config)
-    for node in sent.values() if given is not None else ():
-        if node.is_worker is None:
-            asked = _question(graph_messages(node.config) or ())
-            node.is_worker = asked is None or asked != _question(given or ())
-    return {step for step, node in sent.items() if node.is_worker}
+def worker_steps(config: RunnableConfig, messages: Sequence[Any] | None) -> set[str]:
+    """Returns the workers among the steps of the run's `node_path`. `messages` are the run's, if they are known."""
+    nodes = _sent_nodes(config)
+    for node in nodes.values():
+        if node.is_worker is None and messages is not None:
+            users_question = _last_question(graph_messages(node.config) or ())
+            node.is_worker = users_question is None or users_question != _last_question(messages)
+    return {step for step, node in nodes.items() if node.is_worker}
 
 
-def graph_messages(config: RunnableConfig) -> list[BaseMessage] | None:
-    """Those in the state of the graph whose node has this config, if it keeps messages."""
-    read = config.get("configurable", {}).get(_READ)
-    try:
-        state = read("messages") if read else None
-    except (KeyError, ValueError):  # The graph has no such channel.
-        return None
-    return state if isinstance(state, list) and all(isinstance(one, BaseMessage) for one in state) else None
-
-
-def _sent(config: RunnableConfig) -> Mapping[str, _Sent]:
-    noted = _noted.get() or {}
+def _sent_nodes(config: RunnableConfig) -> Mapping[str, _SentNode]:
+    """Returns the nodes around the run that `Send` has started, by their steps in its path."""
+    outer = _outer_sent_nodes.get() or {}
     match config.get("metadata", {}).get("langgraph_path"):
-        case [how, int(), *_] if how == _PUSH:  # A `@task` is pushed too, with its caller's path in second place.
-            step = str(config.get("configurable", {}).get("checkpoint_ns")).rpartition("|")[2]
-            return {step: _Sent(config), **noted}
-    return noted
+        # A `@task` is started in the same way, but has its caller's path where `Send` has a number.
+        case [started_by, int(), *_] if started_by == _STARTED_BY_SEND:
+            namespace = str(config.get("configurable", {}).get("checkpoint_ns"))
+            own_step = namespace.rpartition("|")[2]
+            return {own_step: _SentNode(config), **outer}
+    return outer
 
 
-def _question(messages: Sequence[Any]) -> str | None:
-    said = (to_core(HumanMessage(one) if isinstance(one, str) else one) for one in reversed(messages))
-    return next((message.text for message in said if message.role == "user"), None)
+def _last_question(messages: Sequence[Any]) -> str | None:
+    for given in reversed(messages):
+        message = to_core(HumanMessage(given) if isinstance(given, str) else given)
+        if message.role == "user":
+            return message.text
+    return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -15,6 +15,8 @@ _PASSAGE_WORDS = ("context", "doc", "passage", "source", "summar", "history")
 
 @dataclass(frozen=True, slots=True)
 class TemplateRun:
+    """A prompt template together with its inputs, as a callback handler is shown them."""
+
     template: Mapping[str, Any]
     """The template's serialized arguments."""
     inputs: Mapping[str, Any]
@@ -28,53 +30,76 @@ class TemplateRun:
 
     @property
     def flattens_history(self) -> bool:
-        used = self.template.get("input_variables", ())
-        return any("history" in name and self.inputs.get(name) for name in used if name not in self._placeholders())
-
-    def uses(self, name: str) -> bool:
-        return name in (*self.template.get("input_variables", ()), *self._placeholders())
+        """Whether the history goes into a text variable, and not into a placeholder for messages."""
+        placeholders = self._placeholders()
+        text_variables = [name for name in self.template.get("input_variables", ()) if name not in placeholders]
+        return any("history" in name and self.inputs.get(name) for name in text_variables)
 
     @property
     def unfilled(self) -> list[str]:
         """The placeholders that the inputs leave empty, one of which may be meant for the history."""
-        names = [name for name in self._placeholders() if name != "agent_scratchpad"]
-        return [name for name in names if not (name in self.inputs if self.requires(name) else self.inputs.get(name))]
+        return [name for name in self._history_placeholders() if not self._is_filled(name)]
 
     @property
     def has_empty_history(self) -> bool:
-        return any(self.inputs.get(name) == [] for name in self._placeholders() if name != "agent_scratchpad")
+        return any(self.inputs.get(name) == [] for name in self._history_placeholders())
+
+    def uses(self, name: str) -> bool:
+        return self.requires(name) or name in self._placeholders()
 
     def requires(self, name: str) -> bool:
         return name in self.template.get("input_variables", ())
 
     def question(self, messages: Sequence[BaseMessage]) -> str | None:
-        """The variable in the last user turn that has a question's usual name, or is the only one without passages."""
-        turn = next(_user_texts(reversed(messages)), "")
+        """Returns the user's own words within the last user message, or None if it is unclear which those are.
+
+        They are the variable that has a question's usual name, or else the only one whose name suggests no passages.
+        """
+        last_turn = next(_user_texts(reversed(messages)), "")
         texts = {name: value for name, value in self.inputs.items() if isinstance(value, str) and value.strip()}
-        found = {name: text for name, text in texts.items() if text in turn}
-        named = [found[name] for name in QUESTION_KEYS if name in found]
-        others = [text for name, text in found.items() if not any(word in name.lower() for word in _PASSAGE_WORDS)]
-        return named[0] if named else others[0] if len(others) == 1 else None
+        in_last_turn = {name: text for name, text in texts.items() if text in last_turn}
+        for name in QUESTION_KEYS:
+            if name in in_last_turn:
+                return in_last_turn[name]
+        candidates = [text for name, text in in_last_turn.items() if not _suggests_passages(name)]
+        return candidates[0] if len(candidates) == 1 else None
 
     def examples(self, messages: Sequence[BaseMessage]) -> int:
-        """How many user turns stand before the history. With no placeholder, the app wrote its history in."""
-        names = [name for name in self._placeholders() if name != "agent_scratchpad"]
-        values = [self.inputs.get(name) or () for name in names if "example" not in name]
-        # A partial variable's messages were serialized along with the template.
-        partial = self.template.get("partial_variables", {})
-        if not names or any(partial.get(name) for name in names):
+        """Returns how many user turns stand before the history. Those are the template's few-shot examples."""
+        names = self._history_placeholders()
+        if not names:  # The app has written its history into the template.
             return 0
-        openings = {text for value in values for text in islice(_user_texts(value), 1)}
-        return len(list(takewhile(lambda text: text not in openings, _user_texts(messages))))
+        partial_variables = self.template.get("partial_variables", {})
+        if any(partial_variables.get(name) for name in names):  # Such messages are serialized, and cannot be compared.
+            return 0
+        histories = [self.inputs.get(name) or () for name in names if "example" not in name]
+        first_turns = {next(_user_texts(history), None) for history in histories}
+        before_history = takewhile(lambda text: text not in first_turns, _user_texts(messages))
+        return len(list(before_history))
+
+    def _is_filled(self, name: str) -> bool:
+        return name in self.inputs if self.requires(name) else bool(self.inputs.get(name))
+
+    def _history_placeholders(self) -> list[str]:
+        """Returns the placeholders that could hold the history."""
+        return [name for name in self._placeholders() if name != "agent_scratchpad"]
 
     def _placeholders(self) -> list[str]:
         parts = [part for part in self.template.get("messages", ()) if isinstance(part, Mapping)]
-        return [name for part in parts if (name := part.get("kwargs", {}).get("variable_name"))]
+        names = [part.get("kwargs", {}).get("variable_name") for part in parts]
+        return [name for name in names if name]
+
+
+def _suggests_passages(name: str) -> bool:
+    return any(word in name.lower() for word in _PASSAGE_WORDS)
 
 
 def _user_texts(messages: Iterable[object]) -> Iterator[str]:
-    for one in messages:
-        if type(one) is HumanMessage and isinstance(one.content, str):
-            yield one.content
-        elif type(one) not in (AIMessage, SystemMessage) and (message := to_core(one)).role == "user":
-            yield message.text
+    """Yields the text of each user message. The commonest classes are read without being converted."""
+    for given in messages:
+        if type(given) is HumanMessage and isinstance(given.content, str):
+            yield given.content
+        elif type(given) not in (AIMessage, SystemMessage):
+            message = to_core(given)
+            if message.role == "user":
+                yield message.text

@@ -1,7 +1,8 @@
 """Converts an AIMessage's tool calls.
 
-A message may also hold a provider's own copies of its calls, in `additional_kwargs` or as content blocks. Those
-must come back with an unchanged call and go with a changed one, so such a message records a digest of each call.
+A message may also hold a provider's own copies of its calls, in `additional_kwargs` or as content blocks. A copy must
+come back if its call is unchanged, and must be dropped if the core has changed or removed the call. So such a message
+keeps a note for each call, with a digest by which the unchanged call is recognized.
 """
 
 import json
@@ -20,52 +21,57 @@ _COPY_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call",
 
 
 def calls_to_core(message: AIMessage, data: dict[str, Any], native: dict[str, Any]) -> None:
-    """Put the calls in `data`, and in `native` whatever of them cannot be derived from there."""
+    """Puts the calls in `data`. Whatever of them cannot be rebuilt from there goes in `native`."""
     if not native.get("tool_call_chunks"):
         native.pop("tool_call_chunks", None)
     originals: list[Mapping[str, Any]] = [*message.tool_calls, *message.invalid_tool_calls]
     if not originals:
         return
-    listed, notes = [], []
+    openai_calls = []
+    notes = []
     for number, call in enumerate(originals):
-        call_id, name = call.get("id"), call.get("name") or ""
+        call_id = call.get("id")
+        name = call.get("name") or ""
         arguments = "" if call.get("args") is None else as_json(call["args"])
-        listed.append({"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}})
+        openai_calls.append({"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}})
         note: dict[str, Any] = {"digest": _digest(call_id, name, arguments), "id": call_id}
-        if _derived(call_id, name, arguments) != call:
+        if _langchain_call(call_id, name, arguments) != call:
             note.update(call=copied(call), valid=number < len(message.tool_calls))
         notes.append(note)
-    data["tool_calls"] = listed
+    data["tool_calls"] = openai_calls
     if _has_copies(message, native) or any("call" in note for note in notes):
         native[_NOTES] = notes
 
 
 def calls_from_core(message: Message, content: Any, fields: dict[str, Any]) -> Any:
-    """Put the calls in `fields`. Returns the content, less the copies of calls that were changed or removed."""
+    """Puts the calls in `fields`. Returns the content without the copies of calls that were changed or removed."""
     notes = fields.pop(_NOTES, [])
-    listed = message.data.get("tool_calls") or ()
-    for raw, call in zip(listed, message.calls, strict=False):
+    openai_calls = message.data.get("tool_calls") or ()
+    for openai_call, call in zip(openai_calls, message.calls, strict=False):
         digest = _digest(call.id, call.name, call.arguments)
         note: dict[str, Any] = next((note for note in notes if note["digest"] == digest), {})
         if note:
             notes.remove(note)
         # langchain-openai gives a custom tool's free text this shape.
-        arguments = as_json({"__arg1": call.arguments}) if "custom" in raw else call.arguments
-        built = note.get("call") or _derived(call.id, call.name, arguments)
-        valid = note.get("valid", built.get("type") == "tool_call")
-        fields.setdefault("tool_calls" if valid else "invalid_tool_calls", []).append(built)
+        arguments = as_json({"__arg1": call.arguments}) if "custom" in openai_call else call.arguments
+        built = note.get("call") or _langchain_call(call.id, call.name, arguments)
+        is_valid = note.get("valid", built.get("type") == "tool_call")
+        fields.setdefault("tool_calls" if is_valid else "invalid_tool_calls", []).append(built)
     if not notes:
         return content
+
+    # The notes that are left belong to calls that were changed or removed.
     fields.pop("tool_call_chunks", None)
     for key in _COPY_FIELDS:
         fields.get("additional_kwargs", {}).pop(key, None)
     if isinstance(content, str):
         return content
-    stale = [note["id"] for note in notes]
-    return [block for block in content if not (_is_copy(block) and block.get("call_id", block.get("id")) in stale)]
+    stale_ids = [note["id"] for note in notes]
+    return [block for block in content if not (_is_copy(block) and block.get("call_id", block.get("id")) in stale_ids)]
 
 
-def _derived(call_id: str | None, name: str, arguments: str) -> dict[str, Any]:
+def _langchain_call(call_id: str | None, name: str, arguments: str) -> dict[str, Any]:
+    """Returns a ToolCall, or an InvalidToolCall if the arguments are not a JSON object."""
     try:
         args = json.loads(arguments or "{}")
     except (ValueError, RecursionError):

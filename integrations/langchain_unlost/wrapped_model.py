@@ -1,6 +1,6 @@
 """A chat model that consolidates and fits each request, and then hands it to the model that it wraps.
 
-It calls that model's public methods, so traces show one run, of the real model with the real prompt, and that
+It calls the wrapped model's public methods. So a trace shows one run, of the real model with the real prompt, and that
 model's cache, rate limiter and callbacks work as before.
 """
 
@@ -18,9 +18,9 @@ from langchain_core.runnables.config import merge_configs
 from langchain_unlost.consolidation_callback import ConsolidationCallback
 from langchain_unlost.convert import MESSAGES
 from langchain_unlost.output_watcher import OutputWatcher, with_handlers
-from langchain_unlost.providers import is_blank, read, target_of
+from langchain_unlost.providers import is_blank, read_reply, target_of
 from langchain_unlost.runnables import AnyRunnable, models_in, replace_models, schemas_among
-from langchain_unlost.tracing import reported
+from langchain_unlost.tracing import traced_messages
 from unlost import Budget, ConfigurationError
 from unlost.api.adapters import (
     AppRequest,
@@ -37,15 +37,37 @@ Prompt = list[BaseMessage]
 
 
 def with_callbacks(model: Model, /, *callbacks: BaseCallbackHandler, budget: Budget | None = None) -> Model:
-    """A model that applies the callbacks to every request, however it is called. `model` itself is not changed.
+    """Wraps a chat model, so that every request to it is consolidated and fitted to a budget, however it is called.
 
-    It passes langchain-tests' suites, and traces show the real model. It is no instance of the provider's class, which
-    other middleware may check, so in an agent use ConsolidationMiddleware.
+    If the provider refuses a request as too long, the wrapper shortens it and tries once more. Traces show the real
+    model.
+
+    The wrapper is not an instance of the provider's class, which some middleware checks for. So in `create_agent`, use
+    `ConsolidationMiddleware` instead.
 
     Args:
-        model: a chat model, also one with tools, structured output, retries or fallbacks bound.
-        callbacks: of several ConsolidationCallbacks, the first that fires acts. Other handlers are attached as usual.
-        budget: the budget that each request, with its tool schemas, is made to fit.
+        model: A chat model, which may have tools, structured output, retries or fallbacks bound. It is not changed.
+        callbacks: `ConsolidationCallback` objects. If there are several, the first whose `when` is met acts. Any other
+            LangChain handler is attached to the model as usual.
+        budget: An `unlost.Budget` that each whole request, with its tool schemas, is made to fit.
+
+    Returns:
+        A model that goes wherever the original does.
+
+    ```python
+    from langchain_core.language_models import ParrotFakeChatModel
+
+    from langchain_unlost import ConsolidationCallback, with_callbacks
+
+    parrot = ParrotFakeChatModel()  # It replies with the last message that it is sent.
+    wrapped = with_callbacks(parrot, ConsolidationCallback())
+    messages = [("user", "Plan a trip for me."), ("assistant", "Perhaps Spain."), ("user", "It must be in Norway.")]
+    print(wrapped.invoke(messages).content)
+    ```
+
+    ```output
+    Plan a trip for me. It must be in Norway.
+    ```
     """
     if not models_in(model):
         raise ConfigurationError(
@@ -59,30 +81,32 @@ def with_callbacks(model: Model, /, *callbacks: BaseCallbackHandler, budget: Bud
                 "as an argument of its own: with_callbacks(model, langchain_unlost.ConsolidationCallback(...))."
             )
     budget = checked_budget(budget)
-    ours = tuple(callback for callback in callbacks if isinstance(callback, ConsolidationCallback))
-    others = [callback for callback in callbacks if callback not in ours]
+    consolidations = tuple(callback for callback in callbacks if isinstance(callback, ConsolidationCallback))
+    other_handlers = [callback for callback in callbacks if callback not in consolidations]
 
     def wrap(inner: BaseChatModel) -> BaseChatModel:
-        earlier = inner.consolidations if isinstance(inner, PreparedChatModel) else ()
-        chosen = budget or (inner.budget if isinstance(inner, PreparedChatModel) else None)
-        inner = unwrapped(inner)
-        if others:
-            merged = merge_configs({"callbacks": inner.callbacks}, {"callbacks": others})
+        all_consolidations, chosen_budget = consolidations, budget
+        if isinstance(inner, WrappedChatModel):  # Wrapping twice gives one wrapper with the settings of both.
+            all_consolidations += inner.consolidations
+            chosen_budget = budget or inner.budget
+            inner = inner.wrapped
+        if other_handlers:
+            merged = merge_configs({"callbacks": inner.callbacks}, {"callbacks": other_handlers})
             inner = inner.model_copy(update={"callbacks": merged["callbacks"]})
-        prepared = PreparedChatModel(wrapped=inner, consolidations=(*ours, *earlier), budget=chosen)
+        wrapper = WrappedChatModel(wrapped=inner, consolidations=all_consolidations, budget=chosen_budget)
         if "profile" in BaseChatModel.model_fields:
-            prepared.profile = inner.profile
-        return prepared
+            wrapper.profile = inner.profile
+        return wrapper
 
     return cast(Model, replace_models(model, wrap))
 
 
 def unwrapped(model: BaseChatModel) -> BaseChatModel:
-    return model.wrapped if isinstance(model, PreparedChatModel) else model
+    return model.wrapped if isinstance(model, WrappedChatModel) else model
 
 
-class PreparedChatModel(BaseChatModel):
-    """Made by `with_callbacks`. Attributes that it lacks, such as `model_name`, are the wrapped model's."""
+class WrappedChatModel(BaseChatModel):
+    """The model that `with_callbacks` returns. Attributes that it lacks, such as `model_name`, are the inner one's."""
 
     wrapped: BaseChatModel
     consolidations: tuple[ConsolidationCallback, ...] = ()
@@ -91,48 +115,50 @@ class PreparedChatModel(BaseChatModel):
     def generate(
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
-        def one(prompt: Prompt) -> LLMResult:
-            retrying, handlers = self._watched(prompt, callbacks, kwargs)
-            return retrying.call(lambda sent: self.wrapped.generate([sent], stop, handlers, **_one_run(kwargs)))
+        def generate_one(prompt: Prompt) -> LLMResult:
+            retrying, handlers = self._watched_call(prompt, callbacks, kwargs)
+            return retrying.call(lambda sent: self.wrapped.generate([sent], stop, handlers, **_take_run_id(kwargs)))
 
-        return self._combined([one(prompt) for prompt in messages])
+        return self._combine([generate_one(prompt) for prompt in messages])
 
     async def agenerate(
         self, messages: list[Prompt], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
     ) -> LLMResult:
-        async def one(prompt: Prompt) -> LLMResult:
-            retrying, handlers = self._watched(prompt, callbacks, kwargs)
-            return await retrying.acall(lambda sent: self.wrapped.agenerate([sent], stop, handlers, **_one_run(kwargs)))
+        async def generate_one(prompt: Prompt) -> LLMResult:
+            retrying, handlers = self._watched_call(prompt, callbacks, kwargs)
+            return await retrying.acall(
+                lambda sent: self.wrapped.agenerate([sent], stop, handlers, **_take_run_id(kwargs))
+            )
 
-        return self._combined(await asyncio.gather(*map(one, messages)))
+        return self._combine(await asyncio.gather(*map(generate_one, messages)))
 
     def stream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[AIMessageChunk]:
         config = ensure_config(config)
-        retrying = self._call(self._convert_input(input).to_messages(), config, kwargs)
-        yield from retrying.stream(lambda sent: self.wrapped.stream(sent, _one_run(config), **kwargs))
+        retrying = self._retrying_call(self._convert_input(input).to_messages(), config, kwargs)
+        yield from retrying.stream(lambda sent: self.wrapped.stream(sent, _take_run_id(config), **kwargs))
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
         config = ensure_config(config)
-        retrying = self._call(self._convert_input(input).to_messages(), config, kwargs)
+        retrying = self._retrying_call(self._convert_input(input).to_messages(), config, kwargs)
 
         async def send(sent: Prompt) -> AsyncIterator[AIMessageChunk]:
-            return self.wrapped.astream(sent, _one_run(config), **kwargs)
+            return self.wrapped.astream(sent, _take_run_id(config), **kwargs)
 
-        async with closed(await retrying.astream(send)) as it:
-            async for chunk in it:
+        async with closed(await retrying.astream(send)) as chunks:
+            async for chunk in chunks:
                 yield chunk
 
     def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> AnyRunnable:
         if tool_choice is not None:
             kwargs["tool_choice"] = tool_choice
-        return self._around(self.wrapped.bind_tools(tools, **kwargs), tools)
+        return self._rewrap(self.wrapped.bind_tools(tools, **kwargs), tools)
 
     def with_structured_output(self, schema: Any = None, **kwargs: Any) -> AnyRunnable:
-        return self._around(self.wrapped.with_structured_output(schema, **kwargs), schema)
+        return self._rewrap(self.wrapped.with_structured_output(schema, **kwargs), schema)
 
     def get_num_tokens(self, text: str) -> int:
         return self.wrapped.get_num_tokens(text)
@@ -144,11 +170,14 @@ class PreparedChatModel(BaseChatModel):
         return self.wrapped.get_num_tokens_from_messages(*args, **kwargs)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Any:
-        """Settings that it lacks, such as `temperature`, go to a copy of the wrapped model."""
-        own = {name: value for name, value in (update or {}).items() if name in type(self).model_fields}
-        if inner := {name: value for name, value in (update or {}).items() if name not in own}:
-            own["wrapped"] = own.get("wrapped", self.wrapped).model_copy(update=inner, deep=deep)
-        return super().model_copy(update=own, deep=deep)
+        """Settings that the wrapper lacks, such as `temperature`, go to a copy of the wrapped model."""
+        changes = update or {}
+        own_changes = {name: value for name, value in changes.items() if name in type(self).model_fields}
+        inner_changes = {name: value for name, value in changes.items() if name not in own_changes}
+        if inner_changes:
+            inner = own_changes.get("wrapped", self.wrapped)
+            own_changes["wrapped"] = inner.model_copy(update=inner_changes, deep=deep)
+        return super().model_copy(update=own_changes, deep=deep)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "wrapped" not in self.__dict__:
@@ -188,7 +217,9 @@ class PreparedChatModel(BaseChatModel):
         result = self.generate([messages], stop, [], **kwargs)
         return ChatResult(generations=cast(list[ChatGeneration], result.generations[0]), llm_output=result.llm_output)
 
-    def _call(self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any]) -> RetryingCall[Prompt]:
+    def _retrying_call(
+        self, prompt: Prompt, config: RunnableConfig, options: Mapping[str, Any]
+    ) -> RetryingCall[Prompt]:
         request = AppRequest(
             consolidators=tuple(map(policy_of, self.consolidations)),
             budget=self.budget,
@@ -198,27 +229,28 @@ class PreparedChatModel(BaseChatModel):
         )
 
         def build() -> Prompt:
-            return reported(build_request(prompt, MESSAGES, request), config)
+            return traced_messages(build_request(prompt, MESSAGES, request), config)
 
-        return RetryingCall(request.attempts, build, read, is_blank)
+        return RetryingCall(request.attempts, build, read_reply, is_blank)
 
-    def _watched(
+    def _watched_call(
         self, prompt: Prompt, callbacks: Callbacks, options: Mapping[str, Any]
     ) -> tuple[RetryingCall[Prompt], Callbacks]:
-        """The call, and the callbacks by which it knows whether tokens have been shown."""
+        """Returns the call, and callbacks that tell it whether tokens have been shown, which rules out a retry."""
         watcher = OutputWatcher()
         config = ensure_config({"callbacks": callbacks or []})
-        call = self._call(prompt, config, options)
-        call.is_final = lambda: watcher.acted
+        call = self._retrying_call(prompt, config, options)
+        call.is_final = lambda: watcher.has_acted
         return call, with_handlers(config, watcher)["callbacks"]
 
-    def _around(self, bound: AnyRunnable, given: Any) -> AnyRunnable:
-        """Put this wrapper back around the model in what the wrapped model's own method returned."""
+    def _rewrap(self, bound: AnyRunnable, schemas: Any) -> AnyRunnable:
+        """Puts this wrapper back around the model inside the result of `bind_tools` or `with_structured_output`."""
         if models_in(bound):
             return replace_models(bound, lambda inner: self.model_copy(update={"wrapped": inner}))
 
+        # The provider has hidden its model, in a lambda for example, so the requests are built outside it.
         def retrying(input: LanguageModelInput, config: RunnableConfig) -> RetryingCall[Prompt]:
-            return self._call(self._convert_input(input).to_messages(), config, {"tools": given})
+            return self._retrying_call(self._convert_input(input).to_messages(), config, {"tools": schemas})
 
         def call(input: LanguageModelInput, config: RunnableConfig) -> Any:
             return retrying(input, config).call(lambda sent: bound.invoke(sent, config))
@@ -228,7 +260,7 @@ class PreparedChatModel(BaseChatModel):
 
         return RunnableLambda(call, acall, name=bound.get_name())
 
-    def _combined(self, results: Sequence[LLMResult]) -> LLMResult:
+    def _combine(self, results: Sequence[LLMResult]) -> LLMResult:
         if len(results) == 1:
             return results[0]
         return LLMResult(
@@ -238,8 +270,8 @@ class PreparedChatModel(BaseChatModel):
         )
 
 
-def _one_run(options: Any) -> Any:
-    """A copy that takes the caller's `run_id` with it, since no two runs may share one."""
+def _take_run_id(options: Any) -> Any:
+    """Returns a copy of the options, and removes `run_id` from the original, since no two runs may share one."""
     copy = dict(options)
     options.pop("run_id", None)
     return copy

@@ -57,7 +57,7 @@ def test_a_batch_keeps_its_conversations_apart():
     batch = [{"history": [("human", f"I am user{n}."), ("ai", REPLY)], "input": f"Greet user{n}."} for n in range(8)]
     (PROMPT | model).batch(batch, {"callbacks": [callback]})
     assert sorted(n for sent in model.sent for n in range(8) if text(sent[-1]).count(f"user{n}") == 2) == [*range(8)]
-    assert not callback._running
+    assert not callback._running_templates
 
 
 def test_a_first_turn_is_untouched(caplog):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from langchain_unlost import ConsolidationCallback, with_callbacks
-from langchain_unlost.wrapped_model import PreparedChatModel
+from langchain_unlost.wrapped_model import WrappedChatModel
 from tests.openai_server import OpenAIServer, tool_call
 from unlost import Budget
 
@@ -59,7 +59,7 @@ class Wrapped:
             return with_callbacks(model, ConsolidationCallback("recap"), budget=Budget(8000, reply=500))
 
         for name in ("is_lc_serializable", "bind_tools", "with_structured_output"):
-            setattr(build, name, getattr(PreparedChatModel, name))
+            setattr(build, name, getattr(WrappedChatModel, name))
         return build
 
 
