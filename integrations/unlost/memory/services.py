@@ -61,7 +61,7 @@ class Services:
             logger.warning("%s", message)
 
     def index(self, journal: Journal) -> None:
-        """Bring both indexes up to date for all that this conversation recalls from."""
+        """Brings the word index and the vector index up to date, for all that this conversation recalls from."""
         within = SearchScope(self.database, journal.read(), self.options.recall_scope).indexed()
         if self.vectors:
             with self.vectors.softly():
@@ -69,19 +69,24 @@ class Services:
 
     def close(self) -> None:
         try:
-            self._drain()
-            # A summary that is paid for is kept, so the next process does not wait for it.
-            # Storing it evicts, which a history that is still whole must be spared.
-            for (kind, name), cache in self.caches.items() if self.options.background else ():
-                if (work := evictor.unused(cache)) and cache.state.eviction:
-                    evictor.commit(self.journal(kind, name), work)
+            self._wait_for_background()
+            if self.options.background:
+                self._store_prepared_summaries()
         finally:
             self.caches.clear()
             self.database.close()
             if self.vectors:
                 self.vectors.close()
 
-    def _drain(self) -> None:
+    def _store_prepared_summaries(self) -> None:
+        """Keeps the summaries that were paid for, so that the next process does not have to wait for them."""
+        for (kind, name), cache in self.caches.items():
+            prepared = evictor.prepared_eviction(cache)
+            # Storing a summary evicts its messages, and a history that is still whole must be spared that.
+            if prepared and cache.state.eviction:
+                evictor.commit(self.journal(kind, name), prepared)
+
+    def _wait_for_background(self) -> None:
         needs_loop = any(map(inspect.iscoroutinefunction, (self.options.summarizer, self.options.embedder)))
         if self.options.background and needs_loop and in_event_loop():
             logger.warning("close() cannot wait for async background work inside an event loop. Use `await aclose()`.")

@@ -32,7 +32,7 @@ def test_a_blocking_call_on_the_loop_does_not_wait_for_a_summary_that_needs_the_
             memory.conversation("c"),
             [{"role": role, "content": "word " * 15} for role in ("user", "assistant")],
         )
-        while chat._journal.cache.summarizing is None:
+        while chat._journal.cache.pending_eviction is None:
             chat.add(*turn)
             await chat.acontext("Go on.")
         await begun.wait()
@@ -58,7 +58,7 @@ def test_a_blocking_call_does_not_wait_for_a_summary_on_a_paused_loop(opened):
     chat, turn = memory.conversation("c"), [{"role": role, "content": "word " * 15} for role in ("user", "assistant")]
 
     async def converse():
-        while chat._journal.cache.summarizing is None:
+        while chat._journal.cache.pending_eviction is None:
             chat.add(*turn)
             await chat.acontext("Go on.")
         await begun.wait()

@@ -29,12 +29,14 @@ Recorder = Callable[[State, Sequence[Entry]], list[Entry]]
 """Gives the record of a prompt, to be appended to a state after some entries."""
 
 
-class Summarizing(NamedTuple):
-    """A summary that is under way or ready, and what it builds on. Other threads join it instead of repeating it."""
+class PendingEviction(NamedTuple):
+    """An eviction that is being worked out, or is ready to store. Other threads join it, and do not repeat it."""
 
-    basis: object
+    fingerprint: object
+    """Identifies the state that it builds on."""
     through: int
     past: Line
+    """The conversation's line up to `through`. A branch changes it."""
     job: Job[Any]
 
 
@@ -47,7 +49,7 @@ class Cache:
     """Gives the record of the last prompt. It is written with the next messages, so that assembly only reads."""
     derived: dict[str, Any] = field(default_factory=dict)
     """What the last prompt worked out, so that the next one's work follows what has changed."""
-    summarizing: Summarizing | None = None
+    pending_eviction: PendingEviction | None = None
     indexing: Job[None] | None = None
     free_tokens: int | None = None
     """What the system text and tools left of the last prompt's size. None before the first."""

@@ -1,150 +1,135 @@
-"""Makes room in a full prompt: decides when to warn and to evict, and has it done."""
+"""Decides when a full prompt warns the model and when it evicts. The `Evictor` does the evicting."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unlost.memory import sections
-from unlost.memory.allocation import HeadLimits, TokenAllocation
+from unlost.memory.allocation import HeadLimits
 from unlost.memory.background import Background
-from unlost.memory.eviction.evictor import Evictor, unused
+from unlost.memory.eviction.evictor import Evictor, prepared_eviction
 from unlost.memory.eviction.outcome import Boundary
-from unlost.memory.options import PRESSURE, Options
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
-from unlost.memory.window.queue import RECENT, Window, foreseen, overflow
-from unlost.memory.window.recalled_units import RecallResult
-from unlost.memory.working.notes import ActiveNote
+from unlost.memory.window.boundaries import early_boundary, eviction_boundary
+from unlost.memory.window.drafts import Draft
+from unlost.memory.window.fixed_parts import FixedParts
+from unlost.memory.window.inputs import Inputs
+from unlost.memory.window.queue import RECENT
 from unlost.prompt.fitting import FitOptions, fit
-from unlost.prompt.parts import Section, Turn, total_tokens
-from unlost.prompt.prompt import Prompt
+from unlost.prompt.parts import total_tokens
 
-_EVICTIONS = 3  # One that was prepared early, one of turns, and one of the running turn's steps.
-
-
-@dataclass(frozen=True)
-class Draft:
-    """How one state would fill the prompt."""
-
-    state: State
-    room: TokenAllocation
-    window: Window
-    notes: tuple[ActiveNote, ...]
-    summary: Section | None
-    earlier: Section | None
-    recall: Callable[[], RecallResult]
-    held: int
-    """The tokens of what stands for the messages that have left."""
-    used: int
-    """Those and the window's."""
-
-    @property
-    def recollection(self) -> RecallResult:
-        """Before Python 3.12 a cached_property has one lock for all instances, which a slow embedder would hold."""
-        known: dict[str, RecallResult] = vars(self)
-        if "recollection" not in known:
-            known["recollection"] = self.recall()
-        return known["recollection"]
-
-    @property
-    def pressed(self) -> bool:
-        return self.used >= PRESSURE * self.room.capacity
+_MOST_EVICTIONS = 3
+"""One prompt may need an eviction that was prepared early, one of turns, and one of the running turn's steps."""
 
 
-@dataclass
 class EvictionPlanner:
-    journal: Journal
-    state: State
-    """As assembly found it."""
-    frame: Prompt
-    """The parts that never give way."""
-    rules: FitOptions
-    incoming: tuple[Turn, ...]
-    passing: bool
-    """The limit is low for this prompt alone."""
-    overhead: int
-    """What the system text and tools take."""
-    read_only: bool
-    has_pretended: bool = False
-    """Whether it has made room for this prompt alone."""
+    """Makes room in one prompt."""
 
-    @property
-    def options(self) -> Options:
-        return self.journal.options
+    def __init__(self, journal: Journal, state: State, inputs: Inputs, fixed: FixedParts) -> None:
+        self._journal = journal
+        self._options = journal.options
+        self._state = state
+        """The conversation before any eviction for this prompt."""
+        self._inputs = inputs
+        self._fixed = fixed
+        self._newest_seq = state.queue[-1].seq if state.queue else 0
+        self.has_simulated = False
+        """Whether it has made room for this prompt alone, and stored nothing."""
 
-    @property
-    def newest(self) -> int:
-        return self.state.queue[-1].seq if self.state.queue else 0
+    def should_warn(self, draft: Draft) -> bool:
+        """A model with the memory tools is warned once before each eviction, if there is room to wait that long."""
+        if not draft.is_nearly_full or draft.state.backlog or self._inputs.has_temporary_limit:
+            return False
+        running = draft.window.running
+        has_something_to_evict = bool(draft.window.finished or (running and len(running.steps) > 1))
+        warning_tokens = sections.tokens_of(sections.notice_section(self._options.wording), self._options)
+        fits = draft.tokens + warning_tokens <= draft.room.hard
+        # A second build of the same prompt repeats the warning.
+        is_due = draft.state.warned in (None, self._newest_seq)
+        return has_something_to_evict and fits and is_due
 
-    def made_room(self, draft: Draft, redraft: Callable[[State], Draft]) -> Draft:
-        for _ in range(_EVICTIONS):
-            if not self._overflows(draft) or not (boundary := self._boundary(draft)):
+    def make_room(self, draft: Draft, redraft: Callable[[State], Draft]) -> Draft:
+        """Evicts until the draft fits or nothing more can go, and returns the last draft."""
+        for _ in range(_MOST_EVICTIONS):
+            if not self._overflows(draft):
                 break
-            draft = redraft(self._evicted(draft, boundary))
+            boundary = self._boundary(draft)
+            if boundary is None:
+                break
+            draft = redraft(self._evict(draft, boundary))
         return draft
 
-    def prepare(self, draft: Draft, background: Background) -> None:
-        """Start on the next summary, if one will be needed soon.
-
-        The first is not kept when memory closes, so a process that may serve a single turn does not start on it.
-        """
-        turn = draft.state.turns + len(self.incoming)
-        if self.journal.cache.derived.setdefault("first turn", turn) == turn and draft.state.eviction is None:
+    def prepare_summary(self, draft: Draft, background: Background) -> None:
+        """Starts on the next summary in the background, if one will be needed soon."""
+        # A conversation's first summary is thrown away if memory closes before it is needed. So a process does not
+        # start on it during its first turn, which may be its only one.
+        turn = draft.state.turns + len(self._fixed.incoming)
+        is_first_turn_here = self._journal.cache.derived.setdefault("first turn", turn) == turn
+        if is_first_turn_here and draft.state.eviction is None:
             return
-        idle = draft.pressed and self.options.summarizer and not self._evictor(draft).under_way(draft.state)
-        if idle and (boundary := foreseen(draft.window, draft.room)):
+        if not draft.is_nearly_full or not self._options.summarizer:
+            return
+        boundary = early_boundary(draft.window, draft.room)
+        if boundary:
             self._evictor(draft).prepare(draft.state, boundary, background)
 
-    def warns(self, draft: Draft) -> bool:
-        """A model that can act on a warning gets one before each eviction, if there is any room to wait."""
-        if not draft.pressed or draft.state.backlog or self.passing:
-            return False
-        evictable = draft.window.finished or (draft.window.running and len(draft.window.running.steps) > 1)
-        fits = (
-            draft.used + sections.tokens_of(sections.notice_section(self.options.wording), self.options)
-            <= draft.room.hard
-        )
-        return bool(evictable) and fits and draft.state.warned in (None, self.newest)
-
     def _overflows(self, draft: Draft) -> bool:
-        spare = draft.room.soft - draft.used
+        spare = draft.room.soft - draft.tokens
         if 0 <= spare < draft.room.recall and self._may_evict_for_recall(draft):
-            recalled = draft.recollection.section(draft.room.recall, draft.earlier, self.options)
+            recalled = draft.recalled.section(draft.room.recall, draft.earlier, self._options)
             spare -= recalled.tokens if recalled else 0
         return spare < 0 or draft.state.backlog
 
+    def _may_evict_for_recall(self, draft: Draft) -> bool:
+        """Recall makes do with less room in three cases, where an eviction would cost too much.
+
+        Those are the conversation's first eviction, a second one for this prompt, and one that would wait for a summary
+        which the background could write instead.
+        """
+        if draft.state.eviction is None or draft.state is not self._state:
+            return False
+        summarizes_in_background = self._options.background and self._options.summarizer
+        would_wait = summarizes_in_background and not prepared_eviction(self._journal.cache)
+        return not (would_wait and early_boundary(draft.window, draft.room))
+
     def _boundary(self, draft: Draft) -> Boundary | None:
-        """Where to evict up to, or None if nothing can go."""
-        state, room, running = draft.state, draft.room, draft.window.running
-        held = max(draft.held, (draft.held + room.head) // 2)
-        through, pinned = overflow(draft.window, room, held, self.newest, self.frame.limit or 0)
-        if not state.backlog and not any(item.seq <= through and item.seq != pinned for item in state.queue[:2]):
+        """Returns where to evict up to, or None if nothing can go."""
+        state, room, fixed = draft.state, draft.room, self._fixed
+        # The eviction will add to the head, so expect that to grow halfway to its limit.
+        head_tokens = max(draft.head_tokens, (draft.head_tokens + room.head) // 2)
+        through, pinned = eviction_boundary(draft.window, room, head_tokens, self._newest_seq, self._inputs.max_tokens)
+        takes_a_message = any(item.seq <= through and item.seq != pinned for item in state.queue[:2])
+        if not takes_a_message and not state.backlog:
             return None
-        if pinned is None:  # A prompt that cannot be built must leave the tape as it is.
-            current = self.incoming or ((running,) if running else ())
-            fit(replace(self.frame, turns=current, incoming=bool(self.incoming)), self.rules, quiet=True)
+        if pinned is None:
+            # If even the current turn alone cannot fit, this raises now, before the tape is changed for nothing.
+            running = (draft.window.running,) if draft.window.running else ()
+            smallest = replace(fixed.prompt, turns=fixed.incoming or running, incoming=bool(fixed.incoming))
+            fit(smallest, FitOptions(self._options.result_limit), quiet=True)
         return Boundary(max(through, state.start), pinned)
 
-    def _may_evict_for_recall(self, draft: Draft) -> bool:
-        """Recall makes do with less, rather than cost the first eviction, a second one, or a wait for a summary."""
-        waits = self.options.background and self.options.summarizer and not unused(self.journal.cache)
-        is_first_try = draft.state is self.state and draft.state.eviction is not None
-        return is_first_try and not (waits and foreseen(draft.window, draft.room))
+    def _evict(self, draft: Draft, boundary: Boundary) -> State:
+        evictor = self._evictor(draft)
+        if not self._is_for_good(draft):
+            self.has_simulated = True
+            return evictor.simulate(draft.state, boundary)
+        # An eviction that was prepared early may go further than needed, as long as the recent turns stay.
+        furthest = boundary.through
+        recent = draft.window.finished[-RECENT:]
+        if recent:
+            furthest = max(furthest, recent[0].items[0].seq - 1)
+        return evictor.evict(draft.state, boundary, furthest)
 
-    def _lasting(self, draft: Draft) -> bool:
-        """Whether what gives way does so for good, and not just for a prompt with a low limit."""
-        if self.read_only:
+    def _is_for_good(self, draft: Draft) -> bool:
+        """Whether the eviction is stored. One that only a temporary limit calls for is not."""
+        if self._inputs.read_only:
             return False
-        return not self.passing or draft.state.backlog or draft.used + self.overhead > self.options.max_tokens
-
-    def _evicted(self, draft: Draft, boundary: Boundary) -> State:
-        if not self._lasting(draft):
-            self.has_pretended = True
-            return self._evictor(draft).pretend(draft.state, boundary)
-        # An eviction that was prepared early serves, even if it goes further, as long as the recent turns stay.
-        last = [turn.items[0].seq - 1 for turn in draft.window.finished[-RECENT:][:1]]
-        return self._evictor(draft).evict(draft.state, boundary, max([boundary.through, *last]))
+        if not self._inputs.has_temporary_limit or draft.state.backlog:
+            return True
+        return draft.tokens + self._fixed.overhead > self._options.max_tokens
 
     def _evictor(self, draft: Draft) -> Evictor:
-        # A long question makes one prompt tight, and must not leave less of what was said for every later one.
-        room = max(draft.room.soft + total_tokens(self.incoming), (self.options.max_tokens - self.frame.tokens) // 2)
-        return Evictor(self.journal, HeadLimits.of(room, self.options))
+        # A long question makes one prompt tight. It must not shrink the summaries and quotes of every later prompt.
+        without_question = draft.room.soft + total_tokens(self._fixed.incoming)
+        least = (self._options.max_tokens - self._fixed.tokens) // 2
+        return Evictor(self._journal, HeadLimits.of(max(without_question, least), self._options))

@@ -25,17 +25,17 @@ class Inputs:
     reserve: int = 0
     """Tokens that the host adds outside these messages and tools."""
     app_text: int = 0
-    """Tokens of the app's other text, such as passages. The history leaves them room, but keeps a fifth itself."""
+    """The size of the app's other text. The history gives way to it, down to a fifth of the limit."""
     passages: tuple[str, ...] = ()
     """What the app's retriever found, best first, for memory to place."""
     inline_system: bool = False
-    """Quote the system text in the first user turn, for a host that adds a system message of its own."""
+    """Whether to quote the system text in the first user turn, because the host adds a system message of its own."""
     given_instructions: Sequence[str] = ()
     """The texts of the app's system messages. Instructions that they hold are not added again."""
     run: Collection[str] = ()
     """The keys of the running turn's messages. Those that other runs added after its question are not shown."""
     role_order: RoleOrder = RoleOrder.ALTERNATING
-    passing: bool = False
-    """`max_tokens` is low for this prompt alone, so what does not fit is not evicted for good."""
+    has_temporary_limit: bool = False
+    """Whether `max_tokens` is low for this prompt alone. What does not fit is then left out, but not evicted."""
     read_only: bool = False
-    """Nothing is written to the tape, and no summarizer is called."""
+    """Whether assembly must write nothing to the tape, and call no summarizer."""

@@ -1,4 +1,4 @@
-"""Which notes a prompt restates beside the question. Only a model or the app can vouch for one. Pure policy."""
+"""Chooses the notes that a prompt restates beside the question."""
 
 from collections.abc import Sequence
 
@@ -9,31 +9,47 @@ from unlost.memory.options import Options
 from unlost.memory.working.notes import ActiveNote
 from unlost.prompt.parts import Section, Turn
 
-_RESTATED = 3
+_MOST_RESTATED = 3
+_LEAST_TOKENS, _MOST_TOKENS = 120, 250
+
+
+def room_for(spare: int, limit: int) -> int:
+    """The reminder gets a twentieth of the prompt's limit, within fixed bounds, if that much is spare."""
+    return min(spare, max(_LEAST_TOKENS, limit // 20), _MOST_TOKENS)
 
 
 def restatable(notes: Sequence[ActiveNote]) -> list[StoredNote]:
-    """Those that the summarizer judged or the app set, and on which no message that has left casts doubt."""
+    """Returns the notes that the summarizer judged or the app corrected, unless an evicted message might undo them."""
     vouched_for = [one.note for one in notes if one.note.status == "judged"]
     return [note for note in vouched_for if all(sequel.strength < DOUBTFUL for sequel in note.sequels)]
 
 
 def at_tail(notes: Sequence[StoredNote], turns: Sequence[Turn], room: int, options: Options) -> Section | None:
-    """Instructions, and the asker's notes on the question's subject, unless a recent message doubts them."""
+    """Restates instructions, and the asker's own notes on the question's subject, unless a turn might undo them."""
     recent = [Said.of(turn.user.whole) for turn in turns if turn.user]
-    asked = recent[-1].terms if recent else frozenset()
+    question_terms = recent[-1].terms if recent else frozenset()
     asker = recent[-1].quote.name if recent else ""
-    own = {note.key for note in notes if note.quote.name == asker or not asker}
-    bearing = [
-        note for note in reversed(notes) if note.kind == "instruction" or (asked & note.terms and note.key in own)
-    ]
-    bearing.sort(key=lambda note: len(asked & note.terms), reverse=True)
 
-    packing = Packing(room - sections.tokens_of(sections.reminder_section((), options.wording), options), options)
-    for note in bearing:
-        later = (said for said in recent if not 0 < said.quote.seq < note.quote.seq or note.quote.conversation)
-        if len(packing.quotes) < _RESTATED and all(said.bearing_on(note) < DOUBTFUL for said in later):
+    def is_relevant(note: StoredNote) -> bool:
+        is_askers = not asker or note.quote.name == asker
+        return note.kind == "instruction" or (is_askers and not question_terms.isdisjoint(note.terms))
+
+    relevant = [note for note in reversed(notes) if is_relevant(note)]
+    relevant.sort(key=lambda note: len(question_terms & note.terms), reverse=True)
+
+    heading = sections.tokens_of(sections.reminder_section((), options.wording), options)
+    packing = Packing(room - heading, options)
+    for note in relevant:
+        if len(packing.quotes) < _MOST_RESTATED and not _might_be_undone(note, recent):
             packing.take(note.alone)
     if not packing.quotes:
         return None
     return sections.counted(sections.reminder_section(packing.quotes, options.wording), options)
+
+
+def _might_be_undone(note: StoredNote, recent: Sequence[Said]) -> bool:
+    for message in recent:
+        came_before = not note.quote.conversation and 0 < message.quote.seq < note.quote.seq
+        if not came_before and message.bearing_on(note) >= DOUBTFUL:
+            return True
+    return False
