@@ -1,18 +1,25 @@
-"""What `probe`, `simulate` and `replay` share."""
+"""What the commands that ask a model share: their options, and how an experiment is run and reported."""
 
 import argparse
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from unlost.errors import MissingExtraError
 
 if TYPE_CHECKING:
-    from unlost.evaluation.position.experiment import Experiment as Probe
-    from unlost.evaluation.position.layouts import LayoutExperiment
     from unlost.evaluation.runner import Runner
-    from unlost.evaluation.simulation.experiment import Experiment as Simulation
+
+
+class Result(Protocol):
+    def save(self, folder: Path) -> None: ...
+
+
+class Experiment(Protocol):
+    def estimate(self) -> str: ...
+
+    def run(self) -> Result: ...
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -32,29 +39,29 @@ def add_model_options(parser: argparse.ArgumentParser, *, required: bool = True)
 
 
 def runner_from(arguments: argparse.Namespace) -> "Runner":
+    """Returns the model that the options of `add_model_options` describe."""
     from unlost.evaluation.endpoint import Endpoint
     from unlost.evaluation.runner import Runner
 
     endpoint = Endpoint(
         arguments.model, base_url=arguments.base_url, api_key_env=arguments.api_key_env, timeout=arguments.timeout
     )
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Runner(
         endpoint,
-        cache=arguments.cache or home / "unlost" / "replies.jsonl",
+        cache=arguments.cache or cache_home / "unlost" / "replies.jsonl",
         cached_only=arguments.cached_only,
         workers=arguments.workers,
         progress=not arguments.quiet,
     )
 
 
-def conduct(
-    experiment: "Probe | LayoutExperiment | Simulation", arguments: argparse.Namespace, advice: str = ""
-) -> None:
+def run_and_report(experiment: Experiment, arguments: argparse.Namespace, advice: str = "") -> None:
+    """Runs an experiment, saves its result and prints it. With --estimate, only its cost is printed."""
     if arguments.estimate:
         print(experiment.estimate())
         return
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)  # A folder that cannot be made fails before the run.
     result = experiment.run()
     try:
         result.save(arguments.out)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from unlost.cli.experiments import add_model_options, conduct, runner_from
+from unlost.cli.experiments import add_model_options, run_and_report, runner_from
 
 
 def register(subparsers: Any) -> None:
@@ -29,12 +29,16 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unlost.evaluation.position.experiment import Design, Experiment
+    from unlost.evaluation.position.experiment import PositionExperiment
     from unlost.evaluation.position.layouts import LayoutExperiment
+    from unlost.evaluation.position.trials import ProbeSettings
 
-    design = Design(**{name: getattr(arguments, name) for name in Design.model_fields})
-    if design.history:
-        conduct(LayoutExperiment(runner_from(arguments), arguments.data, design), arguments)
-        return
-    advice = f" Give a post-processor profile={str(arguments.out / 'profile.json')!r}."
-    conduct(Experiment(runner_from(arguments), arguments.data, design), arguments, advice)
+    options = {name: getattr(arguments, name) for name in ProbeSettings.model_fields}
+    settings = ProbeSettings(**options)
+    runner = runner_from(arguments)
+    if settings.history:
+        run_and_report(LayoutExperiment(runner, arguments.data, settings), arguments)
+    else:
+        profile_path = str(arguments.out / "profile.json")
+        advice = f" Give a post-processor profile={profile_path!r}."
+        run_and_report(PositionExperiment(runner, arguments.data, settings), arguments, advice)

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 from typing import Any
 
-from unlost.cli.experiments import add_model_options, conduct, runner_from
+from unlost.cli.experiments import add_model_options, run_and_report, runner_from
 from unlost.errors import ConfigurationError
 
 
@@ -37,15 +37,18 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unlost.evaluation.simulation.experiment import Design, Experiment
+    from unlost.evaluation.simulation.experiment import Simulation, SimulationSettings
 
-    settings = {name: getattr(arguments, name) for name in Design.model_fields}
-    settings["conditions"] = arguments.conditions.replace(",", " ").split()
-    settings["scorer"] = None if arguments.scorer is None else _scorer(arguments.scorer)
-    conduct(Experiment(runner_from(arguments), arguments.data, Design(**settings)), arguments)
+    options = {name: getattr(arguments, name) for name in SimulationSettings.model_fields}
+    options["conditions"] = arguments.conditions.replace(",", " ").split()
+    if arguments.scorer is not None:
+        options["scorer"] = _load_scorer(arguments.scorer)
+    simulation = Simulation(runner_from(arguments), arguments.data, SimulationSettings(**options))
+    run_and_report(simulation, arguments)
 
 
-def _scorer(reference: str) -> object:
+def _load_scorer(reference: str) -> object:
+    """Runs the file that "FILE.py:NAME" names, and returns its function of that name."""
     path, _, name = reference.rpartition(":")
     if not (path.endswith(".py") and Path(path).is_file()):
         raise ConfigurationError(f"--scorer {reference} is not found. Give a Python file and a function: my.py:score.")

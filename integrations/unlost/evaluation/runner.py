@@ -1,12 +1,11 @@
-"""Asks a model under test: once a request, with retries, a cache and progress."""
+"""Asks a model under test, with a cache, retries, several workers and a progress bar."""
 
 import os
 import sys
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,17 +13,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
+from tqdm import tqdm
 
 from unlost.errors import ConfigurationError
-from unlost.evaluation.cache import ReplyCache, key_of
+from unlost.evaluation.cache import ReplyCache, cache_key
 from unlost.evaluation.endpoint import Endpoint
-from unlost.evaluation.errors import ModelError, TransientError
-from unlost.evaluation.models import resolve
-from unlost.evaluation.progress import Progress
+from unlost.evaluation.models import as_model
 from unlost.evaluation.request import Reply, Request
+from unlost.evaluation.retries import send_with_retries
 from unlost.messages.message import Message, parse_all
 from unlost.support.calls import in_background
-from unlost.support.client_errors import seconds_until
 from unlost.support.settings import Settings
 from unlost.tokens import TokenCounter
 
@@ -32,13 +30,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 Messages = Iterable[Mapping[str, Any] | Message]
 
-RETRIES = 8
-_LONGEST_BACKOFF = 60
-_LONGEST_WAIT = 900
+_REDRAW_SECONDS_IN_TERMINAL = 0.2
+_REDRAW_SECONDS_IN_LOG = 30
 
 
 class NotCached(BaseException):
-    """Ends an item of a cached-only run. Not an Exception, so that no side path swallows it and falls back."""
+    """Ends the work on one item of a cached-only run, because a reply is missing.
+
+    It is not an Exception, so that a plugin which falls back when a model fails cannot catch it.
+    """
 
 
 class _Options(Settings, title="Runner"):
@@ -50,16 +50,48 @@ class _Options(Settings, title="Runner"):
 
 
 class Runner:
-    """A model and how to run it. Pass one to an experiment in place of the model, to resume or to go faster.
+    """A model together with the way to run it: a cache of replies, several workers, and progress.
+
+    Pass a `Runner` to `probe`, `simulate` or `replay` in place of the model, so that an interrupted run resumes or a
+    long one goes faster. With or without a `Runner`, rate limits and server errors are retried up to 8 times.
 
     Args:
-        model: an Endpoint, a LangChain or LlamaIndex model, or a sync or async function from a list of message dicts
-            to the reply's text. Only an Endpoint is told the reply limit, temperature and seed; others keep their own.
-        name: names the model in reports and in the cache. Change it when the model or its settings change.
-        cache: a file to which every reply is appended, and from which a later run resumes.
-        cached_only: ask nothing, and report on the items whose replies are all in the cache.
-        workers: how many requests run at a time.
-        progress: show the token estimate and the progress on stderr.
+        model: An `Endpoint`, a LangChain or LlamaIndex model, or a sync or async function that takes a list of message
+            dicts and returns the reply's text. Only an `Endpoint` is told an experiment's reply limit, temperature and
+            seed. The other kinds keep their own settings.
+        name: What reports and the cache call the model. Change it when the model or its settings change, or the old
+            replies will be used. With a cache, every model but an `Endpoint` needs a name.
+        cache: A file to which every reply is appended. A request that has a reply there is not sent again.
+        cached_only: Whether to send nothing, and to report only on the items whose replies are all in the cache.
+        workers: How many requests run at the same time, from 1 to 256.
+        progress: Whether to show the token estimate and a progress bar on stderr.
+
+    Raises:
+        ConfigurationError: `model` is none of the four kinds, a cache lacks the `name` that it needs, or `cached_only`
+            has no cache.
+
+    ```python
+    from unlost.evaluation import Runner, probe
+
+    requests = []
+
+
+    def my_model(messages):
+        requests.append(messages)
+        return "I do not know."
+
+
+    runner = Runner(my_model, name="my-model", cache="replies.jsonl", workers=4, progress=False)
+    probe(runner, items=10)
+    print(len(requests), "requests after the first run")
+    probe(runner, items=10)
+    print(len(requests), "requests after the second run")
+    ```
+
+    ```output
+    60 requests after the first run
+    60 requests after the second run
+    ```
     """
 
     def __init__(
@@ -73,7 +105,7 @@ class Runner:
         progress: bool = True,
     ) -> None:
         self._options = _Options(name=name, cache=cache, cached_only=cached_only, workers=workers, progress=progress)
-        self._model = resolve(model, name)
+        self._model = as_model(model, name)
         if cache is not None and name is None and not isinstance(model, Endpoint):
             raise ConfigurationError("A cache must tell this model's replies from another's. Pass name= as well.")
         if cached_only and cache is None:
@@ -81,104 +113,112 @@ class Runner:
 
 
 class Session:
-    """One experiment's use of a Runner, or of a bare model. Safe under threads."""
+    """One experiment's use of a Runner, or of a bare model. Several threads may use it at once."""
 
     def __init__(self, model: object) -> None:
         runner = model if isinstance(model, Runner) else Runner(model)
-        self._options, self._model = runner._options, runner._model
+        self._options = runner._options
+        self._model = runner._model
         self.name = self._model.name
-        self._cache = ReplyCache(self._options.cache and self._options.cache.expanduser())
+        self._cache = ReplyCache(self._options.cache)
+        self._tokens_used = 0
         self._lock = threading.Lock()
-        self._asking: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._spent = 0
+        # Workers that make the same request wait for the first one's reply, so that it is paid for once.
+        self._request_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     @cached_property
     def counter(self) -> TokenCounter:
         return TokenCounter()
 
     def ask(self, messages: Messages, *, max_tokens: int, temperature: float = 0, seed: int | None = None) -> Reply:
-        """The model's reply, from the cache if this very request was made before."""
+        """Returns the model's reply, from the cache if the same request was made before."""
         request = _request(messages, max_tokens, temperature, seed)
-        key = key_of(self._model.identity, request)
+        key = cache_key(self._model.identity, request)
         with self._lock:
-            asking = self._asking[key]
-        with asking:
-            if (reply := self._cache.get(key)) is not None:
-                return reply
+            request_lock = self._request_locks[key]
+
+        with request_lock:
+            cached = self._cache.get(key)
+            if cached is not None:
+                return cached
             if self._options.cached_only:
                 raise NotCached
             self._cache.check_writable()
             reply = self._send(request)
-            if reply.estimated:
-                prompt, completion = self.counter.prompt(request.messages), self.counter.text(reply.text)
-                reply = replace(reply, prompt_tokens=prompt, completion_tokens=completion)
             with self._lock:
                 self._cache.put(key, reply)
-                self._spent += reply.prompt_tokens + reply.completion_tokens
+                self._tokens_used += reply.total_tokens
             return reply
 
-    def has(self, messages: Messages, *, max_tokens: int, temperature: float = 0, seed: int | None = None) -> bool:
-        """Whether `ask` would cost nothing."""
+    def is_cached(
+        self, messages: Messages, *, max_tokens: int, temperature: float = 0, seed: int | None = None
+    ) -> bool:
+        """Whether `ask` would find the reply in the cache."""
         request = _request(messages, max_tokens, temperature, seed)
-        return self._cache.get(key_of(self._model.identity, request)) is not None
+        key = cache_key(self._model.identity, request)
+        return self._cache.get(key) is not None
 
     def each(self, work: Callable[[T], R], items: Sequence[T], *, label: str) -> list[R | None]:
-        """`work`'s result for each item, in order; None where a cached-only run lacks a reply."""
-        progress = Progress(label, len(items), shown=self._options.progress and not self._options.cached_only)
+        """Returns `work(item)` for each item, in order. A result is None if a cached-only run lacks a reply for it."""
         results: list[R | None] = [None] * len(items)
+        is_shown = self._options.progress and not self._options.cached_only
+        redraw_seconds = _REDRAW_SECONDS_IN_TERMINAL if sys.stderr.isatty() else _REDRAW_SECONDS_IN_LOG
+        bar = tqdm(desc=label, total=len(items), disable=not is_shown, miniters=1, mininterval=redraw_seconds)
 
         def run(index: int) -> None:
-            before = self._spent
             with suppress(NotCached):
                 results[index] = work(items[index])
             with self._lock:
-                progress.step(asked=self._spent > before, tokens=self._spent)
+                bar.set_postfix_str(f"{self._tokens_used:,} tokens used", refresh=False)
+                bar.update()
 
-        running: set[Future[None]] = set()
-        for index in range(len(items)):
-            if self._options.workers == 1:
-                run(index)
-                continue
-            running.add(in_background(partial(run, index)))
-            while len(running) >= (self._options.workers if index + 1 < len(items) else 1):
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
+        with bar:
+            _run_all(run, len(items), self._options.workers)
         return results
 
     def estimate(self, requests: int, prompt_tokens: int, reply_tokens: int) -> str:
-        """A sentence on what a run will cost, to `say` before it starts."""
+        """Returns a sentence on what a run will cost."""
         return (
             f"{requests:,} requests to {self.name}: about {prompt_tokens:,} prompt tokens, "
             f"and up to {reply_tokens:,} in replies."
         )
 
     def say(self, line: str) -> None:
+        """Prints a line above the progress bar, unless progress is turned off."""
         if self._options.progress:
-            print(line, file=sys.stderr, flush=True)
+            tqdm.write(line, file=sys.stderr)
 
     def _send(self, request: Request) -> Reply:
-        attempt = 0
-        while True:
-            try:
-                return self._model.send(request)
-            except TransientError as error:
-                delay = _delay(error.retry_after, attempt)
-                if attempt == RETRIES or delay > _LONGEST_WAIT:
-                    why = (
-                        f"It failed {RETRIES + 1} times" if attempt == RETRIES else f"It asks for {delay:.0f} s of rest"
-                    )
-                    raise ModelError(f"{error} {why}. Run again later; a run with a cache resumes.") from error
-                self.say(f"{error} Trying again in {delay:.0f} s.")
-                time.sleep(delay)
-                attempt += 1
+        """Returns the model's reply, with token counts of our own if the model reported none."""
+        reply = send_with_retries(self._model.send, request, self.say)
+        if not reply.estimated:
+            return reply
+        prompt_tokens = self.counter.prompt(request.messages)
+        return replace(reply, prompt_tokens=prompt_tokens, completion_tokens=self.counter.text(reply.text))
 
 
 def _request(messages: Messages, max_tokens: int, temperature: float, seed: int | None) -> Request:
-    return Request([message.to_dict() for message in parse_all(messages)], max_tokens, float(temperature), seed)
+    dicts = [message.to_dict() for message in parse_all(messages)]
+    # A temperature of 0 and one of 0.0 must give the same cache key.
+    return Request(dicts, max_tokens, float(temperature), seed)
 
 
-def _delay(retry_after: str | None, attempt: int) -> float:
-    """Without a Retry-After header, the wait doubles."""
-    asked = seconds_until(retry_after, time.time())
-    return float(min(2**attempt, _LONGEST_BACKOFF)) if asked is None else asked
+def _run_all(job: Callable[[int], None], count: int, workers: int) -> None:
+    """Calls `job` with each index below `count`, in up to `workers` threads. The first failure is raised at once.
+
+    A ThreadPoolExecutor would not do: after Ctrl-C, the process would wait for every reply that is under way.
+    """
+    if workers == 1:
+        for index in range(count):
+            job(index)
+        return
+
+    running: set[Future[None]] = set()
+    for index in range(count):
+        if len(running) == workers:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                future.result()
+        running.add(in_background(partial(job, index)))
+    for future in as_completed(running):
+        future.result()

@@ -1,4 +1,4 @@
-"""Confidence intervals. The bootstrap is seeded and resamples whole items, so their conditions stay paired."""
+"""95% confidence intervals for scores, for shares of right answers, and for paired differences."""
 
 import math
 import random
@@ -27,24 +27,31 @@ class Interval:
         return self.low > 0 or self.high < 0
 
     def show(self, *, scale: float = 100, signed: bool = False) -> str:
-        form = "+.1f" if signed else ".1f"
-        value, low, high = (format(round(x * scale, 1) + 0.0, form) for x in (self.value, self.low, self.high))
-        return f"{value} [{low}, {high}]"
+        """Returns text such as "66.7 [54.1, 77.3]". By default, shares are shown as percentages."""
+        number_format = "+.1f" if signed else ".1f"
+
+        def number(share: float) -> str:
+            rounded = round(share * scale, 1) + 0.0  # Adding zero turns -0.0 into 0.0.
+            return format(rounded, number_format)
+
+        return f"{number(self.value)} [{number(self.low)}, {number(self.high)}]"
 
 
 def percentile(values: Sequence[float], share: float) -> float:
-    """With linear interpolation, as numpy's default. `share` runs from 0 to 1."""
+    """Returns a percentile by linear interpolation, as numpy does. `share` runs from 0 to 1."""
     ordered = sorted(values)
-    index, part = divmod(share * (len(ordered) - 1), 1)
+    last = len(ordered) - 1
+    index, fraction = divmod(share * last, 1)
     below = ordered[int(index)]
-    return below + part * (ordered[min(int(index) + 1, len(ordered) - 1)] - below)
+    above = ordered[min(int(index) + 1, last)]
+    return below + fraction * (above - below)
 
 
 def bootstrap(items: Sequence[T], statistic: Callable[[Sequence[T]], float], *, seed: int = 0) -> Interval:
-    """The percentile interval of any statistic of one or more items."""
-    chance = random.Random(seed)
-    draws = [statistic(chance.choices(items, k=len(items))) for _ in range(_RESAMPLES)]
-    return Interval(statistic(items), percentile(draws, 0.025), percentile(draws, 0.975))
+    """Returns a statistic of the items with its percentile bootstrap interval, which the seed makes repeatable."""
+    rng = random.Random(seed)
+    estimates = [statistic(rng.choices(items, k=len(items))) for _ in range(_RESAMPLES)]
+    return Interval(statistic(items), percentile(estimates, 0.025), percentile(estimates, 0.975))
 
 
 def mean_interval(scores: Sequence[float], *, seed: int = 0) -> Interval:
@@ -52,20 +59,33 @@ def mean_interval(scores: Sequence[float], *, seed: int = 0) -> Interval:
 
 
 def paired_interval(scores: Sequence[float], baseline: Sequence[float], *, seed: int = 0) -> Interval:
-    """The mean gain over `baseline`. Both hold one score an item, in the same order."""
-    return mean_interval([score - base for score, base in zip(scores, baseline, strict=True)], seed=seed)
+    """Returns the mean gain over `baseline`. Both lists hold one score for each item, in the same order."""
+    gains = [score - base for score, base in zip(scores, baseline, strict=True)]
+    return mean_interval(gains, seed=seed)
 
 
 def share_interval(outcomes: Sequence[bool]) -> Interval:
-    """Wilson's interval for a share of right answers. Unlike a bootstrap's, it has a width when all are right."""
+    """Returns the share of right answers with Wilson's interval, which has a width even when all are right."""
     share = fmean(outcomes)
     return Interval(share, *wilson_interval(share, len(outcomes)))
 
 
 def paired_share_interval(outcomes: Sequence[bool], baseline: Sequence[bool]) -> Interval:
-    """The gain in the share of right answers to the same questions, by Bonett and Price's adjusted Wald interval."""
+    """Returns the gain in the share of right answers to the same questions.
+
+    The interval is Bonett and Price's: a Wald interval, after adding one question that is gained and one that is lost.
+    """
     pairs = list(zip(outcomes, baseline, strict=True))
-    gained, lost, count = pairs.count((True, False)), pairs.count((False, True)), len(pairs) + 2
-    centre = (gained - lost) / count
-    reach = NormalDist().inv_cdf(0.975) * math.sqrt(((gained + lost + 2) / count - centre**2) / count)
-    return Interval((gained - lost) / len(pairs), max(-1.0, centre - reach), min(1.0, centre + reach))
+    gained = pairs.count((True, False))
+    lost = pairs.count((False, True))
+
+    adjusted_count = len(pairs) + 2
+    adjusted_gain = (gained - lost) / adjusted_count
+    changed_share = (gained + lost + 2) / adjusted_count
+    standard_error = math.sqrt((changed_share - adjusted_gain**2) / adjusted_count)
+    margin = NormalDist().inv_cdf(0.975) * standard_error
+    return Interval(
+        value=(gained - lost) / len(pairs),
+        low=max(-1.0, adjusted_gain - margin),
+        high=min(1.0, adjusted_gain + margin),
+    )

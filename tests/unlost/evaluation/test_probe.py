@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from tests.unlost.evaluation.readers import ends_only, reader, recency, u_shaped
 from unlost import ConfigurationError, MessageError, PositionProfile
 from unlost.evaluation import Runner, probe
-from unlost.evaluation.position.experiment import Design
-from unlost.evaluation.position.tasks import key_value_tasks, mentions
+from unlost.evaluation.position.key_values import key_value_tasks
+from unlost.evaluation.position.matching import mentions
+from unlost.evaluation.position.trials import ProbeSettings
 from unlost.placement.ordering import place
 
 TOWNS = ["Oslo", "Lima", "Accra", "Hanoi", "Quito", "Riga"]
@@ -59,11 +60,12 @@ def test_a_ceiling_and_a_floor_are_pointed_out():
 
 @given(st.integers(2, 9), st.integers(2, 12), st.integers(2, 14), st.integers())
 def test_each_question_meets_each_position_once_among_the_same_passages(items, passages, positions, seed):
-    places = Design(items=items, passages=passages, positions=positions, max_tokens=1, temperature=0, seed=0).places
+    settings = ProbeSettings(items=items, passages=passages, positions=positions, max_tokens=1, temperature=0, seed=0)
+    places = settings.positions_to_try
     assert (places[0], places[-1], len(set(places))) == (1, passages, min(positions, passages))
     met = {}
     for task in key_value_tasks(items=items, passages=passages, per_task=len(places), seed=seed):
-        for question, position, order in task.layouts(places):
+        for question, position, order in task.arrangements(places):
             assert (order[position - 1], len(set(order))) == (question.passage, passages)
             assert sorted(order) == sorted([*task.distractors, *(other.passage for other in task.questions)])
             met.setdefault(question, []).append(position)

@@ -7,9 +7,9 @@ import pytest
 
 from tests.unlost.evaluation.server import HANG_UP, serving
 from unlost import ConfigurationError
-from unlost.evaluation import Endpoint, ModelError, Runner, runner
+from unlost.evaluation import Endpoint, ModelError, Runner, retries
 from unlost.evaluation.request import Reply
-from unlost.evaluation.runner import RETRIES, Session
+from unlost.evaluation.runner import Session
 
 
 def echo(messages):
@@ -27,7 +27,7 @@ def session_at(server, **options):
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     waited = []
-    monkeypatch.setattr(runner, "time", SimpleNamespace(sleep=waited.append, time=lambda: 1000.0))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=waited.append, time=lambda: 1000.0))
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     return waited
@@ -63,7 +63,7 @@ def test_rate_limits_and_outages_are_waited_out(waits):
 @pytest.mark.parametrize(
     ("script", "fault", "tries"),
     [
-        ([(500, {}, "down")] * 20, "HTTP 500.*failed 9 times", RETRIES + 1),
+        ([(500, {}, "down")] * 20, "HTTP 500.*failed 9 times", 9),
         ([(429, {"Retry-After": "86400"}, "")], "86400 s of rest", 1),
         ([(429, {}, {"error": {"message": "Pay up", "code": "insufficient_quota"}})], "Pay up", 1),
         ([(401, {}, {"error": {"message": "Bad key sk-test"}})], r"Bad key \*\*\*.*valid key in MY_KEY", 1),
@@ -180,6 +180,6 @@ def test_workers_overlap_keep_the_order_and_ask_a_repeat_once(capsys):
     session = Session(Runner(model, workers=4))
     assert session.each(lambda text: ask(session, text).text, "aabbab", label="work") == list("AABBAB")
     assert len(asked) == 2
-    assert "work: 6/6" in capsys.readouterr().err
+    assert "6/6" in capsys.readouterr().err
     with pytest.raises(ZeroDivisionError):
         session.each(lambda number: 1 / number, [1, 0], label="work")

@@ -45,7 +45,7 @@ def test_the_paired_interval_covers_the_true_gain():
 def test_a_table_is_aligned_markdown():
     text = table(["Name", "Gain"], [["a|b", Interval(-0.0001, -0.1, 0.1).show()]])
     assert text.splitlines() == [
-        "| Name |              Gain |",
-        "| ---- | ----------------: |",
-        "| a\\|b | 0.0 [-10.0, 10.0] |",
+        "| Name   |              Gain |",
+        "|:-------|------------------:|",
+        "| a\\|b   | 0.0 [-10.0, 10.0] |",
     ]

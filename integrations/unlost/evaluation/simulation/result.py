@@ -8,16 +8,16 @@ from statistics import fmean
 from typing import Any
 
 from unlost.consolidation.wording import Strategy
-from unlost.evaluation.output import error_bars, figure, table, write_json
+from unlost.evaluation.output import table, write_json, write_text
+from unlost.evaluation.plots import error_bars, figure
 from unlost.evaluation.simulation.conditions import STRATEGIES, Condition
-from unlost.evaluation.simulation.outcomes import Item, Summary, grouped, summarize
-from unlost.evaluation.simulation.recommendation import FEWEST_ITEMS, recommend
+from unlost.evaluation.simulation.outcomes import Grouping, PlayedTask, Summary, grouped, summarize
+from unlost.evaluation.simulation.recommendation import FEWEST_TASKS, recommend
 from unlost.evaluation.statistics import Interval
 
-_Summaries = dict[Condition, Summary]
-
-_GROUPINGS = ("kind", "family")
-_OFTEN = 0.25
+_OFTEN_CUT_OFF = 0.25
+_GROUP_WIDTH = 0.84  # The bars of one group share this much of the distance between groups.
+_BAR_FILL = 0.92  # A bar fills this much of its share, which leaves a gap beside it.
 _COLOURS = {
     "full": "#404040",
     "concat": "#a0a0a0",
@@ -30,144 +30,257 @@ _COLOURS = {
 }
 
 
-class SimulationResult:
-    """What `simulate` returns. Printing it gives the tables and the recommendation."""
+class _Group:
+    """Each condition's summary over some of the tasks, such as those of one kind."""
 
-    def __init__(self, model: str, settings: Mapping[str, Any], items: Sequence[Item], notes: Sequence[str]) -> None:
-        self._model, self._settings, self._items, self._notes = model, settings, items, notes
-        self._overall = _summaries(items)
-        self._groups = {
-            by: {name: (len(group), _summaries(group)) for name, group in groups.items()}
-            for by in _GROUPINGS
-            if len(groups := grouped(items, by)) > 1
-        }
-        self._recommendation = recommend(items, self._overall)
+    def __init__(self, name: str, tasks: Sequence[PlayedTask]) -> None:
+        self.name = name
+        self.size = len(tasks)
+        self.summaries = {condition: summarize(tasks, condition) for condition in tasks[0].outcomes}
+
+    def to_dict(self) -> dict[str, Any]:
+        conditions = {condition: asdict(summary) for condition, summary in self.summaries.items()}
+        return {"items": self.size, "conditions": conditions}
+
+
+class SimulationResult:
+    """What `simulate` found. Print it for the tables and the recommendation."""
+
+    def __init__(
+        self, model: str, settings: Mapping[str, Any], tasks: Sequence[PlayedTask], notes: Sequence[str]
+    ) -> None:
+        self._model = model
+        self._settings = settings
+        self._tasks = tasks
+        self._notes = notes
+        self._all = _Group("all", tasks)
+        self._kinds = _groups(tasks, "kind")
+        self._families = _groups(tasks, "family")
+        self._recommendation = recommend(tasks, self._all.summaries)
 
     @property
     def strategy(self) -> Strategy | None:
-        """The recommended strategy, or None if none beats SHARDED by more than noise."""
+        """The recommended strategy. It is None if none beats `"sharded"` by more than noise, or under 8 tasks ran."""
         return self._recommendation.strategy
 
     @property
     def performance(self) -> dict[str, float]:
-        """Each condition's mean score, from 0 to 1."""
-        return {name: summary.performance.value for name, summary in self._overall.items()}
+        """The mean score under each condition, from 0 to 1."""
+        return {condition: summary.performance.value for condition, summary in self._all.summaries.items()}
 
     def table(self) -> str:
-        """One row for each condition, in Markdown. Scores are in percent."""
-        columns: dict[str, list[str]] = {}
-        for name, summary in self._overall.items():
-            cells = {
-                "Condition": _label(name),
-                "Performance": _show(summary.performance),
-                "Against SHARDED": _show(summary.gain_over_sharded, signed=True),
-                "% of FULL": _show(summary.share_of_full),
-                "Solved": f"{summary.solved * 100:.0f}",
-                "Aptitude": _show(summary.aptitude),
-                "Unreliability": _show(summary.unreliability),
-                "Tokens, last turn": f"{summary.last_turn_tokens:,.0f}",
-                "Tokens, all turns": f"{summary.total_tokens:,.0f}",
-            }
-            for heading, cell in cells.items():
-                columns.setdefault(heading, []).append(cell)
-        filled = {heading: cells for heading, cells in columns.items() if any(cells)}
-        return table(list(filled), list(zip(*filled.values(), strict=True)))
+        """Returns a Markdown table with one row for each condition. Scores are in percent, with 95% intervals.
+
+        A column that applies to no row is left out, as aptitude and unreliability are after a single run.
+
+        ```python
+        from unlost.evaluation import simulate
+
+        task = {"shards": ["Announce our chess night.", "It is in Oslo."], "answer": ["chess", "Oslo"]}
+        result = simulate(lambda messages: "Come and play chess!", [task], conditions=["sharded"])
+        print(result.table())
+        ```
+
+        ```output
+        | Condition   |       Performance |   Solved |   Tokens, last turn |   Tokens, all turns |
+        |:------------|------------------:|---------:|--------------------:|--------------------:|
+        | SHARDED     | 50.0 [50.0, 50.0] |        0 |                  37 |                  56 |
+        ```
+        """
+        rows = [_cells(condition, summary) for condition, summary in self._all.summaries.items()]
+        headings = []
+        for heading in rows[0]:
+            if any(row[heading] for row in rows):
+                headings.append(heading)
+        return table(headings, [[row[heading] for heading in headings] for row in rows])
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything, down to each conversation's last prompt and reply. Scores run from 0 to 1."""
+        """Returns the whole result as plain data that can be written as JSON. Scores run from 0 to 1.
+
+        Returns:
+            The `model`, the `settings`, the number of tasks as `items`, the `recommendation` and the report's `notes`.
+            The tables' figures are under `conditions`, `by_kind` and `by_family`. `conversations` has the last prompt,
+            the last reply and the score of every conversation.
+
+        ```python
+        from unlost.evaluation import simulate
+
+        task = {"shards": ["Announce our chess night.", "It is in Oslo."], "answer": ["chess", "Oslo"]}
+        result = simulate(lambda messages: "Come and play chess!", [task], conditions=["sharded"])
+        conversation = result.to_dict()["conversations"][0]
+        print(conversation["reply"]["text"], conversation["score"])
+        ```
+
+        ```output
+        Come and play chess! 0.5
+        ```
+        """
         return {
             "model": self._model,
             "settings": dict(self._settings),
-            "items": len(self._items),
+            "items": self._all.size,
             "recommendation": asdict(self._recommendation),
             "notes": self._cautions(),
-            "conditions": _plain(self._overall),
-            **{
-                f"by_{by}": {
-                    name: {"items": count, "conditions": _plain(summaries)}
-                    for name, (count, summaries) in self._groups.get(by, {}).items()
-                }
-                for by in _GROUPINGS
-            },
-            "conversations": [
-                {"task_id": item.task.id, "task": item.task.family, "kind": item.task.kind, "condition": name}
-                | {"run": run, "score": outcome.score, **asdict(outcome.conversation)}
-                for item in self._items
-                for name, outcomes in item.outcomes.items()
-                for run, outcome in enumerate(outcomes, 1)
-            ],
+            "conditions": self._all.to_dict()["conditions"],
+            "by_kind": {group.name: group.to_dict() for group in self._kinds},
+            "by_family": {group.name: group.to_dict() for group in self._families},
+            "conversations": self._conversations(),
         }
 
     def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw each condition's performance with its interval, over all tasks and for each kind."""
-        groups = [("all", (len(self._items), self._overall)), *self._groups.get("kind", {}).items()]
-        width = 0.84 / len(self._overall)
+        """Draws each condition's mean score as a bar with its interval, for all tasks and for each kind of task.
+
+        Args:
+            path: The file to write. Its suffix chooses the format, such as `.png`, `.svg` or `.pdf`.
+
+        Raises:
+            MissingExtraError: The `evaluation` extra, which brings Matplotlib, is not installed.
+
+        ```python
+        from unlost.evaluation import simulate
+
+        result = simulate(lambda messages: "I do not know.", items=2, conditions=["full", "sharded"])
+        result.plot("scores.svg")
+        ```
+        """
+        groups = [self._all, *self._kinds]
+        conditions = list(self._all.summaries)
+        bar_width = _GROUP_WIDTH / len(conditions)
         title = f"{self._model}: the last reply's score, with 95% intervals"
-        size = (min(30, max(7, 2 + 1.7 * len(groups))), 4.2)
+        inches_wanted = 2 + 1.7 * len(groups)
+        size = (min(30, max(7, inches_wanted)), 4.2)
+
         with figure(path, title=title, ylabel="Performance (%)", size=size) as axes:
-            for index, name in enumerate(self._overall):
-                scores = [summaries[name].performance for _, (_, summaries) in groups]
+            for index, condition in enumerate(conditions):
+                scores = [group.summaries[condition].performance for group in groups]
+                offset = (index + 0.5) * bar_width - _GROUP_WIDTH / 2
                 axes.bar(
-                    [place + (index + 0.5) * width - 0.42 for place in range(len(groups))],
-                    [score.value * 100 for score in scores],
-                    width * 0.92,
+                    x=[centre + offset for centre in range(len(groups))],
+                    height=[100 * score.value for score in scores],
+                    width=bar_width * _BAR_FILL,
                     yerr=error_bars(scores),
                     error_kw={"elinewidth": 0.9},
-                    color=_COLOURS[name],
-                    label=_label(name),
+                    color=_COLOURS[condition],
+                    label=_label(condition),
                 )
-            labels = [f"{name}\n(n = {count})" for name, (count, _) in groups]
+            labels = [f"{group.name}\n(n = {group.size})" for group in groups]
             axes.set_xticks(range(len(groups)), labels, parse_math=False)
             axes.set_ylim(0, 102)
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write simulate.json and simulate.md into a folder, and then simulate.png."""
+        """Writes the whole result, the printed report and the plot into a folder.
+
+        Args:
+            folder: The folder to write into. It is created if it is missing.
+
+        Raises:
+            MissingExtraError: The plot needs the `evaluation` extra. The other two files are written first.
+
+        ```python
+        import os
+
+        from unlost.evaluation import simulate
+
+        result = simulate(lambda messages: "I do not know.", items=2, conditions=["full", "sharded"])
+        result.save("results")
+        print(sorted(os.listdir("results")))
+        ```
+
+        ```output
+        ['simulate.json', 'simulate.md', 'simulate.png']
+        ```
+        """
         write_json(Path(folder, "simulate.json"), self.to_dict())
-        Path(folder, "simulate.md").write_text(f"{self}\n", encoding="utf-8", errors="backslashreplace")
+        write_text(Path(folder, "simulate.md"), str(self))
         self.plot(Path(folder, "simulate.png"))
 
     def __str__(self) -> str:
+        tasks = _counted(self._all.size, "task")
+        runs = _counted(self._settings["runs"], "run")
         heading = (
-            f"{self._model}: {_counted(len(self._items), 'task')}, {_counted(self._settings['runs'], 'run')} each at "
-            f"temperature {self._settings['temperature']:g}. Scores are in percent, with 95% intervals."
+            f"{self._model}: {tasks}, {runs} each at temperature {self._settings['temperature']:g}. "
+            "Scores are in percent, with 95% intervals."
         )
-        parts = [heading, self.table()]
-        for by, groups in self._groups.items():
-            parts += [f"By {by}, with the paired difference from SHARDED:", self._group_table(groups)]
-        return "\n\n".join([*parts, "\n".join([self._recommendation.reason, *self._cautions()])])
+        paragraphs = [heading, self.table()]
+        for grouping, groups in (("kind", self._kinds), ("family", self._families)):
+            if groups:
+                paragraphs.append(f"By {grouping}, with the paired difference from SHARDED:")
+                paragraphs.append(self._group_table(groups))
+        paragraphs.append("\n".join([self._recommendation.reason, *self._cautions()]))
+        return "\n\n".join(paragraphs)
 
-    def _group_table(self, groups: Mapping[str, tuple[int, _Summaries]]) -> str:
-        def cell(summary: Summary) -> str:
-            gain = summary.gain_over_sharded
-            return f"{summary.performance.value * 100:.0f}" + (f" ({gain.show(signed=True)})" if gain else "")
+    def _group_table(self, groups: Sequence[_Group]) -> str:
+        headings = [f"{group.name} ({group.size})" for group in groups]
+        rows = []
+        for condition in self._all.summaries:
+            cells = [_score_and_gain(group.summaries[condition]) for group in groups]
+            rows.append([_label(condition), *cells])
+        return table(["Condition", *headings], rows)
 
-        rows = [[_label(name), *(cell(summaries[name]) for _, summaries in groups.values())] for name in self._overall]
-        return table(["Condition", *(f"{name} ({count})" for name, (count, _) in groups.items())], rows)
+    def _conversations(self) -> list[dict[str, Any]]:
+        conversations = []
+        for played in self._tasks:
+            labels = {"task_id": played.task.id, "task": played.task.family, "kind": played.task.kind}
+            for condition, outcomes in played.outcomes.items():
+                for run, outcome in enumerate(outcomes, 1):
+                    scored = {"condition": condition, "run": run, "score": outcome.score}
+                    conversations.append({**labels, **scored, **asdict(outcome.conversation)})
+        return conversations
 
     def _cautions(self) -> list[str]:
         cautions = list(self._notes)
         if self._settings["runs"] == 1:
             cautions.append("Aptitude and unreliability compare repeated runs of a task, so one run gives neither.")
-        if len(self._items) < FEWEST_ITEMS:
+        if self._all.size < FEWEST_TASKS:
             cautions.append("With so few tasks the intervals are too narrow to trust.")
-        if (cut_off := fmean(summary.cut_off for summary in self._overall.values())) >= _OFTEN:
+        cut_off = fmean(summary.cut_off for summary in self._all.summaries.values())
+        if cut_off >= _OFTEN_CUT_OFF:
             cautions.append(f"{cut_off:.0%} of the scored replies were cut off. A higher max_tokens may change scores.")
-        replies = (one.conversation.reply for item in self._items for runs in item.outcomes.values() for one in runs)
-        if any(reply.estimated for reply in replies):
+        if self._has_estimated_tokens():
             cautions.append("The model reported no usage, so tokens are estimates.")
         return cautions
 
+    def _has_estimated_tokens(self) -> bool:
+        for played in self._tasks:
+            for outcomes in played.outcomes.values():
+                if any(outcome.conversation.reply.estimated for outcome in outcomes):
+                    return True
+        return False
 
-def _summaries(items: Sequence[Item]) -> _Summaries:
-    return {name: summarize(items, name) for name in items[0].outcomes}
+
+def _groups(tasks: Sequence[PlayedTask], by: Grouping) -> list[_Group]:
+    """Returns a group for each kind or family. It returns none if all tasks are alike, as that would say nothing."""
+    members_by_name = grouped(tasks, by)
+    if len(members_by_name) == 1:
+        return []
+    return [_Group(name, members) for name, members in members_by_name.items()]
 
 
-def _plain(summaries: _Summaries) -> dict[str, Any]:
-    return {name: asdict(summary) for name, summary in summaries.items()}
+def _cells(condition: Condition, summary: Summary) -> dict[str, str]:
+    """Returns one row of the main table, by heading."""
+    return {
+        "Condition": _label(condition),
+        "Performance": _show(summary.performance),
+        "Against SHARDED": _show(summary.gain_over_sharded, signed=True),
+        "% of FULL": _show(summary.share_of_full),
+        "Solved": f"{summary.solved * 100:.0f}",
+        "Aptitude": _show(summary.aptitude),
+        "Unreliability": _show(summary.unreliability),
+        "Tokens, last turn": f"{summary.last_turn_tokens:,.0f}",
+        "Tokens, all turns": f"{summary.total_tokens:,.0f}",
+    }
+
+
+def _score_and_gain(summary: Summary) -> str:
+    score = f"{summary.performance.value * 100:.0f}"
+    if summary.gain_over_sharded is None:
+        return score
+    return f"{score} ({summary.gain_over_sharded.show(signed=True)})"
 
 
 def _label(condition: Condition) -> str:
+    """The paper's conditions are in capitals, as it writes them. A strategy is written as it is in code."""
     return condition if condition in STRATEGIES else condition.upper()
 
 
@@ -176,4 +289,4 @@ def _show(interval: Interval | None, *, signed: bool = False) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

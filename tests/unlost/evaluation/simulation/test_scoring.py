@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from unlost import MessageError
 from unlost.evaluation.simulation.scoring import scorer_for
-from unlost.evaluation.simulation.tasks import load
+from unlost.evaluation.simulation.tasks import load_tasks
 
 FACTS = {
     "shards": ["Write one sentence announcing a yoga class.", "It is in Leeds.", "Sorry, I meant Oslo, not Leeds."],
@@ -17,7 +17,7 @@ MATH = {"shards": ["How many now?", "She had 1,200 before."], "task": "math", "a
 
 
 def score(task, reply):
-    return scorer_for(load([task])[0])(reply)
+    return scorer_for(load_tasks([task])[0])(reply)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from tests.unlost.evaluation.simulation.talkers import perfect, recorded
 from unlost import MessageError
 from unlost.evaluation import simulate
-from unlost.evaluation.simulation.generated import generate
+from unlost.evaluation.simulation.generated_tasks import generate_tasks
 from unlost.evaluation.simulation.scoring import scorer_for
-from unlost.evaluation.simulation.tasks import load
+from unlost.evaluation.simulation.tasks import load_tasks
 
 PAPER = {
     "task_id": "sharded-example/0",
@@ -69,16 +69,16 @@ def test_nothing_to_play_is_an_error(data, fault):
 
 
 def test_generated_tasks_are_balanced_repeatable_and_extendable():
-    records = generate(32, 1)
+    records = generate_tasks(32, 1)
     kinds = ["plain", "correction", "reference", "topic-change", "new-question", "edit", "dispute", "action"]
     assert Counter(record["kind"] for record in records) == dict.fromkeys(kinds, 4)
-    assert records == generate(40, 1)[:32]
-    assert [record["shards"] for record in records] != [record["shards"] for record in generate(32, 2)]
+    assert records == generate_tasks(40, 1)[:32]
+    assert [record["shards"] for record in records] != [record["shards"] for record in generate_tasks(32, 2)]
 
 
 @given(st.integers())
 def test_every_generated_task_can_be_solved_and_its_stale_values_cost(seed):
-    for task in load(generate(16, seed)):
+    for task in load_tasks(generate_tasks(16, seed)):
         answer, stale = task.record["answer"], task.record.get("stale", {})
         values = list(answer.values()) if isinstance(answer, dict) else answer
         said = " ".join([task.system, *(shard.text for shard in task.shards)])
