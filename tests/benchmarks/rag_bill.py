@@ -20,7 +20,7 @@ from tests.benchmarks.retrieval import BM25
 from tests.langchain_unlost.fakes import RecordingModel, in_turn, thread
 from unlost.evaluation.output import table
 from unlost.providers.caching import stable_ends
-from unlost.request.formats import find_tag
+from unlost.request.tags import find_tag
 
 TURNS, PASSAGES = 100, 4
 WAYS = {"`retriever=`": "tail", '`passage_layout="head-and-tail"`': "head-and-tail"}

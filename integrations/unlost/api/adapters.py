@@ -20,17 +20,12 @@ from unlost.memory.turn.settings import TurnSettings
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
 from unlost.providers.target import STAMP, Breakpoints, Target
-from unlost.request.building import BuiltRequest, build_request, record_sent
-from unlost.request.formats import (
-    ConversionCache,
-    TaggedDict,
-    find_retry_state,
-    find_tag,
-    written_history,
-    written_newest_first,
-)
+from unlost.request.building import BuiltRequest, build_request
+from unlost.request.formats import ConversionCache, TaggedDict
 from unlost.request.pending import MEMORY_EVENT, REQUEST_EVENT, AppRequest, PendingRequest, RetryState
+from unlost.request.recording import record_sent
 from unlost.request.retry import RetryingCall, closed
+from unlost.request.tags import find_retry_state, find_tag, written_history, written_newest_first
 from unlost.tokens.budget import QUESTION_SHARE, checked_budget, model_budget
 
 __all__ = [

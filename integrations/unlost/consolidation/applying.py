@@ -15,20 +15,20 @@ DEFAULT_CAP = 4000
 _RECAP_SHARE: float = Budget.model_fields["recap"].default
 
 
-class Consolidation(NamedTuple):
+class ConsolidationOptions(NamedTuple):
     """What one request's consolidation goes by."""
 
     policies: Sequence[Consolidator]
-    rules: FitOptions
+    fit_options: FitOptions
     budget: Budget | None
-    size: int | None
+    limit: int | None
     """The limit that restated text takes its share of."""
     rewrites: Replies
     """What a rewriter has said in earlier builds of this request."""
     only_pins: bool = False
 
 
-def consolidate_prompt(prompt: Prompt, settings: Consolidation) -> tuple[Prompt, list[Change], bool]:
+def consolidate_prompt(prompt: Prompt, settings: ConsolidationOptions) -> tuple[Prompt, list[Change], bool]:
     """The prompt, which may still be too large, what was done to it, and whether a policy fired."""
     if not settings.policies or not prompt.turns or (user := prompt.turns[-1].user) is None:
         return prompt, [], False
@@ -41,8 +41,8 @@ def consolidate_prompt(prompt: Prompt, settings: Consolidation) -> tuple[Prompt,
         return prompt, pinned, False
     for policy in settings.policies:
         if due := policy.due(prompt):
-            plan = policy.plan(prompt, due, _cap(policy, prompt, settings.size, settings.budget), settings.rewrites)
-            prompt, changes = _carried_out(prompt, plan, settings.rules)
+            plan = policy.plan(prompt, due, _cap(policy, prompt, settings.limit, settings.budget), settings.rewrites)
+            prompt, changes = _carried_out(prompt, plan, settings.fit_options)
             return prompt, [*changes, *pinned], True
     return prompt, pinned, False
 

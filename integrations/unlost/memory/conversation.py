@@ -33,8 +33,9 @@ from unlost.memory.wrong_memory_hint import NoFrameworkMemory
 from unlost.messages.message import Message, parse_all
 from unlost.prompt.framing import Frame
 from unlost.prompt.prompt import RoleOrder
-from unlost.request.formats import DICTS, written_history
+from unlost.request.formats import DICTS
 from unlost.request.pending import AppRequest
+from unlost.request.tags import written_history
 from unlost.storage import entries, lineage
 from unlost.storage.database import Sql
 from unlost.support.calls import offload

@@ -11,21 +11,26 @@ from unlost.tokens import TokenCounter
 PassageLayout = Literal["tail", "head-and-tail"]
 Place = Literal["head", "middle", "tail"]
 
-_OWN_NUMBER = re.compile(r"^(?=\[\d+\] )", re.MULTILINE)
+_BEFORE_A_NUMBER = re.compile(r"^(?=\[\d+\] )", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Passages:
-    """Make one with `of`."""
+    """The retrieved passages, as numbered sections of a prompt. Make one with `Passages.of`."""
 
     texts: tuple[str, ...] = ()
-    """Best first. A passage's number is its rank, so the weakest can go and leave the other numbers as they are."""
+    """The passages, best first. Each one's number is its rank, so dropping the weakest changes no other number."""
     layout: PassageLayout = "tail"
     heading: str = ""
     sections: Mapping[Place, Section] = field(default_factory=dict)
 
     @staticmethod
     def of(texts: Sequence[str], layout: PassageLayout, heading: str, counter: TokenCounter) -> "Passages":
+        """Numbers, places and counts the passages.
+
+        With "tail", all stand before the question, the best last. With "head-and-tail", the best opens the prompt, the
+        second best stands before the question, and the others stand in the middle of the history.
+        """
         numbered = [f"[{number}] {_escaped(text)}" for number, text in enumerate(texts, 1)]
         by_place: dict[Place, list[str]]
         if layout == "tail":
@@ -44,13 +49,14 @@ class Passages:
         return sum(section.tokens for section in self.sections.values())
 
     def at(self, place: Place) -> tuple[Section, ...]:
+        """Returns the one section at this place, or an empty tuple."""
         return (self.sections[place],) if place in self.sections else ()
 
     def recounted(self, counter: TokenCounter) -> "Passages":
         return Passages.of(self.texts, self.layout, self.heading, counter)
 
     def within(self, limit: int, counter: TokenCounter) -> "Passages":
-        """Without as many of the weakest as it takes."""
+        """Drops the weakest passages until the rest fit in `limit` tokens."""
         passages = self
         while passages.texts and passages.tokens > limit:
             passages = Passages.of(passages.texts[:-1], self.layout, self.heading, counter)
@@ -58,8 +64,8 @@ class Passages:
 
 
 def _escaped(text: str) -> str:
-    """A line of a passage's own list of references must not read as another passage."""
-    return _OWN_NUMBER.sub(r"\\", text)
+    """Puts a backslash before a line that begins like "[2] ", so that it does not read as another passage."""
+    return _BEFORE_A_NUMBER.sub(r"\\", text)
 
 
 def passages_section(heading: str, body: str, tokens: int = 0) -> Section:

@@ -1,4 +1,4 @@
-"""The one value that a prompt is, from assembly to the wire."""
+"""`Prompt`: a request as typed parts. It is assembled, consolidated and fitted in this form, and then rendered."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -27,14 +27,14 @@ class Change:
 
 
 class RoleOrder(Enum):
-    """What is done where the roles of a history do not alternate. The values are part of the storage format."""
+    """What to do where the roles of a history do not alternate. The values are part of the storage format."""
 
     AS_GIVEN = "as given"
-    """Nothing, since the app would have sent it so."""
+    """Change nothing, since the app would have sent the same messages."""
     AS_WRITTEN = "as written"
-    """Questions that separate calls stored are merged, since only memory has put them side by side."""
+    """Merge questions that separate calls stored, since only memory has put them side by side."""
     ALTERNATING = "alternating"
-    """Neighbours of one role are merged, and filler turns stand in the gaps."""
+    """Merge all neighbours of one role, and put filler messages in the gaps."""
 
 
 class PlacedMessage(NamedTuple):
@@ -42,7 +42,7 @@ class PlacedMessage(NamedTuple):
 
     item: CountedMessage
     turns_back: int | None
-    """The turn that it stands in, where 0 is the last. None is just after the first system message."""
+    """The turn that it stands in, where 0 is the last turn. None means just after the first system message."""
     offset: int = 0
     """How many of that turn's messages come before it."""
 
@@ -56,11 +56,11 @@ class MemoryInfo:
     turn: int
     """How many user turns there have been since the last anchor, counting the current one."""
     hint: str
-    """What the marker of a cut says of the whole message, with `{handle}`."""
+    """The words in a cut's marker that tell the model how to read the whole message. They hold `{handle}`."""
     instructions: tuple[Message, ...] = ()
     """Memory's own part of the system text."""
     adds_system_text: bool = False
-    """Whether any of that is text which the app has not sent as a system message."""
+    """Whether the instructions hold text that the app has not sent as a system message."""
     caches: bool = True
     """Whether to add cache breakpoints."""
     first_reply: Message | None = None
@@ -71,38 +71,48 @@ class MemoryInfo:
 
 @dataclass(frozen=True)
 class Prompt:
-    """From head to tail. The last turn is the current one, and `recalled` and `tail` stand just before its words."""
+    """The parts of a request. They are sent in this order:
+
+    system | examples | head | summary | earlier | finished turns | recalled | tail | current turn
+    """
 
     counter: TokenCounter
     system: CountedMessage | None = None
     examples: tuple[Turn, ...] = ()
+    """A template's few-shot examples."""
     head: tuple[Section, ...] = ()
-    """These never give way."""
+    """Memory's blocks, and its other sections that never give way."""
     summary: Section | None = None
     earlier: Section | None = None
-    """The user's earlier words, and an agent's earlier steps."""
+    """Quotes of the user's earlier words, and of an agent's earlier steps, from turns that have left the prompt."""
     turns: tuple[Turn, ...] = ()
+    """The history, oldest first. The last turn is the current one."""
     recalled: Section | None = None
+    """Older messages that a search found for the question."""
     tail: tuple[Section, ...] = ()
+    """Memory's notices to the model."""
     passages: Passages = NO_PASSAGES
-    """Those that memory places itself. They stand among the leading and the trailing sections, or in the history."""
+    """The retrieved passages that memory places itself: before `head`, in the history, or before `tail`."""
     placed: tuple[PlacedMessage, ...] = ()
     incoming: bool = False
-    """The last turn is a question that the caller has yet to add, so it has room but is not rendered."""
+    """Whether the last turn is a question that the caller has yet to add. It then has room, but is not rendered."""
     outside: Mapping[str, int] = field(default_factory=dict)
-    """The tokens that are in no message: tools, reserved and framing."""
+    """The tokens that are in no message, under the names "tools", "reserved" and "framing"."""
     limit: int | None = None
+    """The most tokens that the request may have, or None if there is no limit."""
     role_order: RoleOrder = RoleOrder.ALTERNATING
     memory: MemoryInfo | None = None
     left_out: Mapping[int, str] = field(default_factory=dict)
-    """Why each stored message that might have been here is not."""
+    """The reason why each stored message that might have been in the prompt is not, by its `seq`."""
 
     @property
     def leading(self) -> tuple[Section, ...]:
+        """The sections that stand before the first turn."""
         return (*self.passages.at("head"), *self.head, *filter(None, (self.summary, self.earlier)))
 
     @property
     def trailing(self) -> tuple[Section, ...]:
+        """The sections that stand just before the question."""
         return (*filter(None, [self.recalled]), *self.passages.at("tail"), *self.tail)
 
     @property
@@ -111,52 +121,67 @@ class Prompt:
 
     @property
     def shown(self) -> tuple[Turn, ...]:
+        """The turns that are rendered, which are all but an incoming question."""
         return self.turns[:-1] if self.incoming else self.turns
 
     @property
-    def opening(self) -> CountedMessage | None:
-        """A filler, where the assistant would speak first."""
-        if self.role_order is not RoleOrder.ALTERNATING:
+    def tokens(self) -> int:
+        """An upper bound on the request's size. It is counted once."""
+        known: dict[str, int] = vars(self)  # Before Python 3.12, a cached_property holds one lock for all instances.
+        if "_tokens" not in known:
+            known["_tokens"] = self._count()
+        return known["_tokens"]
+
+    @property
+    def excess(self) -> int:
+        """How many tokens the prompt is over its limit. It is 0 or less if the prompt fits."""
+        return 0 if self.limit is None else self.tokens - self.limit
+
+    @property
+    def fillers(self) -> list[CountedMessage]:
+        """The short messages that rendering adds so that the roles alternate."""
+        after_results = [self.no_reply_filler for _ in self.interrupted]
+        return [filler for filler in (self.opening_filler, *after_results, self.closing_filler) if filler]
+
+    @property
+    def opening_filler(self) -> CountedMessage | None:
+        """The user message to put first, if the roles must alternate and the assistant would speak first."""
+        turns = self.examples or self.shown
+        if self.role_order is not RoleOrder.ALTERNATING or not turns or turns[0].user:
             return None
-        first = self.examples[:1] or self.shown[:1]
-        if not first or first[0].user or (self.leading and not self.examples):
+        if self.leading and not self.examples:  # The leading sections are a user message already.
             return None
         return CountedMessage.of(Message.of("user", NO_QUESTION), self.counter)
 
     @property
-    def closing(self) -> CountedMessage | None:
-        """A filler, where the incoming question would not follow an answer."""
+    def closing_filler(self) -> CountedMessage | None:
+        """The assistant message to put last, if the incoming question would otherwise not follow an answer."""
         if not self.incoming:
             return None
         if len(self.turns) == 1:
             return CountedMessage.of(Message.of("assistant", ACKNOWLEDGED), self.counter) if self.sections else None
         last = self.turns[-2].items[-1]
-        if last.message.role == "user" and self.role_order is not RoleOrder.AS_GIVEN:
-            return self.bridge
-        return self.bridge if self._needs_bridge(last) else None
+        is_unanswered = last.message.role == "user" and self.role_order is not RoleOrder.AS_GIVEN
+        return self.no_reply_filler if is_unanswered or self._needs_reply(last) else None
 
     @property
-    def interrupted(self) -> list[int]:
-        """The indexes of the earlier turns that `bridge` follows."""
-        earlier = enumerate(self.shown[:-1])
-        return [index for index, turn in earlier if turn.ends_in_result and self._needs_bridge(turn.items[-1])]
-
-    @property
-    def bridge(self) -> CountedMessage:
+    def no_reply_filler(self) -> CountedMessage:
         return CountedMessage.of(Message.of("assistant", NO_REPLY), self.counter)
 
     @property
-    def fillers(self) -> list[CountedMessage]:
-        bridges = [self.bridge for _ in self.interrupted]
-        return [filler for filler in (self.opening, *bridges, self.closing) if filler]
+    def interrupted(self) -> list[int]:
+        """The indexes of the finished turns that end in a tool's result, and need `no_reply_filler` after it."""
+        finished = enumerate(self.shown[:-1])
+        return [index for index, turn in finished if turn.ends_in_result and self._needs_reply(turn.items[-1])]
 
-    @property
-    def tokens(self) -> int:
-        """An upper bound on the request's size."""
-        known: dict[str, int] = vars(self)  # Before Python 3.12 a cached_property holds a lock for all instances.
-        if "_tokens" not in known:
-            known["_tokens"] = self._count()
-        return known["_tokens"]
+    def with_current(self, turn: Turn) -> "Prompt":
+        """Returns the prompt with this turn in place of its last one."""
+        return replace(self, turns=(*self.turns[:-1], turn))
+
+    def with_left_out(self, gone: Iterable[CountedMessage], reason: str) -> "Prompt":
+        """Returns the prompt with a note of why these messages are no longer in it."""
+        reasons = {item.seq: reason for item in gone if item.seq}
+        return replace(self, left_out={**self.left_out, **reasons})
 
     def _count(self) -> int:
         system = self.system.tokens if self.system else 0
@@ -165,19 +190,8 @@ class Prompt:
         placed = total_tokens(one.item for one in self.placed)
         return sum(self.outside.values()) + system + sections + turns + placed + total_tokens(self.fillers)
 
-    @property
-    def excess(self) -> int:
-        return 0 if self.limit is None else self.tokens - self.limit
-
-    def with_current(self, turn: Turn) -> "Prompt":
-        return replace(self, turns=(*self.turns[:-1], turn))
-
-    def with_left_out(self, gone: Iterable[CountedMessage], reason: str) -> "Prompt":
-        """With the reason why these are no longer in it."""
-        return replace(self, left_out={**self.left_out, **{item.seq: reason for item in gone if item.seq}})
-
-    def _needs_bridge(self, last: CountedMessage) -> bool:
-        """Mistral refuses a user turn right after a tool's result."""
+    def _needs_reply(self, last: CountedMessage) -> bool:
+        """Says whether a user turn may not follow this message. Mistral refuses one right after a tool's result."""
         if self.role_order is RoleOrder.ALTERNATING:
             return last.message.role == "tool"
-        return is_stand_in(last)
+        return is_stand_in(last)  # unlost added this result itself, so it must not make the request invalid.

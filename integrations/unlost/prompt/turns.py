@@ -8,6 +8,7 @@ from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Turn
 from unlost.tokens import TokenCounter
 
+# The texts of the messages that unlost adds where a provider needs one and the history has none.
 NO_RESULT = "(no result was recorded)"
 NO_REPLY = "(no reply)"
 NO_QUESTION = "(the conversation begins)"
@@ -15,6 +16,7 @@ ACKNOWLEDGED = "I see. Please go on."  # Small models would repeat a marker in b
 
 
 def turns_of(items: Sequence[CountedMessage], counter: TokenCounter) -> tuple[Turn, ...]:
+    """Groups messages into turns, after pairing each call with its result."""
     groups: list[list[CountedMessage]] = []
     for item in paired(items, counter):
         if not groups or starts_turn(item.message):
@@ -24,18 +26,22 @@ def turns_of(items: Sequence[CountedMessage], counter: TokenCounter) -> tuple[Tu
 
 
 def turn_of(items: Sequence[CountedMessage]) -> Turn:
-    return Turn(items[0], tuple(items[1:])) if items[0].message.role == "user" else Turn(None, tuple(items))
+    """Makes one turn of messages, as they are."""
+    if items[0].message.role == "user":
+        return Turn(items[0], tuple(items[1:]))
+    return Turn(None, tuple(items))
 
 
 def starts_turn(message: Message) -> bool:
+    """Says whether a user wrote the message. Some providers also send tools' results in the user's role."""
     return message.role == "user" and not _holds_results(message)
 
 
 def paired(items: Sequence[CountedMessage], counter: TokenCounter) -> list[CountedMessage]:
-    """The messages, less results that have no call, and with a stand-in for each result that is missing.
+    """Returns the messages without results that have no call, and with a stand-in for each result that is missing.
 
-    A result answers the nearest call before it, so ids may be reused. The stand-in keeps the calling message and its
-    signatures intact.
+    A result answers the nearest call before it, so ids may be reused. Adding a stand-in, rather than removing the call,
+    keeps the calling message and its signatures intact.
     """
     kept: list[CountedMessage] = []
     waiting: list[ToolCall] = []
@@ -45,6 +51,7 @@ def paired(items: Sequence[CountedMessage], counter: TokenCounter) -> list[Count
         if message.role == "tool":
             if call := _call_of(message, waiting):
                 waiting.remove(call)
+                # A result that goes to the model's own code takes no room in the prompt.
                 kept.append(item._replace(tokens=0) if call.by_code else item)
             elif calls_are_hidden:
                 kept.append(item)
@@ -59,6 +66,7 @@ def paired(items: Sequence[CountedMessage], counter: TokenCounter) -> list[Count
 
 
 def is_stand_in(item: CountedMessage) -> bool:
+    """Says whether unlost added this message in place of a missing result."""
     return not item.seq and item.message.role == "tool" and item.message.text == NO_RESULT
 
 
@@ -67,7 +75,7 @@ def stand_in_key(call_id: str | None) -> str:
 
 
 def one_system(messages: Iterable[Message | None]) -> Message | None:
-    """One message of all the distinct system messages, with the first one's role and fields."""
+    """Joins the distinct system messages into one, which has the first one's role and other fields."""
     distinct: dict[object, Message] = {}
     for message in messages:
         if message and (message.text or message.attachments):
@@ -75,11 +83,12 @@ def one_system(messages: Iterable[Message | None]) -> Message | None:
     first = next(iter(distinct.values()), None)
     if first is None or len(distinct) == 1:
         return first
-    return first.replace(content=reduce(Message.merged, distinct.values()).data["content"])
+    joined = reduce(Message.merged, distinct.values())
+    return first.replace(content=joined.data["content"])
 
 
 def _call_of(result: Message, waiting: Sequence[ToolCall]) -> ToolCall | None:
-    """Some clients file a result under the name of its tool, and some under nothing."""
+    """Returns the call that a result answers. Some clients give a result its tool's name as its id, and some no id."""
     by_id = [call for call in waiting if call.id == result.call_id]
     by_name = [call for call in waiting if call.name == result.call_id or not result.call_id]
     return next(iter(by_id or by_name), None)
@@ -94,6 +103,6 @@ def _stand_in(call: ToolCall, counter: TokenCounter) -> CountedMessage:
 
 
 def _holds_results(message: Message) -> bool:
-    """Whether it is a user message with tools' results in a provider's own form."""
+    """Says whether the message holds tools' results as Anthropic's or Bedrock's own blocks."""
     blocks = [part.block for part in message.parts if isinstance(part, Opaque) and isinstance(part.block, Mapping)]
     return any(block.get("type") == "tool_result" or "toolResult" in block for block in blocks)

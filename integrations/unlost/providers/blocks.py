@@ -8,12 +8,13 @@ from unlost.messages.message import Message
 
 
 def blocks_of(message: Message) -> list[Any]:
+    """Returns the message's content as a list of dicts, with plain text made into text blocks."""
     listed = as_blocks(message.data.get("content"))
     return [{"type": "text", "text": block} if isinstance(block, str) else block for block in listed]
 
 
 def values_of(message: Message, field: str) -> list[Mapping[str, Any]]:
-    """What the blocks that have a field hold in it. LangChain's standard blocks keep a provider's under `extras`."""
+    """Returns a field's value in each block that has it. LangChain's standard blocks keep such fields in `extras`."""
     if isinstance(message.data.get("content"), str):
         return []
     found = (block.get(field) or (block.get("extras") or {}).get(field) for block in blocks_of(message))
@@ -21,7 +22,10 @@ def values_of(message: Message, field: str) -> list[Mapping[str, Any]]:
 
 
 def with_field(message: Message, field: str, value: Mapping[str, Any]) -> Message | None:
-    """With the field on its last block, if that is text. Providers refuse one on reasoning or on empty text."""
+    """Returns the message with a field set on its last block, or None if the message does not end in text.
+
+    Providers refuse a cache mark on reasoning or on empty text.
+    """
     *rest, last = blocks_of(message) or [{}]
     if message.calls or last.get("type") != "text" or not str(last.get("text", "")).strip():
         return None
@@ -29,6 +33,7 @@ def with_field(message: Message, field: str, value: Mapping[str, Any]) -> Messag
 
 
 def without(block: Mapping[str, Any], *fields: str) -> dict[str, Any]:
+    """Returns a copy of the block without these fields, also in its `extras`."""
     kept = {key: value for key, value in block.items() if key not in fields}
     if isinstance(kept.get("extras"), Mapping):
         kept["extras"] = without(kept["extras"], *fields)

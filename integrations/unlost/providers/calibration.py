@@ -1,6 +1,6 @@
 """What a conversation's replies and refusals teach about its model.
 
-How far a model's count is from ours depends on the language and the content, so each conversation learns its own.
+How far a model's count is from unlost's depends on the language and the content, so each conversation learns its own.
 """
 
 import math
@@ -14,96 +14,131 @@ from unlost.prompt.prompt import Prompt
 from unlost.providers.target import Target
 from unlost.tokens.counter import GuessPrices, guessed_tokens
 
-_OVERHEAD = 500  # What a provider may add unseen, such as its instructions for tools. It distorts a short sample.
-_SHORT = 2000
-_MOST_RATIO, _STEP, _HEADROOM = 4.0, 0.05, 1.06  # The ratio moves a little with the mix of content.
-_SPAN, _STEEPEST = 200, 2  # The least distance between two samples that gives a slope, and its most over the ratio.
-_FALL = 0.85  # A limit that followed every small change would move the cached prefix.
-_NEARLY_FULL = 0.85  # In a smaller request, what we count too high makes the ratio look lower than it will be.
+# A provider may add tokens unseen, such as its instructions for tools. They would distort the ratio of a short request.
+_UNSEEN_TOKENS = 500
+_SHORT_REQUEST = 2000
+
+_MAX_RATIO = 4.0
+_RATIO_STEP = 0.05
+_HEADROOM = 1.06  # The ratio moves a little with the mix of content.
+
+# The ratio falls only by a large step, because a limit that followed every small change would move the cached prefix.
+_FALL = 0.85
+# It falls only after a nearly full request. In a smaller one, parts that unlost counts too high make it look too low.
+_NEARLY_FULL = 0.85
+
+_MIN_SAMPLE_DISTANCE = 200  # Two samples that are fewer tokens apart than this give no reliable slope.
+_MAX_SLOPE_OVER_RATIO = 2
+
 _FREE = GuessPrices()
 
 
 class Sample(NamedTuple):
+    """The size of one request, by unlost's count and by the model's."""
+
     counted: int
     reported: int
 
 
 @dataclass
 class TokenCalibration:
+    """What one conversation has learned of its model. It lives only as long as the process."""
+
     model: str = ""
     measured: float = 1.0
-    """The model's count over ours."""
+    """The model's count divided by unlost's."""
     projected: float = 1.0
-    """What that will be in a full window. It is more where we count tool schemas or the like too high."""
+    """What that ratio will be in a full window. It is higher if unlost counts fixed parts, such as tools, too high."""
     samples: tuple[Sample, ...] = ()
     """The first request and the largest."""
     prices: GuessPrices = _FREE
-    """What the usage has borne out of the parts that cannot be sized."""
+    """How much of the estimate for parts of unknown size the reported usage has confirmed."""
     ceiling: int | None = None
-    """A size, by our count, that was accepted after a refusal."""
+    """A size, by unlost's count, that the provider accepted after it had refused a larger one."""
     head: bytes | None = None
     """The digest of the last request's tools and system message."""
     binds_thinking: bool = False
     """Whether the model has ever refused a thinking block."""
     refuses_marks: bool = False
-    """Whether the endpoint has refused a request with our cache marks, and taken it without."""
+    """Whether the endpoint has refused a request with unlost's cache marks, and accepted it without them."""
 
     @property
     def ratio(self) -> float:
+        """How many tokens the model is expected to count for each one that unlost does."""
         return max(self.measured, self.projected)
 
     def limit(self, limit: int) -> int:
-        """By our count, for one that the model's count must respect."""
+        """Converts a limit in the model's tokens to one in unlost's."""
         return max(1, min(int(limit / self.ratio), self.ceiling or limit))
 
     def use_model(self, model: str) -> None:
-        """What was learned of another model no longer holds."""
+        """Forgets everything if the model has changed."""
         if model and model != self.model:
             vars(self).update(vars(TokenCalibration(model)))
 
     def learn(self, prompt: Prompt, sent: Sequence[Message], reported: int, target: Target) -> None:
-        """From the input tokens that the model reports for these messages, which were made of `prompt`."""
-        counter = prompt.counter
+        """Learns from the input tokens that the model reported for `sent`, the messages that were made of `prompt`."""
 
         def counted_at(prices: GuessPrices) -> int:
-            return prompt.tokens + sum(guessed_tokens(counter, message, prices) for message in sent)
+            return prompt.tokens + sum(guessed_tokens(prompt.counter, message, prices) for message in sent)
 
-        # What the sized parts do not explain goes to the files if there are any, and otherwise to the rest.
+        # Tokens that the known parts do not explain are put down to the files, or if there are none, to the others.
         for kind in GuessPrices._fields:
-            without = counted_at(self.prices._replace(**{kind: 0}))
-            if estimate := counted_at(self.prices._replace(**{kind: 1})) - without:
-                self.prices = self.prices._replace(**{kind: _share(reported / self.measured - without, estimate)})
+            if_free = counted_at(self.prices._replace(**{kind: 0}))
+            estimate = counted_at(self.prices._replace(**{kind: 1})) - if_free
+            if estimate:
+                unexplained = reported / self.measured - if_free
+                self.prices = self.prices._replace(**{kind: _share(unexplained, estimate)})
                 break
-        # A flat price for an attachment, or a count that is too low, may hide the ratio of the text.
+
+        # A flat price for an attachment, or a report that is too low, may hide the true ratio of the text.
         has_media = any(isinstance(part, Media) for message in sent for part in message.parts)
         may_fall = not (target.undercounts or has_media)
         self.observe(counted_at(self.prices), reported, prompt.limit or reported, may_fall=may_fall)
 
     def observe(self, counted: int, reported: int, limit: int, *, may_fall: bool = True) -> None:
-        """Of a request that was held to `limit`. Near that, what the provider adds matters as much as the rest."""
-        seen = (reported - _OVERHEAD * max(0, 1 - counted / min(_SHORT, limit / 3))) / counted
-        window, ratio = limit * self.ratio, _rounded(seen)
+        """Updates the ratio from one request that was held to `limit`.
+
+        Args:
+            counted: The request's size by unlost's count.
+            reported: Its size by the model's count.
+            may_fall: Whether this request is good enough evidence to lower the ratio.
+        """
+        # The allowance for unseen tokens fades as requests grow, since near the limit they take room like any other.
+        shortness = max(0, 1 - counted / min(_SHORT_REQUEST, limit / 3))
+        ratio = _rounded_up((reported - _UNSEEN_TOKENS * shortness) / counted)
+        window = limit * self.ratio  # This is the limit in the model's tokens.
+
         if may_fall and counted >= _NEARLY_FULL * limit and ratio <= _FALL * self.ratio:
-            self.measured, self.projected, self.samples = ratio, 1.0, self.samples[:1] * 2
+            self.measured = ratio
+            self.projected = 1.0
+            self.samples = self.samples[:1] * 2  # The largest request is forgotten.
         self.measured = max(self.measured, ratio)
-        if 2 * reported > counted:  # Less than that leaves out what was cached.
+        if 2 * reported > counted:  # A lower report must have left out what was cached.
             self._project(Sample(counted, reported), window)
 
     def _project(self, sample: Sample, window: float) -> None:
-        """Follow the line through the first request and the largest to where the model's count fills the window."""
-        least, most = self.samples or (sample, sample)
-        if sample.counted < most.counted or sample.reported < most.reported:
+        """Follows the line through the first request and the largest, up to where the model's count fills `window`."""
+        first, largest = self.samples or (sample, sample)
+        if sample.counted < largest.counted or sample.reported < largest.reported:
             return
-        self.samples = least, sample
-        if (span := sample.counted - least.counted) >= _SPAN and sample.reported > least.reported:
-            slope = min((sample.reported - least.reported) / span, _STEEPEST * sample.reported / sample.counted)
-            self.projected = _rounded(window / (sample.counted + max(0, window - sample.reported) / slope))
+        self.samples = first, sample
+        distance = sample.counted - first.counted
+        if distance < _MIN_SAMPLE_DISTANCE or sample.reported <= first.reported:
+            return
+        steepest = _MAX_SLOPE_OVER_RATIO * sample.reported / sample.counted
+        slope = min((sample.reported - first.reported) / distance, steepest)
+        counted_when_full = sample.counted + max(0, window - sample.reported) / slope
+        self.projected = _rounded_up(window / counted_when_full)
 
 
-def _rounded(ratio: float) -> float:
-    return 1.0 if ratio <= 1 else min(_MOST_RATIO, math.ceil(ratio * _HEADROOM / _STEP) * _STEP)
+def _rounded_up(ratio: float) -> float:
+    """Adds headroom to a ratio above 1, and rounds it up to a step. A lower ratio never raises the limit."""
+    if ratio <= 1:
+        return 1.0
+    return min(_MAX_RATIO, math.ceil(ratio * _HEADROOM / _RATIO_STEP) * _RATIO_STEP)
 
 
 def _share(tokens: float, estimate: int) -> float:
-    """In tenths, rounded up."""
+    """Returns the share of the estimate that `tokens` make up, from 0 to 1, rounded up to a tenth."""
     return min(1.0, max(0.0, math.ceil(10 * tokens / estimate) / 10))

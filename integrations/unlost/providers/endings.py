@@ -11,16 +11,26 @@ _REFUSED = {"content_filter", "content_filtered", "refusal", "guardrail_interven
 
 
 def finished(text: str, *details: object) -> str:
-    """A reply's text; raise UnfinishedReplyError if the raw reply or its metadata says it was cut off or refused."""
+    """Returns a reply's text, after checking that the model finished it.
+
+    Args:
+        details: The raw reply and its metadata, in any provider's shape.
+
+    Raises:
+        UnfinishedReplyError: One of the details says that the reply was cut off or refused.
+    """
     for detail in details:
         for name in _REASON_FIELDS:
             given = _field(detail, name)
-            reason = str(getattr(given, "name", given)).lower()  # Gemini's is an enum.
-            if reason in _CUT_OFF or reason in _REFUSED:
-                raise UnfinishedReplyError(f"The reply ended early: {reason}.", text if reason in _CUT_OFF else "")
+            reason = str(getattr(given, "name", given)).lower()  # Gemini's reason is an enum.
+            if reason in _CUT_OFF:
+                raise UnfinishedReplyError(f"The reply ended early: {reason}.", text)
+            if reason in _REFUSED:
+                raise UnfinishedReplyError(f"The reply ended early: {reason}.")
         for name in _NESTED_FIELDS:
-            if isinstance(nested := _field(detail, name), list):
-                finished(text, *nested[:1])
+            alternatives = _field(detail, name)
+            if isinstance(alternatives, list) and alternatives:
+                finished(text, alternatives[0])
     return text
 
 

@@ -14,10 +14,14 @@ _VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?!\d)")
 _FIRST_WITH_BREAKPOINTS = (5, 6)
 _MARK = "prompt_cache_breakpoint"
 
+# The id of an item that the Responses API has stored begins with its kind.
+_REASONING_ITEM = "rs"
+_MESSAGE_AND_CALL_ITEMS = ("msg", "fc", "ctc")
+
 
 @dataclass
 class PromptCacheBreakpoints:
-    """Left alone, these models write one entry, at the request's end."""
+    """The breakpoints of GPT-5.6 and later. Without any, these models write one cache entry, at the request's end."""
 
     looks_back = False
 
@@ -25,21 +29,25 @@ class PromptCacheBreakpoints:
         return ["" for _ in values_of(message, _MARK)]
 
     def marked(self, message: Message, lifetime: str) -> Message | None:
-        return None if message.role == "assistant" else with_field(message, _MARK, {"mode": "explicit"})
+        if message.role == "assistant":
+            return None
+        return with_field(message, _MARK, {"mode": "explicit"})
 
     def unmarked(self, message: Message) -> Message:
         return message  # Any number is accepted, and the latest are written.
 
 
 def cache_breakpoints(model: str) -> PromptCacheBreakpoints | None:
-    """None for a model that caches any prefix by itself."""
+    """Returns the model's kind of breakpoint, or None for a model that caches any prefix by itself."""
     found = _VERSION.match(model)
-    recent = found and (int(found[1]), int(found[2] or 0)) >= _FIRST_WITH_BREAKPOINTS
-    return PromptCacheBreakpoints() if recent else None
+    if found is None:
+        return None
+    version = (int(found[1]), int(found[2] or 0))
+    return PromptCacheBreakpoints() if version >= _FIRST_WITH_BREAKPOINTS else None
 
 
 def strict_ready(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A flat tool schema that strict mode accepts: every property is required, and an optional one may be null."""
+    """Returns a flat tool schema for strict mode: every property is required, and an optional one may be null."""
     properties = {
         name: field if name in parameters["required"] else {**field, "type": [field["type"], "null"]}
         for name, field in parameters["properties"].items()
@@ -48,46 +56,50 @@ def strict_ready(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unlinked(message: Message, target: Target) -> Message:
-    """For a reply that was cut: without the reasoning items and ids by which the server would use its own copy."""
-    if _kind(message.data.get("reasoning")) == "rs":
+    """Returns a reply that was cut without its reasoning items and ids, by which the server would use its own copy."""
+    if _item_kind(message.data.get("reasoning")) == _REASONING_ITEM:
         message = message.without_reasoning()
     if isinstance(message.data.get("content"), list):
-        blocks = [_anonymous(block) for block in blocks_of(message) if _kind(block) != "rs"]
-        message = message if blocks == message.data["content"] else message.replace(content=blocks or "")
+        blocks = [_without_item_id(block) for block in blocks_of(message) if _item_kind(block) != _REASONING_ITEM]
+        if blocks != message.data["content"]:
+            message = message.replace(content=blocks or "")
     return target.detached(message)
 
 
-def continued(
-    messages: Sequence[Message], cut: Container[int], prefixes: Prefixes, target: Target, untouched: int
+def with_valid_continuation(
+    messages: Sequence[Message], altered: Container[int], prefixes: Prefixes, target: Target, untouched: int
 ) -> list[Message]:
-    """The client sends what follows the last reply that has an id. The server's copy up to there must equal ours.
+    """Takes the id off each of the last replies that the server's history cannot be continued from.
+
+    The client sends only what follows the last reply that has an id. So the server's history up to that reply has to
+    equal these messages.
 
     Args:
-        cut: the positions of the replies that were cut.
-        untouched: how many leading messages are as the app alone would send them. It decides for a reply with no stamp.
+        altered: The positions of the replies that were cut or merged.
+        untouched: How many leading messages are as the app alone would send them. It decides for a reply with no stamp.
     """
     sent = list(messages)
-    for position, message in reversed(list(enumerate(messages))):
+    for position in reversed(range(len(messages))):
+        message = messages[position]
         if message.role != "assistant":
             continue
-        stamp = target.stamp_of(message)
-        is_same = str(stamp).partition(":")[0] == prefixes.before(position) if stamp else position < untouched
-        if is_same and position not in cut:
+        if position not in altered and prefixes.is_unchanged(position, target.stamp_of(message), untouched):
             break
         sent[position] = target.detached(message)
     return sent
 
 
-def _anonymous(block: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A block in LangChain's standard form has the call's id as its `id`, and the item's apart."""
-    if _kind(block) not in ("msg", "fc", "ctc"):
+def _without_item_id(block: Mapping[str, Any]) -> Mapping[str, Any]:
+    if _item_kind(block) not in _MESSAGE_AND_CALL_ITEMS:
         return block
-    return without(block, "item_id" if "item_id" in (block.get("extras") or {}) else "id")
+    # In LangChain's standard form, `id` is the call's id, and the item's id stands under `extras`.
+    is_standard_form = "item_id" in (block.get("extras") or {})
+    return without(block, "item_id" if is_standard_form else "id")
 
 
-def _kind(block: Any) -> str:
-    """What the id of a stored item begins with."""
+def _item_kind(block: Any) -> str:
+    """Returns the start of a stored item's id, such as "rs" of "rs_123", or "" for any other block."""
     if not isinstance(block, Mapping):
         return ""
-    name = (block.get("extras") or {}).get("item_id") or block.get("id")
-    return str(name).partition("_")[0] if name else ""
+    item_id = (block.get("extras") or {}).get("item_id") or block.get("id")
+    return str(item_id).partition("_")[0] if item_id else ""

@@ -13,13 +13,16 @@ _USUAL_REPLY = 4096
 
 
 def input_limit(name: str, window: int) -> int:
-    return window - _KEPT_FOR_OUTPUT if window in _SPLIT_WINDOWS and _OPENAI.search(name) else window
+    """Returns the most input tokens that a model takes. For most models, that is its whole window."""
+    if window in _SPLIT_WINDOWS and _OPENAI.search(name):
+        return window - _KEPT_FOR_OUTPUT
+    return window
 
 
 def prompt_limit(window: int | None, reply: object) -> int | None:
-    """What a window leaves for the prompt. `reply` is the model's own limit on its output, if it has one.
+    """Returns what a window leaves for the prompt. `reply` is the model's own limit on its output, if it has one.
 
-    Some clients ask for the longest reply that the model can give, so at most an eighth is kept for it.
+    Some clients ask for the longest reply that the model can give, so at most an eighth of the window is kept for it.
     """
     if not window or window <= 0:
         return None
@@ -28,7 +31,7 @@ def prompt_limit(window: int | None, reply: object) -> int | None:
 
 
 def unknown_ollama_window(model: str, reply: int) -> ConfigurationError:
-    """Ollama loads a model with `num_ctx`, whatever the model could take."""
+    """Returns the error for an Ollama model with no `num_ctx`. That setting, not the model, decides the window."""
     return ConfigurationError(
         f"{model} has no num_ctx, so the Ollama server chooses its window, often 4,096 tokens, and cuts longer "
         "prompts without a word. Set num_ctx on the model, or give the server's: unlost.Budget(window, "

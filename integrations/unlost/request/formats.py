@@ -1,25 +1,23 @@
-"""How the core sees a framework's messages, and how a request is known again after the framework has passed it on."""
+"""`MessageFormat`: how the core converts a framework's messages, and where it keeps its tag on one."""
 
 import copy
 import importlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from unlost.messages.message import Message, copied, parse_all
-from unlost.prompt.parts import CountedMessage
-from unlost.prompt.rendering import Layout, Piece
-from unlost.prompt.turns import is_stand_in
-from unlost.request.pending import PendingRequest, RetryState
+from unlost.request.pending import PendingRequest
 
 T = TypeVar("T")
 
 
 class TaggedDict(dict[str, Any]):
-    """A dict of one message, which also names the request that the message ends.
+    """A dict in a message, which also points to the request that this message ends.
 
-    The tag is no item of it, so no provider or store ever gets it. Copies keep it, and serializing drops it.
+    The tag is an attribute rather than an item, so no provider or store ever gets it. A copy keeps the tag, and
+    serializing drops it.
     """
 
     __slots__ = ("tag",)
@@ -38,81 +36,43 @@ class TaggedDict(dict[str, Any]):
         return dict, (dict(self),)
 
 
-with suppress(ImportError):  # PyYAML goes by a value's exact class.
+# PyYAML picks a representer by a value's exact class, so it has to be told that this one is a dict.
+with suppress(ImportError):
     _yaml = importlib.import_module("yaml.representer")
     for _representer in (_yaml.SafeRepresenter, _yaml.Representer):
         _representer.add_representer(TaggedDict, _representer.represent_dict)
 
 
 class MessageFormat(Protocol[T]):
-    """A framework's messages. It is all that the core knows of them."""
+    """All that the core knows of a framework's message class. Each adapter has one."""
 
-    def to_core(self, message: T) -> Message: ...
+    def to_core(self, message: T) -> Message:
+        """Converts a framework's message to the core's."""
 
-    def from_core(self, message: Message) -> T: ...
+    def from_core(self, message: Message) -> T:
+        """Converts a message of the core to the framework's."""
 
     def is_unchanged(self, given: T, made_from: Message) -> bool:
-        """Whether it still says what `from_core` made it say."""
+        """Says whether `given` still says what `from_core(made_from)` said."""
 
     def fields(self, message: T) -> object:
-        """The dict of a message that may be a TaggedDict."""
+        """Returns the dict in the message that may be a TaggedDict."""
 
     def tagged(self, message: T, tag: PendingRequest) -> T:
-        """A copy whose `fields` are a TaggedDict."""
+        """Returns a copy of the message whose `fields` are a TaggedDict with this tag."""
 
     def is_summary(self, message: T) -> bool:
-        """Whether it is a user turn that the framework's own summarizer wrote."""
-
-
-def find_tag(messages: Sequence[T], format: MessageFormat[T]) -> PendingRequest | None:
-    """The latest request that an earlier plugin built of some of these messages."""
-    for message in reversed(messages):
-        if isinstance(fields := format.fields(message), TaggedDict) and fields.tag:
-            return fields.tag
-    return None
-
-
-def find_retry_state(messages: Sequence[T], format: MessageFormat[T]) -> RetryState:
-    """The tries of the call that these messages belong to, which an earlier plugin may have begun."""
-    earlier = find_tag(messages, format)
-    return earlier.request.attempts if earlier else RetryState()
-
-
-def written_history(messages: Sequence[T], format: MessageFormat[T]) -> list[Message]:
-    """All of `written_newest_first`, oldest first."""
-    return list(written_newest_first(messages, format))[::-1]
-
-
-def written_newest_first(messages: Sequence[T], format: MessageFormat[T]) -> Iterator[Message]:
-    """A history without what unlost added to those of its messages that are still as a request had them."""
-    built: Sequence[Message] = ()
-    layout: Layout = []
-    position = 0
-    for message in reversed(messages):
-        if (tag := find_tag([message], format)) and tag.layout:
-            built, layout, position = tag.messages, tag.layout, len(tag.layout)
-        position -= 1
-        if position >= 0 and built[position].role != "system" and format.is_unchanged(message, built[position]):
-            yield from reversed(_as_written(layout[position]))
-        else:
-            yield format.to_core(message)
-
-
-def _as_written(pieces: Sequence[Piece]) -> list[Message]:
-    written = []
-    for region, part, turn in pieces:
-        if isinstance(part, CountedMessage) and region != "filler" and not is_stand_in(part):
-            unedited = turn.user if turn and turn.user and part is turn.edited else part
-            written.append(unedited.whole.message)
-    return written
+        """Says whether the message is a user turn that the framework's own summarizer wrote."""
 
 
 class Dicts:
-    """OpenAI-style dicts."""
+    """The MessageFormat of OpenAI-style dicts, for an app with no framework."""
 
     def to_core(self, message: dict[str, Any]) -> Message:
-        # An app may keep what it is given, and no request should keep the one before it alive.
-        return Message.parse(dict(message) if isinstance(message, TaggedDict) else message)
+        if isinstance(message, TaggedDict):
+            # An app may send back what it was given. With the tag, each request would keep the one before it alive.
+            message = dict(message)
+        return Message.parse(message)
 
     def from_core(self, message: Message) -> dict[str, Any]:
         return message.to_dict()
@@ -130,36 +90,48 @@ class Dicts:
         return False
 
     def copy(self, message: dict[str, Any]) -> dict[str, Any]:
-        """One that a provider accepts and that the caller may change."""
-        made = Message.parse(message).to_dict()
-        return TaggedDict(made, message.tag) if isinstance(message, TaggedDict) else made
+        """Returns a copy that a provider accepts, and that the caller may change."""
+        fields = Message.parse(message).to_dict()
+        return TaggedDict(fields, message.tag) if isinstance(message, TaggedDict) else fields
 
     def checked(self, messages: Any) -> list[Any]:
-        """A user's messages, each as the dict that it was given as."""
+        """Returns the caller's own dicts as a list, or raises MessageError if one of them is not a message."""
         return [message.data for message in parse_all(messages)]
 
 
 DICTS = Dicts()
 
 
-class ConversionCache(Generic[T]):
-    """Converts a message once, however many steps of an agent send it. So it is also counted and cut only once.
+class _Conversion(NamedTuple):
+    watcher: object
+    """A weak reference to the framework's object, whose callback removes this entry."""
+    fields: Any
+    message: Message
 
-    It remembers by identity, for as long as the object lives and its `fields` stay equal. Neither a conversion nor the
-    fields may refer to the object, which would then live for ever.
+
+class ConversionCache(Generic[T]):
+    """Converts a message once, however many steps of an agent send it. It is then also counted and cut only once.
+
+    An entry is found by the identity of the framework's object. It lasts while that object lives and its `fields` stay
+    equal. Neither the converted message nor the fields may refer to the object, which would then never be freed.
     """
 
     def __init__(self, convert: Callable[[T], Message], fields: Callable[[T], Any]) -> None:
-        self._convert, self._fields = convert, fields
-        self._known: dict[int, tuple[object, Any, Message]] = {}
+        self._convert = convert
+        self._fields = fields
+        self._entries: dict[int, _Conversion] = {}
 
     def __call__(self, original: T) -> Message:
-        key, fields, table = id(original), self._fields(original), self._known
+        key = id(original)
+        fields = self._fields(original)
+        entries = self._entries
         try:
-            if (known := table.get(key)) and known[1] == fields:
-                return known[2]
-        except ValueError:  # An array has taken another's place.
+            known = entries.get(key)
+            if known and known.fields == fields:
+                return known.message
+        except ValueError:  # A field now holds another NumPy array, and arrays refuse this comparison.
             pass
         message = self._convert(original)
-        table[key] = weakref.ref(original, lambda _: table.pop(key, None)), copied(fields), message
+        watcher = weakref.ref(original, lambda _: entries.pop(key, None))
+        entries[key] = _Conversion(watcher, copied(fields), message)
         return message
