@@ -1,1 +1,1 @@
-"""Finding text on the tape: terms, passages, vectors and ranking."""
+"""Finds stored messages by their words and their vectors, and plans a retriever's searches for a follow-up turn."""

@@ -1,4 +1,4 @@
-"""Calls the user's embedder, checks what it returns, and learns enough of the model to recognise it."""
+"""Calls the user's embedder, checks what it returns, and works out which model it is."""
 
 import asyncio
 import hashlib
@@ -22,16 +22,17 @@ logger = logging.getLogger("unlost")
 
 Embedder = Callable[[list[str]], Any | Awaitable[Any]]
 
-# Sentences with nothing in common. How alike a model finds them is its level for "unrelated".
+# Sentences with nothing in common. Their vectors identify a model, and show how similar it finds unrelated texts.
 _PROBES = [
     "Granite forms when magma cools slowly underground.",
     "Please send the invoice by Friday!",
     "Our goalkeeper saved two penalties",
     "Why does this loop never end?",
 ]
-_RELATED = 0.2
-_HIGHEST_UNRELATED = 0.8
-_SAME_MODEL = 0.995
+_RELATED_SHARE = 0.2
+"""Two texts are related if their cosine is this share of the way from that of unrelated texts up to 1."""
+_MAX_UNRELATED_COSINE = 0.8
+_SAME_MODEL_COSINE = 0.995
 _BACKOFF = wait_exponential(multiplier=0.25, max=30) + wait_random(0, 0.1)
 
 
@@ -40,7 +41,7 @@ class BadVectorsError(Exception):
 
 
 class RateLimitedError(Exception):
-    """The embedder's rate limit outlasted the caller's patience, and the refused calls `took` these seconds."""
+    """The embedder's rate limit lasted longer than the caller could wait. `took` is the refused calls' own seconds."""
 
     def __init__(self, took: float) -> None:
         super().__init__(took)
@@ -59,8 +60,8 @@ class AsymmetricEmbedder:
 
 
 @dataclass(frozen=True)
-class Model:
-    """An embedding model, known by what it makes of fixed sentences."""
+class EmbeddingModel:
+    """An embedding model, known by the vectors that it gives the fixed sentences."""
 
     probes: list[Vector]
     floor: float
@@ -72,42 +73,51 @@ class Model:
 
     @property
     def name(self) -> str:
-        return hashlib.sha256(repr([[round(x, 2) for x in probe] for probe in self.probes]).encode()).hexdigest()[:12]
+        """A short hash of the probes' vectors, which names the model's collection."""
+        rounded = [[round(value, 2) for value in probe] for probe in self.probes]
+        return hashlib.sha256(repr(rounded).encode()).hexdigest()[:12]
 
     def are_related(self, one: Vector, other: Vector) -> bool:
-        """Whether two documents are nearer to each other than unrelated ones are."""
-        return _cosine(one, other) > _floor(self.probes, self.probes)
+        """Tells whether two documents are nearer to each other than unrelated ones are."""
+        return _cosine(one, other) > _match_floor(self.probes, self.probes)
 
     def made(self, probes: Sequence[Vector]) -> bool:
-        """Hosted models do not repeat themselves to the last digit, so this allows for noise."""
+        """Tells whether this model made these vectors. It allows for noise, since hosted models vary a little."""
         pairs = zip(self.probes, probes, strict=False)
-        return all(a == b or (len(a) == len(b) and _cosine(a, b) >= _SAME_MODEL) for a, b in pairs)
+        return all(a == b or (len(a) == len(b) and _cosine(a, b) >= _SAME_MODEL_COSINE) for a, b in pairs)
 
 
 @dataclass
-class Embedding:
-    """`timeout` bounds one call of the embedder. `patience` is the seconds left for waiting out rate limits."""
+class EmbedderClient:
+    """Calls an embedder for one piece of work, and waits out its rate limits for a while."""
 
     embedder: Embedder
     timeout: float | None
+    """The most seconds that one call may take."""
     patience: float
+    """The seconds that are left for waiting out rate limits."""
 
-    def identify(self) -> Model:
+    def identify(self) -> EmbeddingModel:
         probes = self.documents(_PROBES)
-        # Where queries are embedded their own way, their cosines with documents are on a scale of their own too.
-        asked = [self.query(text) for text in _PROBES[:-1]] if hasattr(self.embedder, "embed_query") else probes
-        return Model(probes, _floor(asked, probes))
+        as_queries = probes
+        if hasattr(self.embedder, "embed_query"):
+            # If queries are embedded in their own way, their cosines with documents have their own scale too.
+            as_queries = [self.query(text) for text in _PROBES[:-1]]
+        return EmbeddingModel(probes, _match_floor(as_queries, probes))
 
     def query(self, text: str) -> Vector:
         if embed_query := getattr(self.embedder, "embed_query", None):
-            return _checked([self._ask(embed_query, text)], 1)[0]
+            return _checked([self._call_with_retries(embed_query, text)], 1)[0]
         return self.documents([text])[0]
 
     def documents(self, texts: Sequence[str]) -> list[Vector]:
-        return _checked(self._ask(self.embedder, list(texts)), len(texts))
+        return _checked(self._call_with_retries(self.embedder, list(texts)), len(texts))
 
-    def each(self, texts: Sequence[str], *, again: bool = True) -> list[Vector | None]:
-        """Halves a batch that the embedder refuses. A text that it refuses twice, while it takes others, gets None."""
+    def documents_or_none(self, texts: Sequence[str], *, may_retry: bool = True) -> list[Vector | None]:
+        """Embeds a batch. A text gets None if the embedder refuses it twice while it accepts other texts.
+
+        A batch that is refused is halved until the text at fault stands alone.
+        """
         try:
             return [*self.documents(texts)]
         except Exception as error:
@@ -115,19 +125,20 @@ class Embedding:
                 raise
             refusal = type(error).__name__
         self.documents(_PROBES[:1])  # If this fails too, it is an outage.
-        if half := len(texts) // 2:
-            return self.each(texts[:half]) + self.each(texts[half:])
-        if again:
-            return self.each(texts, again=False)
+        if len(texts) > 1:
+            half = len(texts) // 2
+            return self.documents_or_none(texts[:half]) + self.documents_or_none(texts[half:])
+        if may_retry:
+            return self.documents_or_none(texts, may_retry=False)
         logger.warning("The embedder refuses one passage (%s), so only its words find it.", refusal)
         return [None]
 
-    def _ask(self, function: Callable[[Any], Any], given: str | list[str]) -> Any:
+    def _call_with_retries(self, function: Callable[[Any], Any], given: str | list[str]) -> Any:
         sent = [given] if isinstance(given, str) else given
         out_of_time = stop_before_delay(self.patience)
         retrying = Retrying(
             retry=retry_if_exception(lambda error: client_errors.is_rate_limit(error, *sent)),
-            wait=_pause,
+            wait=_seconds_to_wait,
             stop=lambda state: out_of_time(state) or state.upcoming_sleep > self.patience,
             sleep=self._sleep,
             retry_error_callback=_give_up,
@@ -139,16 +150,19 @@ class Embedding:
         call(asyncio.sleep, seconds)
 
 
-def _floor(asked: Sequence[Vector], probes: Sequence[Vector]) -> float:
-    pairs = combinations(range(len(probes)), 2)
-    unrelated = min(_HIGHEST_UNRELATED, max(0.0, fmean(_cosine(asked[a], probes[b]) for a, b in pairs)))
-    return unrelated + _RELATED * (1 - unrelated)
+def _match_floor(queries: Sequence[Vector], documents: Sequence[Vector]) -> float:
+    """Works out the lowest cosine of a match, from the probes embedded as queries and as documents."""
+    pairs = combinations(range(len(documents)), 2)
+    mean_cosine = fmean(_cosine(queries[one], documents[other]) for one, other in pairs)
+    unrelated = min(_MAX_UNRELATED_COSINE, max(0.0, mean_cosine))
+    return unrelated + _RELATED_SHARE * (1 - unrelated)
 
 
-def _pause(state: RetryCallState) -> float:
+def _seconds_to_wait(state: RetryCallState) -> float:
+    """Backs off, for at least as long as the server's Retry-After asks."""
     error = state.outcome and state.outcome.exception()
-    asked = client_errors.seconds_until(client_errors.retry_after(error), time.time()) if error else None
-    return max(asked or 0.0, _BACKOFF(state))
+    retry_after = client_errors.seconds_until(client_errors.retry_after(error), time.time()) if error else None
+    return max(retry_after or 0.0, _BACKOFF(state))
 
 
 def _give_up(state: RetryCallState) -> None:
@@ -157,8 +171,11 @@ def _give_up(state: RetryCallState) -> None:
 
 def _checked(returned: Any, count: int) -> list[Vector]:
     vectors = [list(map(float, vector)) for vector in returned]
-    if len(vectors) != count or not all(v and len(v) == len(vectors[0]) and math.isfinite(sum(v)) for v in vectors):
+    if len(vectors) != count:
         raise BadVectorsError
+    for vector in vectors:
+        if not vector or len(vector) != len(vectors[0]) or not math.isfinite(sum(vector)):
+            raise BadVectorsError
     return vectors
 
 

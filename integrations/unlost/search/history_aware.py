@@ -1,4 +1,4 @@
-"""Runs the searches of `history_aware` for both adapters: the rewriter, the searches at once, and their failures."""
+"""The part of `history_aware` that both adapters share. It asks the rewriter, and runs a plan's searches."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pydantic import Field, field_validator
 
-from unlost.search.query_plan import QueryPlan, clipped, of_same_speaker, plan, rewritten
+from unlost.search.query_plan import QueryPlan, clipped, of_same_speaker, plan, plan_with_rewrite
 from unlost.support.calls import call, in_background, offload
 from unlost.support.settings import Settings, plain_function
 from unlost.tasks.exchanges import Exchange
@@ -33,12 +33,15 @@ Last message: {turn}
 
 Standalone question:"""
 _LABEL = "Standalone question:"
-_SHOWN = 600  # Characters of each earlier message.
-_TURN = 4000
-_GROWTH = 400  # A reply that is this much longer than the turn is an answer, not a question.
+_EARLIER_MESSAGE_CHARACTERS = 600
+_TURN_CHARACTERS = 4000
+_MAX_GROWTH = 400
+"""A reply that has this many characters more than the turn is an answer, and not a question."""
 
 
 class HistoryAwareSearch(Settings, title="history_aware"):
+    """The options of `history_aware`, and the searches that they govern."""
+
     rewriter: Rewriter | None = None
     rewriter_timeout: float = Field(default=30.0, gt=0, le=86_400)
     k: int | None = Field(default=None, gt=0)
@@ -50,16 +53,21 @@ class HistoryAwareSearch(Settings, title="history_aware"):
         return plain_function(given, "rewriter", "summarizer_from(model)")
 
     def plan(self, turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
-        """Blocks while the rewriter runs."""
+        """Plans a turn's queries, with the rewriter if there is one. It blocks while the rewriter runs."""
         earlier = of_same_speaker(turn, earlier)
-        question = self._rewritten(self.rewriter, turn.question, earlier) if self.rewriter and earlier else ""
-        return rewritten(turn.question, question) if subject_terms(question) else plan(turn, earlier)
+        if self.rewriter and earlier:
+            question = self._rewritten(self.rewriter, turn.question, earlier)
+            if subject_terms(question):
+                return plan_with_rewrite(turn.question, question)
+        return plan(turn, earlier)
 
     async def aplan(self, turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
-        return await offload(self.plan, turn, earlier) if self.rewriter and earlier else plan(turn, earlier)
+        if self.rewriter and earlier:
+            return await offload(self.plan, turn, earlier)
+        return plan(turn, earlier)
 
     def search(self, plan: QueryPlan, search: Callable[[str], list[T]]) -> list[list[T]]:
-        """The results of each query. The first runs in this thread, and only its failure is raised."""
+        """Returns the results of each query. The first runs in this thread, and only its failure is raised."""
         first, *others = (partial(search, query) for query in plan.queries)
         waiting: Sequence[Callable[[], list[T]]] = others
         if self.parallel:
@@ -69,33 +77,34 @@ class HistoryAwareSearch(Settings, title="history_aware"):
             try:
                 results.append(wait())
             except Exception as error:
-                results.append(self._nothing(error))
+                self._warn_of_failed_search(error)
+                results.append([])
         return results
 
     async def asearch(self, plan: QueryPlan, search: Callable[[str], Awaitable[list[T]]]) -> list[list[T]]:
-        async def softly(query: str) -> list[T]:
+        async def search_or_warn(query: str) -> list[T]:
             try:
                 return await search(query)
             except Exception as error:
-                return self._nothing(error)
+                self._warn_of_failed_search(error)
+                return []
 
         first, *others = plan.queries
         if not self.parallel:
-            return [await search(first), *[await softly(query) for query in others]]
-        tasks = [asyncio.ensure_future(softly(query)) for query in others]
+            return [await search(first), *[await search_or_warn(query) for query in others]]
+        tasks = [asyncio.ensure_future(search_or_warn(query)) for query in others]
         try:
             return [await search(first), *await asyncio.gather(*tasks)]
         finally:
             for task in tasks:
                 task.cancel()
 
-    def _nothing(self, error: Exception) -> list[T]:
+    def _warn_of_failed_search(self, error: Exception) -> None:
         fix = " If the retriever cannot run searches at once, pass parallel=False." if self.parallel else ""
         logger.warning("A search with the conversation failed (%s), and is left out.%s", type(error).__name__, fix)
-        return []
 
     def _rewritten(self, rewriter: Rewriter, turn: str, earlier: Sequence[Exchange]) -> str:
-        """The standalone question, or "" after a warning."""
+        """Asks the rewriter for a standalone question. If that fails, this logs a warning and returns ""."""
         try:
             reply: object = call(rewriter, _prompt(turn, earlier), timeout=self.rewriter_timeout)
         except Exception as error:
@@ -112,23 +121,31 @@ class HistoryAwareSearch(Settings, title="history_aware"):
 
 
 def _prompt(turn: str, earlier: Sequence[Exchange]) -> str:
-    """Each message takes one line, so none can pass for another."""
-    lines = (f"User: {clipped(one.question, _SHOWN)}\nAssistant: {clipped(one.answer, _SHOWN)}" for one in earlier)
-    return encodable(_PROMPT.format(conversation="\n".join(lines), turn=clipped(turn, _TURN)))
+    """Writes the rewriter's prompt. Each message takes one line, so that none can pass for another speaker's."""
+    lines = []
+    for exchange in earlier:
+        lines.append(f"User: {clipped(exchange.question, _EARLIER_MESSAGE_CHARACTERS)}")
+        lines.append(f"Assistant: {clipped(exchange.answer, _EARLIER_MESSAGE_CHARACTERS)}")
+    return encodable(_PROMPT.format(conversation="\n".join(lines), turn=clipped(turn, _TURN_CHARACTERS)))
 
 
 def _question_in(reply: str) -> str:
+    """Strips the thinking, the label and the quotation marks that a model may put around its question."""
     text = without_thinking(reply).rpartition(_LABEL)[2].strip()
-    quoted = text[:1] + text[-1:] in ('""', "“”") and text.count('"') <= 2
-    return encodable(text[1:-1] if quoted else text)
+    is_quoted = text[:1] + text[-1:] in ('""', "“”") and text.count('"') <= 2
+    return encodable(text[1:-1] if is_quoted else text)
 
 
 def _is_rewrite(reply: str, turn: str, earlier: Sequence[Exchange]) -> bool:
-    """Whether a reply is the turn as a question, a request or keywords, rather than an answer or a refusal."""
+    """Tells whether a reply is the turn as a question, a request or keywords, rather than an answer or a refusal."""
     if reply == turn.strip():
         return True
-    is_longer = len(reply) > len(turn) + _GROWTH or len(sentences(reply)) > len(sentences(turn))
-    said = [turn, *(clipped(text, _SHOWN) for exchange in earlier for text in (exchange.question, exchange.answer))]
-    reading = TurnFeatures(Exchange(reply))
-    is_on_subject = any(reading.keywords & keywords_of(text) for text in said)
-    return is_on_subject and not is_longer and reading.could_be_request
+    if len(reply) > len(turn) + _MAX_GROWTH or len(sentences(reply)) > len(sentences(turn)):
+        return False
+    shown = [turn]
+    for exchange in earlier:
+        shown.append(clipped(exchange.question, _EARLIER_MESSAGE_CHARACTERS))
+        shown.append(clipped(exchange.answer, _EARLIER_MESSAGE_CHARACTERS))
+    features = TurnFeatures(Exchange(reply))
+    is_on_subject = any(features.keywords & keywords_of(text) for text in shown)
+    return is_on_subject and features.could_be_request

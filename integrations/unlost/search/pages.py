@@ -3,24 +3,34 @@
 from collections.abc import Iterator
 
 from unlost.text.breaks import stretches
+from unlost.text.sentences import Span
 from unlost.tokens import TokenCounter
 
-
-def page_spans(text: str, max_tokens: int, counter: TokenCounter) -> list[tuple[int, int]]:
-    """Consecutive stretches of at most `max_tokens`. There is always at least one."""
-    found, first, used = [], 0, 0
-    for start, tokens in _pieces(text, 0, max(4, max_tokens), max_tokens, counter):
-        if used + tokens > max_tokens and start > first:
-            found.append((first, start))
-            first, used = start, 0
-        used += tokens
-    return [*found, (first, len(text))]
+_MIN_STRETCH_BYTES = 4
+"""The longest character of UTF-8."""
 
 
-def _pieces(text: str, offset: int, size: int, max_tokens: int, counter: TokenCounter) -> Iterator[tuple[int, int]]:
+def page_spans(text: str, max_tokens: int, counter: TokenCounter) -> list[Span]:
+    """Returns consecutive spans of at most `max_tokens` each. There is always at least one."""
+    pages = []
+    page_start = page_tokens = 0
+    stretch_bytes = max(_MIN_STRETCH_BYTES, max_tokens)
+    for start, tokens in _counted_stretches(text, 0, stretch_bytes, max_tokens, counter):
+        if page_tokens + tokens > max_tokens and start > page_start:
+            pages.append((page_start, start))
+            page_start, page_tokens = start, 0
+        page_tokens += tokens
+    pages.append((page_start, len(text)))
+    return pages
+
+
+def _counted_stretches(
+    text: str, offset: int, size: int, max_tokens: int, counter: TokenCounter
+) -> Iterator[tuple[int, int]]:
+    """Yields the start and the tokens of each stretch of `size` bytes. One too large for a page is split again."""
     for start, stop in stretches(text, size):
-        tokens = counter.text(text[start:stop]) + 1
-        if tokens > max_tokens and size > 4:
-            yield from _pieces(text[start:stop], offset + start, size // 2, max_tokens, counter)
+        tokens = counter.text(text[start:stop]) + 1  # Joining two stretches may cost a token.
+        if tokens > max_tokens and size > _MIN_STRETCH_BYTES:
+            yield from _counted_stretches(text[start:stop], offset + start, size // 2, max_tokens, counter)
         else:
             yield offset + start, tokens

@@ -1,10 +1,14 @@
-"""Brings the text index up to a tape's head. It is derived, so it is written in batches when it is needed."""
+"""Adds a tape's new entries to the text index.
+
+The index is derived from the tape, so it is not written with each message. It catches up in batches before a search.
+"""
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from unlost.messages.content import ToolCall
 from unlost.messages.message import FORGOTTEN, Message, name_of
@@ -20,99 +24,141 @@ from unlost.text.quoting import storable
 from unlost.text.terms import definition_term, speaker_term, terms
 from unlost.text.thinking import thinking_end
 
-WHOLE = "¦"
-"""The last term of a passage that is all there is to its message."""
+WHOLE_MESSAGE = "¦"
+"""The last term of a passage that is its whole message. Recall can quote such a passage without reading the tape."""
 
-_BATCH = 400
-_LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
-_INDEXED = (*entries.SEARCHED, "document")
-# A model's searches of its memory, and their results, only repeat what is indexed already.
-ECHOES = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
+_BATCH_SIZE = 400
+_SPEAKER_LABEL = re.compile(r"(\w{1,24})(?: \w{1,24})?(?:: |：)")
+_INDEXED_KINDS = (*entries.SEARCHED, "document")
+_MEMORY_TOOL_OPENINGS = ("<memory_data>\n", "conversation_search(", "archival_memory_search(", "read_result(")
+"""A model's searches of its memory, and their results, are not indexed. They only repeat what is indexed already."""
+
+
+class _Indexable(NamedTuple):
+    """What is indexed of one entry."""
+
+    text: str
+    name: str = ""
+    """The name of its speaker or its tool, as the message gives it."""
+    speaker: str = ""
+    """The speaker whom a query may name."""
+    start: int = 0
+    """Where the indexed part of the text starts. A model's thinking is left out."""
+    is_plain: bool = False
+    """Whether the text is all that the message holds."""
 
 
 def text_of(entry: Entry) -> str:
-    """The text that an entry is found by: a document's, a handoff's state, or a message's with its tool calls."""
-    if entry.kind in ("document", "anchor"):
-        return str(entry.value["text" if entry.kind == "document" else "state"])
+    """Returns the text that an entry is found by: a document, a handoff's state, or a message with its tool calls."""
+    if entry.kind == "document":
+        return str(entry.value["text"])
+    if entry.kind == "anchor":
+        return str(entry.value["state"])
     return spoken(Message.parse(entry.value))
 
 
 def spoken(message: Message) -> str:
-    return "\n".join(
-        filter(None, [message.flattened().text, *(f"{call.name}({call.arguments})" for call in message.calls)])
-    )
-
-
-def speaker(message: Message) -> str:
-    """Its `name`, or the label that a transcript puts before it."""
-    return name_of(message) or (label[0].rstrip(":： ") if (label := _LABEL.match(message.text)) else "")
+    """Returns a message's text, and then a line for each of its tool calls."""
+    calls = [f"{call.name}({call.arguments})" for call in message.calls]
+    text = message.flattened().text
+    return "\n".join([text, *calls] if text else calls)
 
 
 def catch_up(database: Database, tape: Tape, through: int | None = None) -> Tape:
-    """Index the tape at least as far as `through` or this row's head, and return its row as it then is."""
+    """Indexes the tape up to the seq `through`, or up to `tape.head`, and returns the tape's row as it then is."""
     goal = tape.head if through is None else min(through, tape.head)
     while tape.indexed < goal:
         batch = database.read(partial(_next_batch, Span(tape.id, tape.indexed, goal)))
-        indexed = batch[-1].seq if len(batch) == _BATCH else goal
-        earlier = Span(tape.id, 0, tape.indexed)
-        asked = batch and batch[0].kind == "tool" and database.read(partial(_last_call, earlier))
-        found = _passages(
-            tape, batch, asked.calls if asked else ()
-        )  # The slow part, so it runs before the lock is taken.
-        newer = database.write(partial(_store, tape, found, indexed))
-        if newer is None:
+        indexed = batch[-1].seq if len(batch) == _BATCH_SIZE else goal
+        calls: Sequence[ToolCall] = ()
+        if batch and batch[0].kind == "tool":
+            calls = database.read(partial(_last_calls, Span(tape.id, 0, tape.indexed)))
+        # Making the passages is the slow part, so it is done before the write takes its lock.
+        new_passages = _passages(tape, batch, calls)
+        updated = database.write(partial(_store, tape, new_passages, indexed))
+        if updated is None:
             break
-        tape = newer
+        tape = updated
     return tape
 
 
 def _next_batch(span: Span, sql: Sql) -> list[Entry]:
-    return list(islice(entries.read(sql, (span,), _INDEXED), _BATCH))
+    return list(islice(entries.read(sql, (span,), _INDEXED_KINDS), _BATCH_SIZE))
 
 
-def _last_call(span: Span, sql: Sql) -> Message | None:
-    return Message.parse(entry.value) if (entry := entries.latest(sql, (span,), "assistant")) else None
+def _last_calls(span: Span, sql: Sql) -> Sequence[ToolCall]:
+    entry = entries.latest(sql, (span,), "assistant")
+    return Message.parse(entry.value).calls if entry else ()
 
 
 def _passages(tape: Tape, batch: list[Entry], calls: Sequence[ToolCall]) -> list[Passage]:
-    """`calls` are those that the batch's first results answer."""
+    """Splits a batch into passages. `calls` are the tool calls that the results at the start of the batch answer."""
     found: list[Passage] = []
     for entry in batch:
-        text, name, who, first, is_plain = "", "", "", 0, False
         if entry.kind in ("document", "anchor"):
-            text = text_of(entry)
-        elif (message := Message.parse(entry.value)).role == "tool":
-            text = spoken(message)
-            name = name_of(message) or next((ascii(c.name)[1:-1] for c in calls if c.id == message.call_id), "")
+            source = _Indexable(text_of(entry))
         else:
-            text, name, who, calls = spoken(message), name_of(message), speaker(message), message.calls
-            is_plain = message.is_plain and not calls
-            first = thinking_end(text) if entry.kind == "assistant" else 0
-        if text == FORGOTTEN or (entry.kind in ("assistant", "tool") and text.startswith(ECHOES)):
+            message = Message.parse(entry.value)
+            if message.role == "tool":
+                source = _Indexable(spoken(message), name_of(message) or _tool_name(message, calls))
+            else:
+                source = _indexable_message(message, entry.kind)
+                calls = message.calls
+        is_memory_tool = entry.kind in ("assistant", "tool") and source.text.startswith(_MEMORY_TOOL_OPENINGS)
+        if source.text == FORGOTTEN or is_memory_tool:
             continue
-        named = terms(who)[:1]
-        lead = [
-            *map(speaker_term, named),
-            *stamp_terms(entry.at, entry.offset),
-            *(() if text.startswith(who) else named),
-        ]
-        defined = units.definitions(text[first:]) if entry.kind != "document" else []
-        for start, stop in units.passages(text[first:]):
-            piece = storable(text[first + start : first + stop])
-            if piece.strip():
-                number = passages.passage_id(tape.id, tape.passages + len(found) + 1)
-                names = [name for at, name in defined[bisect_left(defined, (start,)) : bisect_left(defined, (stop,))]]
-                marks = [definition_term(""), *map(definition_term, names)] if names else []
-                marks += [WHOLE] if is_plain and len(piece) == len(text) else []
-                place, words = (first + start, first + stop), " ".join([*lead, *terms(piece), *stems(piece), *marks])
-                found.append(Passage(number, entry.seq, entry.at, *place, entry.kind, piece, words, entry.offset, name))
+        for start, stop, text, joined_terms in _split(entry, source):
+            id = passages.passage_id(tape.id, tape.passages + len(found) + 1)
+            found.append(
+                Passage(id, entry.seq, entry.at, start, stop, entry.kind, text, joined_terms, entry.offset, source.name)
+            )
     return found
 
 
-def _store(tape: Tape, found: list[Passage], indexed: int, sql: Sql) -> Tape | None:
-    now = tapes.find(sql, tape.kind, tape.name, lock=True)
-    if now is None or now.id != tape.id:
+def _indexable_message(message: Message, kind: str) -> _Indexable:
+    text = spoken(message)
+    name = speaker = name_of(message)
+    if not name and (label := _SPEAKER_LABEL.match(message.text)):  # A transcript puts "Ada: " before the text.
+        speaker = label[0].rstrip(":： ")
+    start = thinking_end(text) if kind == "assistant" else 0
+    return _Indexable(text, name, speaker, start, message.is_plain and not message.calls)
+
+
+def _tool_name(result: Message, calls: Sequence[ToolCall]) -> str:
+    for call in calls:
+        if call.id == result.call_id:
+            return ascii(call.name)[1:-1]  # A model may write characters that a database cannot store.
+    return ""
+
+
+def _split(entry: Entry, source: _Indexable) -> Iterator[tuple[int, int, str, str]]:
+    """Yields the start, the stop, the text and the terms of each of an entry's passages."""
+    speaker_terms = terms(source.speaker)[:1]
+    shared_terms = [*map(speaker_term, speaker_terms), *stamp_terms(entry.at, entry.offset)]
+    if not source.text.startswith(source.speaker):
+        shared_terms += speaker_terms
+    body = source.text[source.start :]
+    definitions = units.definitions(body) if entry.kind != "document" else []
+
+    for start, stop in units.passages(body):
+        text = storable(body[start:stop])
+        if not text.strip():
+            continue
+        passage_terms = [*shared_terms, *terms(text), *stems(text)]
+        defined_here = definitions[bisect_left(definitions, (start,)) : bisect_left(definitions, (stop,))]
+        if defined_here:
+            passage_terms.append(definition_term(""))
+            passage_terms.extend(definition_term(name) for _, name in defined_here)
+        if source.is_plain and len(text) == len(source.text):
+            passage_terms.append(WHOLE_MESSAGE)
+        yield source.start + start, source.start + stop, text, " ".join(passage_terms)
+
+
+def _store(tape: Tape, new_passages: list[Passage], indexed: int, sql: Sql) -> Tape | None:
+    """Stores the passages unless another worker has done so. It returns None if the tape has been forgotten."""
+    current = tapes.find(sql, tape.kind, tape.name, lock=True)
+    if current is None or current.id != tape.id:
         return None
-    if (now.indexed, now.index_key) == (tape.indexed, tape.index_key):  # Else another worker got there first.
-        passages.add(sql, tape, found, indexed)
+    if (current.indexed, current.index_key) == (tape.indexed, tape.index_key):
+        passages.add(sql, tape, new_passages, indexed)
     return tapes.by_id(sql, tape.id)

@@ -1,4 +1,4 @@
-"""Words a failure of the embedder or of Qdrant."""
+"""Describes a failure of the embedder or of Qdrant for a warning or an error message."""
 
 from contextlib import suppress
 from http import HTTPStatus
@@ -10,20 +10,29 @@ from unlost.support import client_errors
 
 
 def describe_vector_error(error: Exception) -> str:
-    """A failure in words that quote no text and no key, as the exception's own may."""
+    """Describes a failure without the exception's own message, which may quote a user's text or an API key."""
     if isinstance(error, QdrantError | MissingExtraError):
         return str(error)
     if isinstance(error, BadVectorsError):
         return "The embedder must return one finite vector for each text, all of one length."
     if isinstance(error, RateLimitedError):
         return "The embedder is at its rate limit."
-    cause, advice = type(error).__name__, ""
-    is_qdrants = type(error).__module__.startswith("qdrant_client")
-    if status := client_errors.status_of(error) or (429 if is_qdrants and client_errors.is_rate_limit(error) else None):
-        cause = f"HTTP {status}"
-        with suppress(ValueError):
-            cause += f" {HTTPStatus(status).phrase}"
-        advice = " Check QDRANT_API_KEY, or the client's api_key." if is_qdrants and status in (401, 403) else ""
-    elif isinstance(error, OSError) and error.strerror:
-        cause += f": {error.strerror}"
-    return f"{'Qdrant' if is_qdrants else 'The embedder or Qdrant'} failed ({cause}).{advice}"
+    status = client_errors.status_of(error)
+    if not type(error).__module__.startswith("qdrant_client"):
+        return f"The embedder or Qdrant failed ({_cause(error, status)})."
+    if not status and client_errors.is_rate_limit(error):
+        status = HTTPStatus.TOO_MANY_REQUESTS.value
+    description = f"Qdrant failed ({_cause(error, status)})."
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        description += " Check QDRANT_API_KEY, or the client's api_key."
+    return description
+
+
+def _cause(error: Exception, status: int | None) -> str:
+    if status:
+        with suppress(ValueError):  # The status may not be a standard one.
+            return f"HTTP {status} {HTTPStatus(status).phrase}"
+        return f"HTTP {status}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{type(error).__name__}: {error.strerror}"
+    return type(error).__name__

@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 
 from unlost.text.sentences import sentences
 
-END = 600
+END_LENGTH = 600
 """The characters at each end in which a request is looked for. A longer line is the paste's."""
 _LINES = 3
 _QUESTION_MARK = re.compile(r"\?(?![\w=])|[？؟]")
@@ -17,10 +17,10 @@ _OPENING = 3
 
 def questions_in(text: str) -> list[str]:
     """Each may be the request, or only the first or last words of the paste. A short text is all request."""
-    if len(text) <= 2 * END:
+    if len(text) <= 2 * END_LENGTH:
         return [text]
     text = text.strip()
-    start, end = _EDGE_OF_JSON.sub("\n", text[:END]), _EDGE_OF_JSON.sub("\n", text[-END:])
+    start, end = _EDGE_OF_JSON.sub("\n", text[:END_LENGTH]), _EDGE_OF_JSON.sub("\n", text[-END_LENGTH:])
     found = [*_set_apart(start.split("\n")), *_set_apart(end.split("\n")[::-1])]
 
     # A request that shares its line with the paste is known by its question mark, or else by its place.

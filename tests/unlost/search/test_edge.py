@@ -59,7 +59,7 @@ def old(tmp_path):
 
 
 def test_an_index_in_the_local_format_is_carried_over_without_embedding_again(old, opened, caplog, monkeypatch):
-    monkeypatch.setattr("unlost.search.qdrant.client_index._PAGE", 3)
+    monkeypatch.setattr("unlost.search.qdrant.client_index._PAGE_SIZE", 3)
     embedder, folder = Embedder(size=101), str(old) + ".qdrant"
     with closing(qdrant_client.QdrantClient(path=folder)) as client:
         client.create_collection("the-apps-own", qdrant_client.models.VectorParams(size=2, distance="Dot"))

@@ -51,6 +51,12 @@ def test_a_query_is_never_read_as_an_expression(chat):
     assert chat.search("") == chat.search("?!") == []
 
 
+def test_a_month_is_read_in_any_letters_that_match_without_case(chat):
+    chat.add(user("a kayak"), at=datetime(2024, 9, 8))
+    for query in ("8 SEPTEMBER", "8 ſeptember"):
+        assert [hit.text for hit in chat.search(query)] == ["a kayak"]
+
+
 def test_roles_dates_and_pages(chat):
     for day in range(1, 8):
         chat.add(user(f"kayak {day}"), assistant(f"kayak reply {day}"), at=datetime(2024, 3, day, 12))

@@ -12,7 +12,7 @@ from unlost.memory.options import Options
 from unlost.memory.quotes.quoting import item_from, quote_of, quote_of_step
 from unlost.prompt.parts import CountedMessage, Section
 from unlost.prompt.quotes import Quote
-from unlost.search.text_index import WHOLE, spoken
+from unlost.search.text_index import WHOLE_MESSAGE, spoken
 from unlost.storage import entries
 from unlost.storage.passages import Passage
 from unlost.text.breaks import PASSAGE_BYTES
@@ -76,7 +76,7 @@ class RecallResult:
             if is_answer and index >= _LEADING and in_answers > room // _ANSWERS and not has_waited:
                 waiting.append((index, hit, True))
                 continue
-            if not hit.terms.endswith(WHOLE) and (hit.tape, hit.seq) not in self._items:
+            if not hit.terms.endswith(WHOLE_MESSAGE) and (hit.tape, hit.seq) not in self._items:
                 self._read_from(index, room)
             taken, left = len(packing.quotes), packing.left
             keep_free = gap + (most - room if taken else 0)
@@ -112,7 +112,7 @@ class RecallResult:
 
     def _units(self, hit: Passage) -> Iterator[tuple[Quote, bool]]:
         """From the largest, each with whether a smaller one would still be whole."""
-        if hit.terms.endswith(WHOLE):
+        if hit.terms.endswith(WHOLE_MESSAGE):
             whole = ((0, hit.stop),)
             yield Quote(hit.at, "", hit.seq, whole, hit.kind, excerpt(hit.text, whole), hit.name, hit.offset), False
             return
@@ -148,7 +148,7 @@ class RecallResult:
         wanted: dict[int, set[int]] = {}
         left = _READ_AHEAD * room
         for hit in self.hits[index:]:
-            if not hit.terms.endswith(WHOLE):
+            if not hit.terms.endswith(WHOLE_MESSAGE):
                 wanted.setdefault(hit.tape, set()).add(hit.seq)
             if (left := left - len(hit.text)) < 0:
                 break

@@ -1,4 +1,4 @@
-"""The vector index through qdrant-client: on a server, or wherever a user's own client points."""
+"""The vector index behind a QdrantClient: on a server, in the client's local mode, or wherever a user's own points."""
 
 import os
 import warnings
@@ -11,7 +11,7 @@ from qdrant_client import QdrantClient, models
 from unlost.search.qdrant.interface import INDEXED_FIELDS, FolderInUseError, Payload, Point, Vector
 from unlost.storage.passages import Filter
 
-_PAGE = 4096
+_PAGE_SIZE = 4096
 
 
 def on_server(url: str) -> QdrantClient:
@@ -19,6 +19,7 @@ def on_server(url: str) -> QdrantClient:
 
 
 def in_local_mode(folder: Path | None) -> QdrantClient:
+    """Opens qdrant-client's own embedded index. It serves if the engine is missing, and to convert its folders."""
     if folder is None:
         return QdrantClient(":memory:")
     try:
@@ -37,7 +38,13 @@ def is_local(client: QdrantClient) -> bool:
 
 
 class ClientIndex:
-    """`connect` is called once in each process, since a forked child must not share its parent's sockets."""
+    """An `Index` that a QdrantClient serves.
+
+    Args:
+        connect: Returns the client. Each process calls it once, because a forked child must not share its parent's
+            sockets.
+        owned: Whether closing the index closes the client too.
+    """
 
     def __init__(self, connect: Callable[[], QdrantClient], *, owned: bool = True) -> None:
         self._connect = connect
@@ -56,30 +63,30 @@ class ClientIndex:
                 client.create_payload_index(name, field, models.PayloadSchemaType(kind))
         self.upsert(name, [], first)
 
-    def upsert(self, name: str, points: Sequence[Point], mark: Point) -> None:
-        self._client.upsert(name, [models.PointStruct(**point._asdict()) for point in (*points, mark)])
+    def upsert(self, name: str, points: Sequence[Point], marker: Point) -> None:
+        self._client.upsert(name, [models.PointStruct(**point._asdict()) for point in (*points, marker)])
 
     def payloads(self, name: str, ids: Sequence[str]) -> list[Payload]:
         return [record.payload or {} for record in self._client.retrieve(name, ids)]
 
     def nearest(
-        self, name: str, vector: Vector, keys: Sequence[str], only: Filter, most: int, floor: float
+        self, name: str, vector: Vector, keys: Sequence[str], only: Filter, limit: int, floor: float
     ) -> list[tuple[Payload, float]]:
-        tests: list[Any] = [_among("key", keys)]
+        conditions: list[Any] = [_is_any_of("key", keys)]
         if only.kinds:
-            tests.append(_among("kind", only.kinds))
+            conditions.append(_is_any_of("kind", only.kinds))
         if only.since is not None or only.until is not None:
-            tests.append(models.FieldCondition(key="at", range=models.Range(gte=only.since, lt=only.until)))
-        among = models.Filter(must=tests)
-        found = self._client.query_points(name, vector, query_filter=among, limit=most, score_threshold=floor)
+            conditions.append(models.FieldCondition(key="at", range=models.Range(gte=only.since, lt=only.until)))
+        wanted = models.Filter(must=conditions)
+        found = self._client.query_points(name, vector, query_filter=wanted, limit=limit, score_threshold=floor)
         return [(point.payload or {}, point.score) for point in found.points]
 
     def remove(self, name: str, keys: Sequence[str], ids: Sequence[str]) -> None:
-        tests: list[Any] = [_among("key", keys)] if keys else []
+        conditions: list[Any] = [_is_any_of("key", keys)] if keys else []
         if ids:
-            tests.append(models.HasIdCondition(has_id=list(ids)))
-        if tests:  # An empty filter would match every point.
-            self._client.delete(name, models.FilterSelector(filter=models.Filter(should=tests)))
+            conditions.append(models.HasIdCondition(has_id=list(ids)))
+        if conditions:  # An empty filter would match every point.
+            self._client.delete(name, models.FilterSelector(filter=models.Filter(should=conditions)))
 
     def drop(self, name: str) -> None:
         self._client.delete_collection(name)
@@ -88,14 +95,15 @@ class ClientIndex:
         pass
 
     def close(self) -> None:
-        if (client := self._clients.pop(os.getpid(), None)) and self._owned:
+        client = self._clients.pop(os.getpid(), None)
+        if client and self._owned:
             client.close()
 
     def pages(self, name: str) -> Iterator[list[Point]]:
-        """Every point of a collection."""
+        """Yields every point of a collection, a page at a time."""
         offset: Any = None
         while True:
-            page: Any = self._client.scroll(name, limit=_PAGE, offset=offset, with_vectors=True)
+            page: Any = self._client.scroll(name, limit=_PAGE_SIZE, offset=offset, with_vectors=True)
             records, offset = page
             if records:
                 yield [Point(record.id, record.vector, record.payload) for record in records]
@@ -108,5 +116,5 @@ class ClientIndex:
         return self._clients.get(pid) or self._clients.setdefault(pid, self._connect())
 
 
-def _among(field: str, values: Sequence[str]) -> models.FieldCondition:
+def _is_any_of(field: str, values: Sequence[str]) -> models.FieldCondition:
     return models.FieldCondition(key=field, match=models.MatchAny(any=list(values)))

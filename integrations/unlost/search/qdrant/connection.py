@@ -23,14 +23,14 @@ _ADDRESS = re.compile(rf"({_WELL_KNOWN_HOST})/?|({_WELL_KNOWN_HOST}|[\w.-]{{2,}}
 
 
 def require_qdrant() -> None:
-    """Raise if neither of Qdrant's packages is installed."""
+    """Raises an error if neither of Qdrant's packages is installed."""
     if not _has_engine():
         with needs("Vector search", extra="qdrant"):
             import qdrant_client  # noqa: F401
 
 
 def server_url(place: object) -> str | None:
-    """The server that `place` names, if it is a URL, or an address such as localhost:6333."""
+    """Returns the URL of the server that `place` names, by a URL or an address such as localhost:6333, or else None."""
     address = place.strip() if isinstance(place, str) else ""
     if "://" in address:
         return address
@@ -39,13 +39,15 @@ def server_url(place: object) -> str | None:
 
 
 def lacks_index(place: str) -> bool:
-    """Whether `place` names a folder, and no index is there."""
+    """Tells whether `place` names a folder that holds no index."""
     folder = Path(place).expanduser()
-    return not (server_url(place) or (folder / "shards").is_dir() or (folder / "meta.json").is_file())
+    if server_url(place):
+        return False
+    return not (folder / "shards").is_dir() and not (folder / "meta.json").is_file()
 
 
 @dataclass
-class _Shared:
+class _SharedIndex:
     index: Index
     embedded: bool
     """An embedded index is not safe under threads, so its users take turns."""
@@ -53,12 +55,12 @@ class _Shared:
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
-_shared: dict[object, _Shared] = {}
-_registry = threading.RLock()
+_shared: dict[object, _SharedIndex] = {}
+_registry_lock = threading.RLock()
 
 
 class Connection:
-    """Opens on first use, so an outage at start-up is no different from a later one.
+    """A hold on an index. The index opens on first use, so an outage at start-up is like any later one.
 
     `place` is a QdrantClient, a server's address, a folder, or None to keep the vectors for this process only.
     """
@@ -67,11 +69,18 @@ class Connection:
         folder = None
         if isinstance(place, str | os.PathLike) and place != ":memory:" and not server_url(place):
             folder = Path(place).expanduser().resolve()
-        key = folder or (object() if place is None or isinstance(place, str) else id(place))
-        with _registry:
-            self._shared = _shared[key] = _shared.get(key) or _open(place, folder)
+        key: object
+        if folder is not None:
+            key = folder
+        elif place is None or isinstance(place, str):
+            key = object()  # A temporary index, or a connection to a server, is not shared.
+        else:
+            key = id(place)
+        with _registry_lock:
+            self._shared = _shared.get(key) or _open(place, folder)
+            _shared[key] = self._shared
             self._shared.users += 1
-        self.close = weakref.finalize(self, _leave, key)
+        self.close = weakref.finalize(self, _disconnect, key)
 
     @contextmanager
     def index(self) -> Iterator[Index]:
@@ -86,13 +95,13 @@ def _has_engine() -> bool:
     return all(map(find_spec, ("qdrant_edge", "filelock")))
 
 
-def _open(place: Any, folder: Path | None) -> _Shared:
+def _open(place: Any, folder: Path | None) -> _SharedIndex:
     embedded = folder is not None or place in (None, ":memory:")
     with needs("Vector search", extra="qdrant"):
         if embedded and _has_engine():
             from unlost.search.qdrant.edge_index import EdgeIndex
 
-            return _Shared(EdgeIndex(folder), embedded)
+            return _SharedIndex(EdgeIndex(folder), embedded)
         from qdrant_client import QdrantClient
 
         from unlost.search.qdrant import client_index
@@ -101,28 +110,28 @@ def _open(place: Any, folder: Path | None) -> _Shared:
         logger.warning(
             'Without qdrant-edge-py, vector search slows as the index grows. Run: pip install "unlost[qdrant]"'
         )
-        return _Shared(client_index.ClientIndex(partial(client_index.in_local_mode, folder)), embedded)
+        return _SharedIndex(client_index.ClientIndex(partial(client_index.in_local_mode, folder)), embedded)
     if url := server_url(place):
-        return _Shared(client_index.ClientIndex(partial(client_index.on_server, url)), embedded)
+        return _SharedIndex(client_index.ClientIndex(partial(client_index.on_server, url)), embedded)
     if not isinstance(place, QdrantClient):
         raise ConfigurationError(f"qdrant is a {type(place).__name__}. Pass a URL, a folder or a QdrantClient.")
-    return _Shared(client_index.ClientIndex(lambda: place, owned=False), client_index.is_local(place))
+    return _SharedIndex(client_index.ClientIndex(lambda: place, owned=False), client_index.is_local(place))
 
 
-def _leave(key: object) -> None:
-    with _registry, (shared := _shared[key]).lock:
+def _disconnect(key: object) -> None:
+    with _registry_lock, (shared := _shared[key]).lock:
         shared.users -= 1
         if not shared.users:
             del _shared[key]
             shared.index.close()
 
 
-_held_for_fork: list[_Shared] = []
+_held_for_fork: list[_SharedIndex] = []
 
 
 def _before_fork() -> None:
-    """A child must inherit no open shard: it would keep the folder locked, and write stale state there as it ends."""
-    _registry.acquire()
+    """Closes the shards. A child that inherited one would keep its folder locked, and write stale state as it ends."""
+    _registry_lock.acquire()
     for shared in list(_shared.values()):
         shared.lock.acquire()
         _held_for_fork.append(shared)
@@ -135,7 +144,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     while _held_for_fork:
         _held_for_fork.pop().lock.release()
-    _registry.release()
+    _registry_lock.release()
 
 
 if hasattr(os, "register_at_fork"):

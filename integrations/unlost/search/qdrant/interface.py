@@ -1,4 +1,4 @@
-"""What a vector index holds, and what both ways to reach Qdrant do with it."""
+"""The interface of a vector index, which `EdgeIndex` and `ClientIndex` implement."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,6 +9,7 @@ Vector = list[float]
 Payload = dict[str, Any]
 
 INDEXED_FIELDS = {"key": "keyword", "kind": "keyword", "at": "integer"}
+"""The fields of a payload that searches filter by: the tape's index key, the message's kind, and its time."""
 
 
 class Point(NamedTuple):
@@ -30,28 +31,32 @@ class FolderInUseError(QdrantError):
 
 
 class Index(Protocol):
-    """Named collections of points. It opens on first use."""
+    """Named collections of points. An index opens when it is first used."""
 
-    def collections(self, prefix: str) -> list[str]: ...
+    def collections(self, prefix: str) -> list[str]:
+        """Lists the collections whose names start with the prefix, in order."""
 
-    def create(self, name: str, first: Point) -> None: ...
+    def create(self, name: str, first: Point) -> None:
+        """Creates a collection with one point, which also sets the size of its vectors."""
 
-    def upsert(self, name: str, points: Sequence[Point], mark: Point) -> None:
-        """After a crash the mark is there only if the points are."""
+    def upsert(self, name: str, points: Sequence[Point], marker: Point) -> None:
+        """Stores points, and a marker of how far their tape is embedded. After a crash, the marker never runs ahead."""
 
-    def payloads(self, name: str, ids: Sequence[str]) -> list[Payload]: ...
+    def payloads(self, name: str, ids: Sequence[str]) -> list[Payload]:
+        """Returns the payloads of those of the points that exist."""
 
     def nearest(
-        self, name: str, vector: Vector, keys: Sequence[str], only: Filter, most: int, floor: float
+        self, name: str, vector: Vector, keys: Sequence[str], only: Filter, limit: int, floor: float
     ) -> list[tuple[Payload, float]]:
-        """Among the points with one of these keys, those closest to the vector, each with its cosine."""
+        """Finds the closest points that have one of the keys and a cosine of at least `floor`, with their cosines."""
 
     def remove(self, name: str, keys: Sequence[str], ids: Sequence[str]) -> None:
-        """Delete the points that have one of the keys or one of the ids."""
+        """Deletes the points that have one of the keys or one of the ids."""
 
-    def drop(self, name: str) -> None: ...
+    def drop(self, name: str) -> None:
+        """Deletes a collection."""
 
     def release(self) -> None:
-        """Let go of what a forked child must not inherit, until the next use."""
+        """Closes what a forked child must not inherit. The index opens again when it is next used."""
 
     def close(self) -> None: ...
