@@ -1,7 +1,9 @@
-"""Values to JSON and back, equal. What JSON lacks is written as `{"$unlost": kind, "value": ...}`.
+"""Turns values into JSON and back, so that they come back equal.
+
+A value that JSON has no type for is written as `{"$unlost": kind, "value": ...}`.
 
 Reading never imports or unpickles anything. An object is rebuilt only if it is an enum, a dataclass or a pydantic
-model whose class the program has already loaded; otherwise its fields come back as plain data.
+model whose class the program has already loaded. Otherwise its fields come back as plain data.
 """
 
 import base64
@@ -26,8 +28,8 @@ MAX_CHARACTERS = 64 * 2**20
 MAX_DEPTH = 100
 
 _TAG = "$unlost"
-_SIZED = frozenset((str, bytes, list, tuple, dict))
-_SPELLED: dict[str, tuple[type, Callable[[str], Any]]] = {
+_TYPES_WITH_LENGTH = frozenset((str, bytes, list, tuple, dict))
+_WRITTEN_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "datetime": (datetime, datetime.fromisoformat),
     "date": (date, date.fromisoformat),
     "time": (time, time.fromisoformat),
@@ -35,11 +37,12 @@ _SPELLED: dict[str, tuple[type, Callable[[str], Any]]] = {
     "uuid": (UUID, UUID),
     "path": (PurePath, Path),
     "url": (type(AnyUrl("x:y")), AnyUrl),
-    "float": (float, float),
+    "float": (float, float),  # Only infinities and NaN are tagged.
 }
+"""For each kind that is written as `str(value)`, its class and the function that reads it back."""
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_READERS: dict[str, Callable[[Any], Any]] = {
-    **{kind: read for kind, (_, read) in _SPELLED.items()},
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    **{kind: read for kind, (_, read) in _WRITTEN_AS_TEXT.items()},
     **_COLLECTIONS,
     "bytes": base64.b64decode,
     "text": lambda value: base64.b64decode(value).decode("utf-8", "surrogatepass"),
@@ -47,31 +50,32 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": lambda value: timedelta(*value),
     "dict": dict,
 }
-_string = json.encoder.encode_basestring
+_encode_string = json.encoder.encode_basestring
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 class Plain(list[Any]):
-    """A list that its maker knows to be small, plain JSON, so that it is not walked."""
+    """A list that its maker knows to be small, plain JSON. `dumps` writes it without checking its items."""
 
 
 class Counts(dict[str, int]):
-    """Likewise, small numbers under names of our own."""
+    """A dict of small numbers under unlost's own names. `dumps` writes it without checking its items."""
 
 
 def dumps(value: Any) -> str:
     """Raises MessageError for a value that is too large, too deep or of a kind that could not come back."""
     if type(value) is dict and tuple(value) == ("role", "content") and all(map(_is_text, value.values())):
-        text = f'{{"role":{_string(value["role"])},"content":{_string(value["content"])}}}'  # As most messages are.
+        # Most messages are just this, and writing them directly saves a walk over the value.
+        text = f'{{"role":{_encode_string(value["role"])},"content":{_encode_string(value["content"])}}}'
     else:
-        text = _encode(_Writer().plain(value, 0))
+        text = _encode(_Converter().to_json(value, 0))
     if len(text) > MAX_CHARACTERS:
         raise _too_large()
     return text
 
 
 def loads(text: str) -> Any:
-    return json.loads(text, object_hook=_revived) if _TAG in text else json.loads(text)
+    return json.loads(text, object_hook=_decode_object) if _TAG in text else json.loads(text)
 
 
 def _is_text(value: Any) -> bool:
@@ -85,51 +89,62 @@ def _too_large() -> MessageError:
     )
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self._left = MAX_CHARACTERS  # Counted on the way, so that a huge value is refused before it is copied.
+class _Converter:
+    """Converts one value to plain JSON data. It counts as it goes, so a huge value is refused before it is copied."""
 
-    def plain(self, value: Any, depth: int) -> Any:
+    def __init__(self) -> None:
+        self._characters_left = MAX_CHARACTERS
+
+    def to_json(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is int:
             return value if value.bit_length() < 64 else _tagged("int", hex(value))
         if kind is Plain or kind is Counts:
             return value
-        self._left -= len(value) if kind in _SIZED else 1
-        if self._left < 0:
+        self._characters_left -= len(value) if kind in _TYPES_WITH_LENGTH else 1
+        if self._characters_left < 0:
             raise _too_large()
         if kind is str:
-            return value if encodable(value) == value else _packed("text", value.encode("utf-8", "surrogatepass"))
+            if encodable(value) == value:
+                return value
+            return _tagged_bytes("text", value.encode("utf-8", "surrogatepass"))  # It holds a lone surrogate.
         if value is None or kind is bool or (kind is float and math.isfinite(value)):
             return value
         if depth >= MAX_DEPTH:
             raise MessageError(f"A message is nested more than {MAX_DEPTH} levels deep, or holds itself. Flatten it.")
         if isinstance(value, list):
-            return [self.plain(item, depth + 1) for item in value]
+            return [self.to_json(item, depth + 1) for item in value]
         if kind is not dict and not isinstance(value, Mapping):
-            return self._special(value, depth + 1)
-        if _TAG not in value and set(map(type, value)) <= {str} and encodable(keys := "".join(value)) == keys:
-            return {key: self.plain(item, depth + 1) for key, item in value.items()}
-        return _tagged("dict", [[self.plain(part, depth + 1) for part in pair] for pair in value.items()])
+            return self._convert_other(value, depth + 1)
+        if _TAG not in value and set(map(type, value)) <= {str}:
+            all_keys = "".join(value)
+            if encodable(all_keys) == all_keys:
+                return {key: self.to_json(item, depth + 1) for key, item in value.items()}
+        # These keys cannot be those of a JSON object, so the mapping is written as a list of pairs.
+        pairs = [[self.to_json(key, depth + 1), self.to_json(item, depth + 1)] for key, item in value.items()]
+        return _tagged("dict", pairs)
 
-    def _special(self, value: Any, depth: int) -> Any:
-        if (fields := _fields(value)) is not None:
+    def _convert_other(self, value: Any, depth: int) -> Any:
+        fields = _fields_of(value)
+        if fields is not None:
             name = f"{type(value).__module__}:{type(value).__qualname__}"
-            return {**_tagged("object", self.plain(fields, depth)), "class": name}
+            return {**_tagged("object", self.to_json(fields, depth)), "class": name}
         if isinstance(value, bytes | bytearray):
-            return _packed("bytes", value)
+            return _tagged_bytes("bytes", value)
         if isinstance(value, timedelta):
             return _tagged("timedelta", [value.days, value.seconds, value.microseconds])
         for kind, cls in _COLLECTIONS.items():
             if isinstance(value, cls):
-                return _tagged(kind, [self.plain(item, depth) for item in value])  # type: ignore[attr-defined]
-        for kind, (cls, _) in _SPELLED.items():
+                return _tagged(kind, [self.to_json(item, depth) for item in value])  # type: ignore[attr-defined]
+        for kind, (cls, _) in _WRITTEN_AS_TEXT.items():
             if isinstance(value, cls):
                 return _tagged(kind, str(value))
-        if isinstance(value, str | int):
-            return self.plain(str.__str__(value) if isinstance(value, str) else int(value), depth)
+        if isinstance(value, str):  # A subclass, whose own `__str__` may say anything.
+            return self.to_json(str.__str__(value), depth)
+        if isinstance(value, int):
+            return self.to_json(int(value), depth)
         if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
-            return self.plain(value.tolist(), depth)
+            return self.to_json(value.tolist(), depth)
         raise MessageError(
             f"A message holds a {type(value).__name__}, which cannot be stored so that it comes back equal. "
             "Convert it to JSON data, a dataclass or a pydantic model."
@@ -140,11 +155,12 @@ def _tagged(kind: str, value: Any) -> dict[str, Any]:
     return {_TAG: kind, "value": value}
 
 
-def _packed(kind: str, data: bytes | bytearray) -> dict[str, Any]:
+def _tagged_bytes(kind: str, data: bytes | bytearray) -> dict[str, Any]:
     return _tagged(kind, base64.b64encode(data).decode())
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
+def _fields_of(value: Any) -> dict[str, Any] | None:
+    """Returns the fields of an enum, a pydantic model or a dataclass, and None for any other value."""
     if isinstance(value, Enum):
         return {"value": value.value}
     if isinstance(value, BaseModel):
@@ -154,14 +170,17 @@ def _fields(value: Any) -> dict[str, Any] | None:
     return None
 
 
-def _revived(data: dict[str, Any]) -> Any:
+def _decode_object(data: dict[str, Any]) -> Any:
     kind = data.get(_TAG)
     if kind is None:
         return data
-    return _rebuilt(data["class"], data["value"]) if kind == "object" else _READERS[kind](data["value"])
+    if kind == "object":
+        return _rebuild(data["class"], data["value"])
+    return _DECODERS[kind](data["value"])
 
 
-def _rebuilt(name: str, fields: dict[str, Any]) -> Any:
+def _rebuild(name: str, fields: dict[str, Any]) -> Any:
+    """Returns an instance of the class with this name if the class is loaded, and otherwise the bare fields."""
     module, _, path = name.partition(":")
     cls: Any = sys.modules.get(module)
     for step in path.split("."):

@@ -1,9 +1,10 @@
-"""Each database's pool of connections, and what a fork does to it."""
+"""The pools of connections to SQLite and PostgreSQL, and what each must do when the process forks."""
 
 import os
 import sqlite3
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -13,22 +14,46 @@ from sqlalchemy.pool import QueuePool, StaticPool
 
 from unlost.errors import StorageError, needs
 
-_POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": 8, "pool_use_lifo": True}
+_POOL_SIZES: dict[str, Any] = {"pool_size": 8, "max_overflow": 8, "pool_use_lifo": True}
 _creating = threading.Lock()
 
 
 def _create_private(path: Path) -> None:
-    """Make a missing file, readable by its owner only. SQLite gives its log the same rights."""
+    """Creates a missing file that only its owner can read. SQLite gives the file's log the same rights."""
     # Closing the new file would drop the locks of a thread that had opened it meanwhile, so threads take turns.
     with _creating, suppress(OSError):  # It exists already, or else opening it says what is wrong.
         path.parent.mkdir(parents=True, exist_ok=True)
         path.resolve().touch(mode=0o600, exist_ok=False)
 
 
-class SqlitePool:
-    """SQLite keeps one table of file locks for a whole process, and a child inherits the table but not the locks.
+def _sqlite_address(path: Path | None, read_only: bool) -> str:
+    if path is None:
+        return ":memory:"
+    if not read_only:
+        return f"{path.as_uri()}?mode=rwc"
+    if not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+        # Unless it is immutable, reading a write-ahead database has to create a file beside it.
+        return f"{path.as_uri()}?mode=ro&immutable=1"
+    return f"{path.as_uri()}?mode=ro"
 
-    A child would then write to a log that the parent is free to delete. So no file is open across a fork.
+
+def _connect_sqlite(address: str, wait: float) -> sqlite3.Connection:
+    connection = sqlite3.connect(address, timeout=wait, isolation_level=None, check_same_thread=False, uri=True)
+    try:
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        # A small log is reused, and a reused log syncs faster than one that grows.
+        connection.execute("PRAGMA wal_autocheckpoint=256")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+class SqlitePool:
+    """Connections to a SQLite file, or the one connection of a database in memory.
+
+    No file may be open across a fork. SQLite keeps one table of file locks for a whole process, and a child inherits
+    the table but not the locks. The child would then write to a log that the parent is free to delete.
     """
 
     def __init__(self, path: Path | None, read_only: bool, wait: float) -> None:
@@ -36,54 +61,47 @@ class SqlitePool:
             raise StorageError(f"There is no database at {path}. Check the path.")
         if path and not read_only:
             _create_private(path)
-        address = f"{path.as_uri()}?mode={'ro' if read_only else 'rwc'}" if path else ":memory:"
-        if path and read_only and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
-            address += "&immutable=1"  # Reading a write-ahead database otherwise needs to make a file beside it.
 
-        def connect() -> sqlite3.Connection:
-            connection = sqlite3.connect(address, timeout=wait, isolation_level=None, check_same_thread=False, uri=True)
-            try:
-                connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
-                connection.execute("PRAGMA wal_autocheckpoint=256")  # A log that is reused syncs faster than it grows.
-            except sqlite3.Error:
-                connection.close()
-                raise
-            return connection
-
-        pool = {"poolclass": QueuePool, "pool_timeout": wait, **_POOL} if path else {"poolclass": StaticPool}
-        self.engine = create_engine("sqlite://", creator=connect, pool_reset_on_return=None, **pool)
-        self.file = path and path.resolve()
-        # SQLite's own wait for the write lock polls, so threads queue here. In memory there is one connection.
+        connect = partial(_connect_sqlite, _sqlite_address(path, read_only), wait)
+        pooling: dict[str, Any] = {"poolclass": StaticPool}  # A database in memory has a single connection.
+        if path:
+            pooling = {"poolclass": QueuePool, "pool_timeout": wait, **_POOL_SIZES}
+        self.engine = create_engine("sqlite://", creator=connect, pool_reset_on_return=None, **pooling)
+        self.file = path.resolve() if path else None
+        # SQLite waits for its write lock by polling, so this process's writers queue on a lock of their own.
         self.writing: AbstractContextManager[Any] = threading.RLock()
         self.reading = nullcontext() if path else self.writing
-        self._at_hand: list[Any] = []
+        self._spare: list[Any] = []
 
     def take(self) -> Any:
         try:
-            return self._at_hand.pop()
+            return self._spare.pop()
         except IndexError:
             return self.engine.raw_connection()
 
     def give_back(self, connection: Any) -> None:
-        """One connection stays out of the pool, whose bookkeeping costs as much as a query."""
-        if self._at_hand:
+        """Keeps one connection out of SQLAlchemy's pool, whose bookkeeping costs as much as a query."""
+        if self._spare:
             connection.close()
         else:
-            self._at_hand.append(connection)
+            self._spare.append(connection)
 
     def close(self) -> None:
-        while self._at_hand:
-            self._at_hand.pop().close()
+        while self._spare:
+            self._spare.pop().close()
         self.engine.dispose()
 
-    def part(self) -> None:
-        """Share nothing with the other side of a fork. A database in memory is simply copied."""
+    def drop_shared_connections(self) -> None:
+        """Closes the file, so that the two sides of a fork share nothing. A database in memory is simply copied."""
         if self.file:
             self.close()
 
 
 class PostgresPool:
-    """A connection holds no state between transactions, not even a prepared statement, so a pooler may swap it."""
+    """Connections to PostgreSQL.
+
+    A connection holds no state between transactions, not even a prepared statement, so a pooler may swap it.
+    """
 
     file = None
     writing = reading = nullcontext()
@@ -92,9 +110,10 @@ class PostgresPool:
         arguments = {"autocommit": True, "client_encoding": "utf8", "prepare_threshold": None}
         with needs("PostgreSQL", extra="postgres"):
             self.engine = create_engine(
-                url, connect_args=arguments, pool_reset_on_return=None, pool_timeout=wait, **_POOL
+                url, connect_args=arguments, pool_reset_on_return=None, pool_timeout=wait, **_POOL_SIZES
             )
-        opened = self._opened = WeakSet[Any]()
+        opened = WeakSet[Any]()  # The listener must not refer to `self`, or the engine would keep the pool alive.
+        self._opened = opened
         event.listen(self.engine, "connect", lambda connection, _: opened.add(connection))
 
     def take(self) -> Any:
@@ -106,8 +125,12 @@ class PostgresPool:
     def close(self) -> None:
         self.engine.dispose()
 
-    def part(self) -> None:
-        """In a child. Its copy of a socket would keep the parent's row locks alive after the parent's death."""
+    def drop_shared_connections(self) -> None:
+        """Closes a forked child's copies of the parent's sockets.
+
+        A copy would keep the parent's row locks alive after the parent's death. Each is first pointed at the null
+        device, so that closing it does not tell the server to end the parent's session.
+        """
         with open(os.devnull, "wb") as nowhere:
             for connection in self._opened:
                 if not connection.closed:

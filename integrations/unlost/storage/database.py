@@ -1,4 +1,8 @@
-"""Transactions. A SQLAlchemy Core statement is compiled once and run on the driver, which is much cheaper."""
+"""Runs transactions on SQLite or PostgreSQL.
+
+Statements are written with SQLAlchemy Core, compiled once, and run directly on the driver. That takes much less CPU
+than SQLAlchemy's own execution.
+"""
 
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,10 +22,10 @@ from unlost.storage.process_forks import GATE
 
 T = TypeVar("T")
 Statement = ClauseElement | str
-"""Core, with named parameters. What Core cannot say, such as full-text search, is text with `?` for each."""
+"""A Core statement with named parameters, or SQL text with a `?` for each parameter."""
 
 WAIT_SECONDS = 60
-_DEADLOCK = "40P01"
+_DEADLOCK = "40P01"  # PostgreSQL's SQLSTATE.
 _ADVICE = {
     "not a database": "The file is not an unlost database. Give another path.",
     "malformed": "The file is damaged. Restore it from a backup.",
@@ -36,10 +40,13 @@ _ADVICE = {
     "connection option": "Take it out of the URL, or give it the name that libpq has for it.",
     "startup parameter": "Set it with ALTER ROLE instead. Of a URL's options, only search_path passes a pooler.",
 }
+"""What to tell the user when the driver's error contains these words."""
+_DEFAULT_ADVICE = "Check that the database is running and that the URL is right, and try again."
+_UNSURE_ADVICE = "The write may or may not have been stored. Look at the history before you repeat it."
 
 
 class Sql:
-    """Runs statements on one connection."""
+    """Runs statements on one connection. `Database` hands one to the function that it runs."""
 
     def __init__(self, cursor: Any, dialect: Dialect, views: str, prelude: str = "") -> None:
         self._cursor = cursor
@@ -51,12 +58,13 @@ class Sql:
     def run(self, statement: Statement, /, *values: Any, **named: Any) -> None:
         text, constants = _compiled(statement, self.dialect)
         self._cursor.execute(self._prelude + self._views + text, values or {**constants, **named})
-        while self._prelude and self._cursor.nextset():
+        while self._prelude and self._cursor.nextset():  # Skip the results of the prelude's statements.
             pass
 
     def many(self, statement: Statement, rows: Iterable[Sequence[Any] | Mapping[str, Any]]) -> None:
-        """In a write. The rows give all of the statement's parameters."""
-        text, listed = _compiled(statement, self.dialect)[0], list(rows)
+        """Runs a statement once for each row, which gives all of its parameters. Use it only in a write."""
+        text, _ = _compiled(statement, self.dialect)
+        listed = list(rows)
         if len(listed) == 1:
             self._cursor.execute(text, listed[0])
         elif listed:
@@ -67,12 +75,25 @@ class Sql:
         return self._cursor.fetchall()  # type: ignore[no-any-return]
 
     def value(self, statement: Statement, /, *values: Any, **named: Any) -> Any:
+        """Returns the first column of the first row, or None if there is no row."""
         rows = self.rows(statement, *values, **named)
         return rows[0][0] if rows else None
 
 
 def marks(values: Sequence[Any]) -> str:
+    """Returns one placeholder for each value, as in "?,?,?"."""
     return ",".join("?" * len(values))
+
+
+def is_one_of(sql: Sql, column: str, numbers: Iterable[int]) -> tuple[str, str]:
+    """Returns a condition that a column holds one of these numbers, and the value for its `?`.
+
+    The numbers travel as one parameter, so the statement's text is the same however many there are.
+    """
+    listed = ",".join(map(str, numbers))
+    if sql.postgres:
+        return f"{column} = ANY(?::bigint[])", "{" + listed + "}"
+    return f"{column} IN (SELECT value FROM json_each(?))", f"[{listed}]"
 
 
 @cache
@@ -83,59 +104,64 @@ def _dialect(postgres: bool) -> Dialect:
 
 @lru_cache(maxsize=1024)
 def _compiled(statement: Statement, dialect: Dialect) -> tuple[str, Mapping[str, Any]]:
+    """Returns a statement's SQL, and the values of the constants in it."""
     if isinstance(statement, str):
-        return statement.replace("?", "%s") if dialect.name == "postgresql" else statement, {}
+        text = statement.replace("?", "%s") if dialect.name == "postgresql" else statement
+        return text, {}
     compiled = statement.compile(dialect=dialect)
     return compiled.string, compiled.params or {}
 
 
 class Database:
-    """`read` and `write` run a function with a connection. A write commits whole or not at all."""
+    """A SQLite or PostgreSQL database. `migrations.open_database` opens one that is ready for use."""
 
     def __init__(self, location: Location, *, read_only: bool = False) -> None:
         url, self.search_path = without_search_path(url_of(location))
         self.postgres = url.get_backend_name() == "postgresql"
-        self.path = None if self.postgres or url.database in (None, "", ":memory:") else Path(url.database).absolute()
+        self.path: Path | None = None
+        """The SQLite file. It is None for PostgreSQL and for a database in memory."""
+        if not self.postgres and url.database and url.database != ":memory:":
+            self.path = Path(url.database).absolute()
         self.name = str(self.path or url.set(query={}).render_as_string(hide_password=True))
         self.read_only = read_only
         self.views = ""
-        """A WITH clause for every query, through which an older format is read as the current one."""
+        """A WITH clause that is put before every query, so that an older format reads as the current one."""
         self._secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
         pool = PostgresPool(url, WAIT_SECONDS) if self.postgres else SqlitePool(self.path, read_only, WAIT_SECONDS)
         self._pool = pool
         self._driver = pool.engine.dialect.loaded_dbapi
         self._errors = (self._driver.Error, SQLAlchemyError)
         self.dialect = _dialect(self.postgres)
-        self._settings = ""  # They are sent with each transaction, since a pooler shares sessions between clients.
-        if self.postgres and self.search_path:
-            quoted = self.search_path.replace("\\", "\\\\").replace("'", "''").replace("%", "%%")
-            self._settings = f"SELECT set_config('search_path', E'{quoted}', true);"
-        if self.postgres and read_only:
-            self._settings += "SET TRANSACTION READ ONLY;"
+        self._settings = _transaction_settings(self.search_path, read_only) if self.postgres else ""
         GATE.pools.add(pool)
         self.closed = False
         self._release = weakref.finalize(self, _release, pool)
         self._release.atexit = False
 
     def read(self, body: Callable[[Sql], T]) -> T:
-        return self._run(body, "read", None)
+        """Runs `body` outside a transaction, so each statement sees the latest commits."""
+        return self._run(body, writes=False, begin=None)
 
     def snapshot(self, body: Callable[[Sql], T]) -> T:
-        """`read`, with every statement seeing the same moment."""
-        return self._run(body, "read", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN")
+        """Runs `body` so that all of its statements see the same moment."""
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.postgres else "BEGIN"
+        return self._run(body, writes=False, begin=begin)
 
     def write(self, body: Callable[[Sql], T]) -> T:
-        """`body` may run again, after a dropped connection or a deadlock, so it must only change the database."""
-        # Writers wait for a tape's row and then read it anew, which any stricter default would refuse.
+        """Runs `body` in a transaction, which commits whole or not at all.
+
+        After a dropped connection or a deadlock `body` is run again, so it must change nothing but the database.
+        """
+        # A writer waits for a tape's row and then reads it anew, which a stricter isolation level would refuse.
         begin = "BEGIN ISOLATION LEVEL READ COMMITTED" if self.postgres else "BEGIN IMMEDIATE"
-        return self._run(body, "write to", begin)
+        return self._run(body, writes=True, begin=begin)
 
     def maintain(self, body: Callable[[Sql], T]) -> T:
-        """For statements that no transaction may hold. This process's writers wait."""
-        return self._run(body, "write to", None)
+        """Runs statements that cannot be in a transaction, such as VACUUM. This process's writers wait meanwhile."""
+        return self._run(body, writes=True, begin=None)
 
     def disconnect(self) -> None:
-        """Close the idle connections. The next call opens one."""
+        """Closes the idle connections. The next call opens a new one."""
         if self.path or self.postgres:
             _close(self._pool)
 
@@ -143,57 +169,78 @@ class Database:
         self.closed = True
         self._release()
 
-    def _run(self, body: Callable[[Sql], T], verb: str, begin: str | None, again: bool = True) -> T:
+    def _run(self, body: Callable[[Sql], T], writes: bool, begin: str | None, may_retry: bool = True) -> T:
+        """Runs `body` on a pooled connection, in a transaction if `begin` gives the statement that opens one."""
         if self.closed:
             raise StorageError("This Memory is closed. Make a new one to go on.")
-        pool, committing, dropped = self._pool, False, False
+        pool = self._pool
+        is_committing = False
+        was_disconnected = False
         visit = GATE.enter(pool)
         try:
-            with pool.reading if verb == "read" else pool.writing:
-                connection = pool.take()
-                driver: Any = connection.dbapi_connection
+            with pool.writing if writes else pool.reading:
+                pooled = pool.take()
+                connection = pooled.dbapi_connection
                 try:
-                    if self._settings and not begin:  # Statements that are sent as one text are one transaction.
-                        return body(Sql(self._driver.ClientCursor(driver), self.dialect, self.views, self._settings))
-                    cursor = driver.cursor()
-                    if begin:
-                        cursor.execute(f"{begin};{self._settings}", ())
+                    if not begin and self._settings:
+                        # Statements that are sent as one text are one transaction, so the settings hold for the query.
+                        cursor = self._driver.ClientCursor(connection)
+                        return body(Sql(cursor, self.dialect, self.views, prelude=self._settings))
+                    cursor = connection.cursor()
+                    if not begin:
+                        return body(Sql(cursor, self.dialect, self.views))
+                    cursor.execute(f"{begin};{self._settings}", ())
                     result = body(Sql(cursor, self.dialect, self.views))
-                    if begin:
-                        committing = True
-                        cursor.execute("COMMIT")
+                    is_committing = True
+                    cursor.execute("COMMIT")
                     return result
                 except BaseException:
                     with suppress(*self._errors):
-                        driver.rollback()
-                    dropped = self.postgres and driver.closed
+                        connection.rollback()
+                    was_disconnected = self.postgres and connection.closed
                     raise
                 finally:
-                    if dropped or self.closed:
-                        connection.invalidate()
+                    if was_disconnected or self.closed:
+                        pooled.invalidate()
                     else:
-                        pool.give_back(connection)
+                        pool.give_back(pooled)
         except self._errors as error:
-            if dropped:
-                pool.close()  # After a restart the other pooled connections are dead too.
-                if again and not committing:
-                    return self._run(body, verb, begin, again=False)
-            if again and getattr(error, "sqlstate", None) == _DEADLOCK:  # The other transaction has gone ahead.
-                return self._run(body, verb, begin, again=False)
-            raise self._failure(error, verb, unsure=dropped and committing and verb != "read") from None
+            if was_disconnected:
+                pool.close()  # After a restart of the server, the other pooled connections are dead too.
+            was_deadlocked = getattr(error, "sqlstate", None) == _DEADLOCK
+            if may_retry and (was_deadlocked or (was_disconnected and not is_committing)):
+                return self._run(body, writes, begin, may_retry=False)
+            may_be_stored = writes and was_disconnected and is_committing
+            raise self._storage_error(error, writes, may_be_stored) from None
         finally:
             GATE.leave(visit)
 
-    def _failure(self, error: BaseException, verb: str, unsure: bool) -> StorageError:
-        # Only the first line: PostgreSQL's detail lines quote the row.
-        cause = (str(getattr(error, "orig", error)).splitlines() or [type(error).__name__])[0]
+    def _storage_error(self, error: BaseException, writes: bool, may_be_stored: bool) -> StorageError:
+        lines = str(getattr(error, "orig", error)).splitlines()
+        cause = lines[0] if lines else type(error).__name__  # PostgreSQL's further lines quote the row.
         for secret in self._secrets:
             cause = cause.replace(secret, "***")
-        advice = next((text for sign, text in _ADVICE.items() if sign in cause.lower()), None)
-        advice = advice or "Check that the database is running and that the URL is right, and try again."
-        if unsure:
-            advice = "The write may or may not have been stored. Look at the history before you repeat it."
-        return StorageError(f"Cannot {verb} {self.name}: {cause}. {advice}")
+        advice = _UNSURE_ADVICE if may_be_stored else _advice_for(cause)
+        action = "write to" if writes else "read"
+        return StorageError(f"Cannot {action} {self.name}: {cause}. {advice}")
+
+
+def _advice_for(cause: str) -> str:
+    for words, advice in _ADVICE.items():
+        if words in cause.lower():
+            return advice
+    return _DEFAULT_ADVICE
+
+
+def _transaction_settings(search_path: str | None, read_only: bool) -> str:
+    """Returns the statements that open each PostgreSQL transaction. A pooler shares sessions, so none can be kept."""
+    settings = ""
+    if search_path:
+        quoted = search_path.replace("\\", "\\\\").replace("'", "''").replace("%", "%%")
+        settings += f"SELECT set_config('search_path', E'{quoted}', true);"
+    if read_only:
+        settings += "SET TRANSACTION READ ONLY;"
+    return settings
 
 
 def _close(pool: Pool) -> None:
@@ -206,6 +253,6 @@ def _close(pool: Pool) -> None:
 
 
 def _release(pool: Pool) -> None:
-    if GATE.usable(pool):
+    if GATE.is_usable(pool):
         _close(pool)
         GATE.pools.discard(pool)

@@ -1,4 +1,4 @@
-"""What a tape holds, and the statements that append and read it. Nothing here updates or deletes an entry."""
+"""The entries of a tape, and the statements that append and read them. Only `erasing` changes or deletes one."""
 
 import time
 from bisect import bisect_left
@@ -12,10 +12,11 @@ from sqlalchemy import bindparam, func, literal, literal_column, select, update
 
 from unlost.errors import ConfigurationError
 from unlost.storage import codec
-from unlost.storage.database import Sql, Statement, marks
+from unlost.storage.database import Sql, Statement, is_one_of, marks
 from unlost.storage.schema import ENTRIES, TAPES
 
 SPOKEN = ("user", "assistant", "tool")
+"""The kinds of message that make up the dialogue."""
 MESSAGES = ("system", *SPOKEN)
 SEARCHED = (*SPOKEN, "anchor")
 """What a search of a conversation finds: what was said, and the states of handoffs."""
@@ -38,31 +39,36 @@ KINDS = (
 )
 
 DAY = 86_400_000_000
+"""A day in microseconds, which is the unit of a stamp."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
-_PAGE = 200
+_ROWS_PER_FETCH = 200
 _THROUGH = attrgetter("through")
 
 
 class Entry(NamedTuple):
+    """One row of a tape: a message, or a record such as a summary or a block."""
+
     seq: int
-    """Its place on the tape, from 1. A fork's entries go on from its base's. 0 until it is appended."""
+    """The entry's place on the tape, from 1, or 0 until it is appended. A fork continues its base's numbering."""
     kind: str
     """A message's role, or one of the other KINDS."""
     at: int
-    """Microseconds since 1970, UTC."""
+    """The entry's time as a stamp: microseconds since 1970, in UTC."""
     body: str
+    """The JSON that `codec` wrote. `value` decodes it."""
     key: str | None = None
-    """What it is looked up by: a framework's message id, a block's label or a document's id."""
+    """What the entry is looked up by: a framework's message id, a block's label or a document's id."""
     digest: str | None = None
-    """Equal for messages that say the same."""
+    """A hash that is equal for messages that say the same."""
     source: str | None = None
-    """On a user's tape, the conversation that wrote it."""
+    """Where the entry came from. On a user's tape, that is the conversation that wrote it."""
     counted_by: str | None = None
+    """The tokenizer that gave `tokens`. A Memory with another one counts again."""
     tokens: int | None = None
     offset: int = 0
-    """The seconds east of UTC at which it was written."""
+    """The writer's time zone, in seconds east of UTC."""
 
     @staticmethod
     def new(kind: str, value: Any, *, key: str | None = None, source: str | None = None) -> "Entry":
@@ -82,7 +88,7 @@ class Span(NamedTuple):
 
 
 Line = tuple[Span, ...]
-"""Spans in rising order of seq: the entries that make up a conversation, across forks and branches."""
+"""The entries that make up a conversation across forks and branches, as spans in rising order. See `lineage`."""
 
 _COLUMNS = ", ".join(f'"{name}"' for name in Entry._fields)
 INSERT = f"INSERT INTO {ENTRIES.name} (tape, {_COLUMNS}) VALUES (?, {marks(Entry._fields)})"
@@ -90,15 +96,18 @@ INSERT = f"INSERT INTO {ENTRIES.name} (tape, {_COLUMNS}) VALUES (?, {marks(Entry
 
 _BY_TAPE = f"SELECT {_COLUMNS} FROM {ENTRIES.name} WHERE tape = ?"
 
-_C = ENTRIES.c
-_WITHIN = (_C.tape == bindparam("tape"), _C.seq > bindparam("after"), _C.seq <= bindparam("through"))
-_SELECT = select(*(_C[name] for name in Entry._fields)).where(*_WITHIN)
-_ADVANCE = update(TAPES).where(TAPES.c.id == bindparam("tape")).values(head=bindparam("head"))
+_IN_SPAN = (
+    ENTRIES.c.tape == bindparam("tape"),
+    ENTRIES.c.seq > bindparam("after"),
+    ENTRIES.c.seq <= bindparam("through"),
+)
+_SELECT = select(*(ENTRIES.c[name] for name in Entry._fields)).where(*_IN_SPAN)
+_SET_HEAD = update(TAPES).where(TAPES.c.id == bindparam("tape")).values(head=bindparam("head"))
 _LAST_BY_KEY = (
-    select(_C.key, func.max(_C.seq))
-    .where(*_WITHIN, _C.kind == bindparam("kind"))
-    .group_by(_C.key)
-    .order_by(func.min(_C.seq))
+    select(ENTRIES.c.key, func.max(ENTRIES.c.seq))
+    .where(*_IN_SPAN, ENTRIES.c.kind == bindparam("kind"))
+    .group_by(ENTRIES.c.key)
+    .order_by(func.min(ENTRIES.c.seq))
 )
 
 
@@ -107,11 +116,13 @@ def now() -> int:
 
 
 def to_stamp(moment: object, name: str = "at") -> int:
-    """A datetime with no time zone is taken as UTC."""
+    """Converts a date or a datetime to a stamp. One with no time zone is in UTC. Errors call it `name`."""
     if not isinstance(moment, date):
         raise ConfigurationError(f"{name} is a {type(moment).__name__}. Pass a datetime or a date.")
     exact = moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
-    stamp = ((exact if exact.tzinfo else exact.replace(tzinfo=timezone.utc)) - _EPOCH) // _MICROSECOND
+    if exact.tzinfo is None:
+        exact = exact.replace(tzinfo=timezone.utc)
+    stamp = (exact - _EPOCH) // _MICROSECOND
     try:
         from_stamp(stamp)
     except OverflowError:
@@ -124,55 +135,68 @@ def from_stamp(stamp: int) -> datetime:
 
 
 def day(stamp: int) -> str:
-    return _spelled_day(stamp // DAY)
+    """Returns the date of a stamp, such as "2025-01-31"."""
+    return _iso_date(stamp // DAY)
 
 
 @lru_cache(maxsize=1024)
-def _spelled_day(number: int) -> str:
+def _iso_date(number: int) -> str:
     return date.fromordinal(_EPOCH.toordinal() + number).isoformat()
 
 
 def clipped(line: Line, after: int = 0, through: int | None = None) -> Line:
-    spans = (Span(s.tape, max(s.after, after), s.through if through is None else min(s.through, through)) for s in line)
-    return tuple(span for span in spans if span.after < span.through)
+    """Returns the part of a line with `after` < seq <= `through`."""
+    spans = []
+    for span in line:
+        start = max(span.after, after)
+        end = span.through if through is None else min(span.through, through)
+        if start < end:
+            spans.append(Span(span.tape, start, end))
+    return tuple(spans)
 
 
 def on_line(line: Line, tape: int, seq: int) -> bool:
+    """Returns whether a tape's entry is part of a line."""
     index = bisect_left(line, seq, key=_THROUGH)
     return index < len(line) and line[index].tape == tape and line[index].after < seq
 
 
 def append(sql: Sql, tape: int, head: int, entries: Sequence[Entry]) -> list[Entry]:
-    """Number the entries from `head` and store them. The caller holds the tape's lock."""
+    """Stores the entries after `head`, and returns them with their seqs. The caller holds the tape's lock."""
     numbered = [Entry(seq, *entry[1:]) for seq, entry in enumerate(entries, head + 1)]
     restore(sql, tape, numbered)
     return numbered
 
 
 def restore(sql: Sql, tape: int, entries: Sequence[Entry]) -> None:
-    """Store entries that are numbered already."""
+    """Stores entries that have their seqs already, and moves the tape's head to the last."""
     if entries:
         sql.many(INSERT, [(tape, *entry) for entry in entries])
-        sql.run(_ADVANCE, tape=tape, head=entries[-1].seq)
+        sql.run(_SET_HEAD, tape=tape, head=entries[-1].seq)
 
 
 def read(sql: Sql, line: Line, kinds: Sequence[str] = (), *, newest_first: bool = False) -> Iterator[Entry]:
-    """Entries of these kinds, or of all, fetched a page at a time."""
-    query = _page(tuple(kinds), newest_first)
+    """Yields a line's entries of these kinds, or of all kinds. They are fetched a page at a time."""
+    query = _page_query(tuple(kinds), newest_first)
     for tape, after, through in reversed(line) if newest_first else line:
         while True:
             rows = sql.rows(query, tape=tape, after=after, through=through)
             yield from map(Entry._make, rows)
-            if len(rows) < _PAGE:
+            if len(rows) < _ROWS_PER_FETCH:
                 break
-            after, through = (after, rows[-1][0] - 1) if newest_first else (rows[-1][0], through)
+            last_seq = rows[-1][0]
+            if newest_first:
+                through = last_seq - 1
+            else:
+                after = last_seq
 
 
 def latest(sql: Sql, line: Line, kind: str | None, key: str | None = None) -> Entry | None:
-    """The last entry of this kind, or with this key, or both."""
+    """Returns the line's last entry of this kind, or with this key, or both."""
     for span in reversed(line):
-        for row in sql.rows(_last(kind, key is not None), **span._asdict(), key=key):
-            return Entry._make(row)
+        rows = sql.rows(_latest_query(kind, key is not None), **span._asdict(), key=key)
+        if rows:
+            return Entry._make(rows[0])
     return None
 
 
@@ -181,68 +205,74 @@ def at_seq(sql: Sql, line: Line, seq: int) -> Entry | None:
 
 
 def at_seqs(sql: Sql, line: Line, seqs: Iterable[int]) -> list[Entry]:
-    """Those of the entries that are on the line, in no order."""
+    """Returns the line's entries at these seqs, in no particular order."""
     found: list[Entry] = []
     wanted = list(seqs)
     for tape, after, through in line:
-        if listed := ",".join(str(seq) for seq in wanted if after < seq <= through):
-            if sql.postgres:
-                rows = sql.rows(f"{_BY_TAPE} AND seq = ANY(?::bigint[])", tape, f"{{{listed}}}")
-            else:
-                rows = sql.rows(f"{_BY_TAPE} AND seq IN (SELECT value FROM json_each(?))", tape, f"[{listed}]")
-            found += map(Entry._make, rows)
+        in_span = [seq for seq in wanted if after < seq <= through]
+        if in_span:
+            condition, parameter = is_one_of(sql, "seq", in_span)
+            found += map(Entry._make, sql.rows(f"{_BY_TAPE} AND {condition}", tape, parameter))
     return found
 
 
 def latest_by_key(sql: Sql, line: Line, kind: str) -> list[Entry]:
-    """The last entry of this kind for each key, in the order in which the keys first appeared."""
-    last = dict(row for span in line for row in sql.rows(_LAST_BY_KEY, **span._asdict(), kind=kind))
-    return [entry for seq in last.values() if (entry := at_seq(sql, line, seq))]
+    """Returns the last entry of this kind for each key, in the order in which the keys first appeared."""
+    last_seqs: dict[str, int] = {}
+    for span in line:
+        last_seqs.update(sql.rows(_LAST_BY_KEY, **span._asdict(), kind=kind))
+    found = [at_seq(sql, line, seq) for seq in last_seqs.values()]
+    return [entry for entry in found if entry]
 
 
 def count(sql: Sql, line: Line, kinds: Sequence[str]) -> int:
-    return sum(sql.value(_count(tuple(kinds)), **span._asdict()) for span in line)
+    return sum(sql.value(_count_query(tuple(kinds)), **span._asdict()) for span in line)
 
 
 def outline(sql: Sql, line: Line, kinds: Sequence[str]) -> list[Entry]:
-    """Entries without their bodies."""
-    return [Entry(*row) for span in line for row in sql.rows(_outline(tuple(kinds)), **span._asdict())]
+    """Returns a line's entries of these kinds with empty bodies, which is much cheaper than `read`."""
+    return [Entry(*row) for span in line for row in sql.rows(_outline_query(tuple(kinds)), **span._asdict())]
 
 
 def larger_than(sql: Sql, line: Line, kind: str, tokens: int) -> list[int]:
-    """The seqs of the messages of a kind that were stored with a higher count."""
-    return [seq for span in line for (seq,) in sql.rows(_larger(kind), **span._asdict(), most=tokens)]
+    """Returns the seqs of the messages of a kind whose stored count is above `tokens`."""
+    return [seq for span in line for (seq,) in sql.rows(_larger_query(kind), **span._asdict(), most=tokens)]
 
 
 @cache
-def _larger(kind: str) -> Statement:
-    return select(_C.seq).where(*_WITHIN, _C.kind == kind, _C.tokens > bindparam("most"))
+def _larger_query(kind: str) -> Statement:
+    return select(ENTRIES.c.seq).where(*_IN_SPAN, ENTRIES.c.kind == kind, ENTRIES.c.tokens > bindparam("most"))
 
 
 @cache
-def _page(kinds: tuple[str, ...], newest_first: bool) -> Statement:
-    return _SELECT.where(*_of_kind(kinds)).order_by(_C.seq.desc() if newest_first else _C.seq).limit(_PAGE)
+def _page_query(kinds: tuple[str, ...], newest_first: bool) -> Statement:
+    order = ENTRIES.c.seq.desc() if newest_first else ENTRIES.c.seq
+    return _SELECT.where(*_kind_conditions(kinds)).order_by(order).limit(_ROWS_PER_FETCH)
 
 
 @cache
-def _last(kind: str | None, keyed: bool) -> Statement:
-    tests = [*_of_kind([kind] if kind else []), *[_C.key == bindparam("key")] * keyed]
-    return _SELECT.where(*tests).order_by(_C.seq.desc()).limit(1)
+def _latest_query(kind: str | None, keyed: bool) -> Statement:
+    query = _SELECT
+    if kind:
+        query = query.where(ENTRIES.c.kind == kind)
+    if keyed:
+        query = query.where(ENTRIES.c.key == bindparam("key"))
+    return query.order_by(ENTRIES.c.seq.desc()).limit(1)
 
 
 @cache
-def _count(kinds: tuple[str, ...]) -> Statement:
-    return select(func.count()).where(*_WITHIN, _C.kind.in_([literal(kind) for kind in kinds]))
+def _count_query(kinds: tuple[str, ...]) -> Statement:
+    return select(func.count()).where(*_IN_SPAN, ENTRIES.c.kind.in_([literal(kind) for kind in kinds]))
 
 
 @cache
-def _outline(kinds: tuple[str, ...]) -> Statement:
-    columns = select(_C.seq, _C.kind, _C.at, literal(""), _C.key, _C.digest)
-    return columns.where(*_WITHIN, *_of_kind(kinds)).order_by(_C.seq)
+def _outline_query(kinds: tuple[str, ...]) -> Statement:
+    columns = select(ENTRIES.c.seq, ENTRIES.c.kind, ENTRIES.c.at, literal(""), ENTRIES.c.key, ENTRIES.c.digest)
+    return columns.where(*_IN_SPAN, *_kind_conditions(kinds)).order_by(ENTRIES.c.seq)
 
 
-def _of_kind(kinds: Sequence[str]) -> list[Any]:
+def _kind_conditions(kinds: Sequence[str]) -> list[Any]:
     # For several kinds, `|| ''` keeps the planner on the index that is already in seq order.
     if len(kinds) > 1:
-        return [_C.kind.concat(literal_column("''")).in_([literal(kind) for kind in kinds])]
-    return [_C.kind == kind for kind in kinds]
+        return [ENTRIES.c.kind.concat(literal_column("''")).in_([literal(kind) for kind in kinds])]
+    return [ENTRIES.c.kind == kind for kind in kinds]

@@ -17,39 +17,60 @@ _OF_OTHER_DRIVERS = ("prepared_statement_cache_size", "statement_cache_size", "c
 
 
 def url_of(location: Location) -> URL:
-    if isinstance(location, URL):
-        url = location
-    elif isinstance(location, str) and "://" in location:
-        try:
-            url = make_url(location)
-        except (ArgumentError, ValueError):
-            raise ConfigurationError(
-                "The database URL cannot be read. Write it as postgresql://user:password@host/name, or give a path."
-            ) from None
-    elif location is None:
+    """Returns the URL of a SQLite database, or of a PostgreSQL database for psycopg. None is a database in memory."""
+    if location is None:
         return URL.create("sqlite")
-    elif isinstance(location, str | os.PathLike) and os.fspath(location).strip() and "\0" not in os.fspath(location):
-        return URL.create("sqlite", database=os.path.expanduser(location))
-    else:
-        raise ConfigurationError(f"The database is {location!r:.60}. Give a path or a URL, or leave it out.")
-    backend = url.get_backend_name()
-    if backend not in ("sqlite", "postgres", "postgresql"):
-        raise ConfigurationError(f"unlost does not support {backend}. Use a SQLite file or a postgresql:// URL.")
-    return url if backend == "sqlite" else _for_psycopg(url)
+    if isinstance(location, URL):
+        return _for_our_driver(location)
+    if isinstance(location, str) and "://" in location:
+        return _for_our_driver(_parse_url(location))
+    if isinstance(location, str | os.PathLike):
+        path = os.fspath(location)
+        if path.strip() and "\0" not in path:
+            return URL.create("sqlite", database=os.path.expanduser(path))
+    raise ConfigurationError(f"The database is {location!r:.60}. Give a path or a URL, or leave it out.")
 
 
 def without_search_path(url: URL) -> tuple[URL, str | None]:
-    """The URL less the search path in its `options`, and that path. A pooler refuses or drops it at connection."""
+    """Takes the search path out of a URL's `options`, and returns the URL and the path.
+
+    A pooler refuses or drops a search path that is given on connecting, so it is set in each transaction instead.
+    """
     given = url.query.get("options", "")
     options = given if isinstance(given, str) else " ".join(given)
-    if not (paths := _SEARCH_PATH.findall(options)):
+    paths = _SEARCH_PATH.findall(options)
+    if not paths:
         return url, None
-    rest, url = _SEARCH_PATH.sub("", options).strip(), url.difference_update_query(["options"])
-    return url.update_query_dict({"options": rest} if rest else {}), re.sub(r"\\(.)", r"\1", paths[-1])
+    url = url.difference_update_query(["options"])
+    other_options = _SEARCH_PATH.sub("", options).strip()
+    if other_options:
+        url = url.update_query_dict({"options": other_options})
+    unescaped_path = re.sub(r"\\(.)", r"\1", paths[-1])
+    return url, unescaped_path
+
+
+def _parse_url(text: str) -> URL:
+    try:
+        return make_url(text)
+    except (ArgumentError, ValueError):
+        raise ConfigurationError(
+            "The database URL cannot be read. Write it as postgresql://user:password@host/name, or give a path."
+        ) from None
+
+
+def _for_our_driver(url: URL) -> URL:
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        return url
+    if backend in ("postgres", "postgresql"):
+        return _for_psycopg(url)
+    raise ConfigurationError(f"unlost does not support {backend}. Use a SQLite file or a postgresql:// URL.")
 
 
 def _for_psycopg(url: URL) -> URL:
+    """Translates the options that an app wrote for another driver, such as asyncpg's `ssl=`."""
     query = {_RENAMED.get(name, name): value for name, value in url.query.items() if name not in _OF_OTHER_DRIVERS}
-    if isinstance(mode := query.get("sslmode"), str):
+    mode = query.get("sslmode")
+    if isinstance(mode, str):
         query["sslmode"] = _SSL_MODES.get(mode.lower(), mode.replace("_", "-"))
     return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **query})

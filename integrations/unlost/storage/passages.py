@@ -1,7 +1,7 @@
-"""The text index: passages of messages and documents, and which of them hold a term.
+"""The text index: the passages of messages and documents, and the terms that each holds.
 
-Terms are made in Python, so both databases match alike. A passage's id is its tape's id in the high half and its
-number on that tape in the low half, so a tape is a range of ids and neighbours have neighbouring ids.
+Terms are made in Python, so SQLite and PostgreSQL match alike. A passage's id has its tape's id in the high 32 bits
+and its number on that tape in the low 32. A tape's passages are therefore one range of ids, in order.
 """
 
 import json
@@ -15,34 +15,38 @@ from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from unlost.storage import entries, secure_delete
-from unlost.storage.database import Sql, marks
+from unlost.storage.database import Sql, is_one_of, marks
 from unlost.storage.schema import PASSAGES, PURGES, TAPES
 from unlost.storage.tapes import Tape
 
-_BITS = 32
+_NUMBER_BITS = 32
+_NUMBER_MASK = 2**_NUMBER_BITS - 1
+_PAST_EVERY_SEQ = 2**62
 _HASH_MASK = 2**20 - 1
-"""A term's hash is too short to give a number away. Terms that share one are told apart when passages are scored."""
+"""A term's hash is kept too short to give a card number away. Scoring tells apart the terms that share one."""
 
 
 class Passage(NamedTuple):
+    """A searchable piece of one entry's text."""
+
     id: int
     seq: int
     at: int
     start: int
     stop: int
-    """It is the entry's `text[start:stop]`."""
+    """The passage is the entry's `text[start:stop]`."""
     kind: str
     text: str
     terms: str
-    """Separated by spaces, with repeats."""
+    """The passage's terms, separated by spaces, with repeats."""
     offset: int = 0
-    """The seconds east of UTC at which it was written."""
+    """The writer's time zone, in seconds east of UTC."""
     name: str = ""
-    """Its speaker's or tool's."""
+    """The name of the speaker or the tool."""
 
     @property
     def tape(self) -> int:
-        return self.id >> _BITS
+        return self.id >> _NUMBER_BITS
 
 
 class Filter(NamedTuple):
@@ -62,142 +66,169 @@ class Filter(NamedTuple):
 
 _COLUMNS = ", ".join(f'"{name}"' for name in Passage._fields)
 _SELECT = f"SELECT {_COLUMNS} FROM unlost_passages"
-_INSERT = f"INSERT INTO unlost_passages ({_COLUMNS}"
+_INSERT_SQLITE = f"INSERT INTO unlost_passages ({_COLUMNS}) VALUES ({marks(Passage._fields)})"
+_INSERT_POSTGRES = (
+    f"INSERT INTO unlost_passages ({_COLUMNS}, lexemes) "
+    f"VALUES ({marks(Passage._fields)}, array_to_tsvector(string_to_array(?, ' ')))"
+)
 _INSERT_TERMS = "INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)"
-_TAPE = update(TAPES).where(TAPES.c.id == bindparam("tape"))
-_ADDED = _TAPE.values(
+_DELETE_TERMS = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
+_UPDATE_TAPE = update(TAPES).where(TAPES.c.id == bindparam("tape"))
+_COUNT_ADDED = _UPDATE_TAPE.values(
     indexed=bindparam("seq"), passages=TAPES.c.passages + bindparam("added"), words=TAPES.c.words + bindparam("length")
 )
-_CLEARED = _TAPE.values(indexed=TAPES.c.base_seq, passages=0, words=0, index_key=bindparam("key"))
-_BETWEEN = PASSAGES.c.id.between(bindparam("low"), bindparam("high"))
-_SEQS, _TERMS = (select(PASSAGES.c.id, PASSAGES.c[name]).where(_BETWEEN) for name in ("seq", "terms"))
-_PURGE = insert(PURGES).on_conflict_do_nothing()
+_RESET_COUNTS = _UPDATE_TAPE.values(indexed=TAPES.c.base_seq, passages=0, words=0, index_key=bindparam("key"))
+_IN_RANGE = PASSAGES.c.id.between(bindparam("low"), bindparam("high"))
+_SEQS = select(PASSAGES.c.id, PASSAGES.c.seq).where(_IN_RANGE)
+_TERMS = select(PASSAGES.c.id, PASSAGES.c.terms).where(_IN_RANGE)
+_LIST_FOR_PURGE = insert(PURGES).on_conflict_do_nothing()
 
 
 def passage_id(tape: int, number: int) -> int:
-    return tape << _BITS | number
+    return tape << _NUMBER_BITS | number
 
 
 def number_of(passage: int) -> int:
-    return passage & (1 << _BITS) - 1
+    return passage & _NUMBER_MASK
 
 
 def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None:
-    """Store the tape's next passages. The caller holds its lock."""
-    if entries.latest(sql, (entries.Span(tape.id, tape.head, 2**62),), "erasure"):
-        return  # They may be of text that was forgotten after it had been read.
+    """Stores a tape's next passages, which bring its index up to the seq `indexed`. The caller holds its lock."""
+    if entries.latest(sql, (entries.Span(tape.id, tape.head, _PAST_EVERY_SEQ),), "erasure"):
+        return  # Something was forgotten since the tape was read, and these passages may hold it.
     if sql.postgres:
-        lexemes = "array_to_tsvector(string_to_array(?, ' '))"
-        rows = [(*passage, _indexed(sql, tape, passage.terms)) for passage in passages]
-        sql.many(f"{_INSERT}, lexemes) VALUES ({marks(Passage._fields)}, {lexemes})", rows)
+        sql.many(_INSERT_POSTGRES, [(*passage, _index_entry(sql, tape, passage.terms)) for passage in passages])
     else:
-        sql.many(f"{_INSERT}) VALUES ({marks(Passage._fields)})", passages)
-        terms = [(passage.id, _indexed(sql, tape, passage.terms)) for passage in passages]
-        sql.many(_INSERT_TERMS, terms)
+        sql.many(_INSERT_SQLITE, passages)
+        sql.many(_INSERT_TERMS, [(passage.id, _index_entry(sql, tape, passage.terms)) for passage in passages])
     words = sum(passage.terms.count(" ") + 1 for passage in passages)
-    sql.run(_ADDED, tape=tape.id, seq=indexed, added=len(passages), length=words)
+    sql.run(_COUNT_ADDED, tape=tape.id, seq=indexed, added=len(passages), length=words)
 
 
 def rebuild_terms(sql: Sql, tapes: Iterable[Tape]) -> None:
-    """Fill SQLite's index anew from the passages of all tapes. The passages keep their numbers and vectors."""
+    """Fills SQLite's index anew from the passages of all tapes. The passages keep their numbers and vectors."""
     sql.run("INSERT INTO unlost_terms (unlost_terms) VALUES ('delete-all')")
     for tape in tapes:
-        low, high = _bounds([tape])
+        low, high = _id_range([tape])
         rows = sql.rows(_TERMS, low=low, high=high)
-        sql.many(_INSERT_TERMS, [(id, _indexed(sql, tape, terms)) for id, terms in rows])
+        sql.many(_INSERT_TERMS, [(id, _index_entry(sql, tape, terms)) for id, terms in rows])
 
 
 def clear(sql: Sql, tape: Tape) -> None:
-    """Drop the tape's passages, and list its vectors for removal. The caller holds its lock."""
-    _delete(sql, tape, *_bounds([tape]))
-    sql.run(_PURGE, index_key=tape.index_key)
-    sql.run(_CLEARED, tape=tape.id, key=uuid.uuid4().hex)
+    """Drops a tape's passages, and lists its vectors for removal. The caller holds its lock."""
+    _delete(sql, tape, *_id_range([tape]))
+    sql.run(_LIST_FOR_PURGE, index_key=tape.index_key)
+    sql.run(_RESET_COUNTS, tape=tape.id, key=uuid.uuid4().hex)
 
 
 def remove(sql: Sql, tape: Tape, seqs: Collection[int]) -> None:
-    """`clear`, for the passages of some entries. The others keep their numbers, and so their vectors."""
-    low, high = _bounds([tape])
+    """Does what `clear` does for the passages of some entries. The others keep their numbers and vectors."""
+    low, high = _id_range([tape])
     for passage, seq in sql.rows(_SEQS, low=low, high=high):
         if seq in seqs:
             _delete(sql, tape, passage, passage)
-            sql.run(_PURGE, index_key=f"{tape.index_key}:{number_of(passage)}")
+            sql.run(_LIST_FOR_PURGE, index_key=f"{tape.index_key}:{number_of(passage)}")
 
 
 def _delete(sql: Sql, tape: Tape, low: int, high: int) -> None:
-    if not sql.postgres:
-        removal = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
-        sql.many(removal, ((id, _indexed(sql, tape, terms)) for id, terms in sql.rows(_TERMS, low=low, high=high)))
+    if not sql.postgres:  # FTS5 has to be told the terms of each row that it is to delete.
+        rows = sql.rows(_TERMS, low=low, high=high)
+        sql.many(_DELETE_TERMS, [(id, _index_entry(sql, tape, terms)) for id, terms in rows])
     secure_delete.remove(sql, secure_delete.PASSAGES, "id BETWEEN ? AND ?", low, high)
 
 
 def holding(sql: Sql, tapes: Sequence[Tape], terms: Sequence[str], only: Filter, most: int) -> list[list[int]]:
-    """For each term, the ids of the newest passages that hold it. The tapes share one scope."""
-    tests, values = _tests(only)
-    low, high = _bounds(tapes)
-    if len(tapes) > 1:
-        tests += f" AND ({{id}} >> {_BITS}) IN ({','.join(str(tape.id) for tape in tapes)})"
-    scoped = _tokens(sql, tapes[0].scope, terms)
-    if sql.postgres:
-        # OFFSET 0 keeps the planner on the term index; for ORDER BY with LIMIT it would rather walk the tape.
-        matches = (
-            "SELECT id FROM unlost_passages WHERE lexemes @@ ('''' || term || '''')::tsquery "
-            f"AND id + 0 BETWEEN ? AND ?{tests.format(id='id')} OFFSET 0"
-        )
-        query = (
-            f"SELECT ARRAY(SELECT id FROM ({matches}) found ORDER BY id DESC LIMIT {most}) "
-            "FROM unnest(?::text[]) WITH ORDINALITY AS asked(term, place) ORDER BY place"
-        )
-        return [ids for (ids,) in sql.rows(query, low, high, *values, scoped)]
-    join = " CROSS JOIN unlost_passages ON id = unlost_terms.rowid" if values else ""
-    query = (
+    """Returns for each term the ids of the newest `most` passages that hold it. The tapes must share one scope."""
+    scoped = _scoped_terms(sql, tapes[0].scope, terms)
+    search = _holding_in_postgres if sql.postgres else _holding_in_sqlite
+    return search(sql, tapes, scoped, only, most)
+
+
+def _holding_in_postgres(sql: Sql, tapes: Sequence[Tape], terms: list[str], only: Filter, most: int) -> list[list[int]]:
+    conditions, values = _filter_conditions(only)
+    conditions += _tape_condition("id", tapes)
+    # "id + 0" and OFFSET 0 keep the planner on the term index. For ORDER BY with LIMIT it would rather walk the tape.
+    matches = (
+        "SELECT id FROM unlost_passages WHERE lexemes @@ ('''' || term || '''')::tsquery "
+        f"AND id + 0 BETWEEN ? AND ?{conditions} OFFSET 0"
+    )
+    for_each_term = (
+        f"SELECT ARRAY(SELECT id FROM ({matches}) found ORDER BY id DESC LIMIT {most}) "
+        "FROM unnest(?::text[]) WITH ORDINALITY AS asked(term, place) ORDER BY place"
+    )
+    return [ids for (ids,) in sql.rows(for_each_term, *_id_range(tapes), *values, terms)]
+
+
+def _holding_in_sqlite(sql: Sql, tapes: Sequence[Tape], terms: list[str], only: Filter, most: int) -> list[list[int]]:
+    conditions, values = _filter_conditions(only)
+    join = " CROSS JOIN unlost_passages ON id = unlost_terms.rowid" if conditions else ""
+    conditions += _tape_condition("unlost_terms.rowid", tapes)
+    matches = (
         f"SELECT json_group_array(found) FROM (SELECT unlost_terms.rowid AS found FROM unlost_terms{join} "
-        f"WHERE unlost_terms MATCH asked.value AND unlost_terms.rowid BETWEEN ? AND ?"
-        f"{tests.format(id='unlost_terms.rowid')} "
+        f"WHERE unlost_terms MATCH asked.value AND unlost_terms.rowid BETWEEN ? AND ?{conditions} "
         f"ORDER BY unlost_terms.rowid DESC LIMIT {most})"
     )
-    each = f"SELECT json_group_array(json(({query}))) FROM json_each(?) AS asked"
-    found: list[list[int]] = json.loads(sql.value(each, low, high, *values, json.dumps([f'"{t}"' for t in scoped])))
+    for_each_term = f"SELECT json_group_array(json(({matches}))) FROM json_each(?) AS asked"
+    quoted_terms = json.dumps([f'"{term}"' for term in terms])
+    found: list[list[int]] = json.loads(sql.value(for_each_term, *_id_range(tapes), *values, quoted_terms))
     return found
 
 
+def _tape_condition(id_column: str, tapes: Sequence[Tape]) -> str:
+    """The range of ids of several tapes also covers the tapes between them, which this rules out."""
+    if len(tapes) == 1:
+        return ""
+    tape_ids = ",".join(str(tape.id) for tape in tapes)
+    return f" AND ({id_column} >> {_NUMBER_BITS}) IN ({tape_ids})"
+
+
 def fetch(sql: Sql, ids: Iterable[int]) -> list[Passage]:
-    listed = ",".join(map(str, ids))
-    if sql.postgres:
-        rows = sql.rows(f"{_SELECT} WHERE id = ANY(?::bigint[])", f"{{{listed}}}")
-    else:
-        rows = sql.rows(f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))", f"[{listed}]")
+    condition, parameter = is_one_of(sql, "id", ids)
+    rows = sql.rows(f"{_SELECT} WHERE {condition}", parameter)
+    # This is `Passage._make` without a Python call for each row, which counts in a search of many passages.
     return list(map(tuple.__new__, repeat(Passage), rows))
 
 
 def following(sql: Sql, tape: Tape, number: int, most: int, only: Filter | None = None) -> list[Passage]:
-    """The tape's passages after the first `number`."""
-    tests, values = _tests(only or Filter())
-    query = f"{_SELECT} WHERE id > ? AND id <= ?{tests} ORDER BY id LIMIT {most}"
-    return list(map(Passage._make, sql.rows(query, passage_id(tape.id, number), _bounds([tape])[1], *values)))
+    """Returns up to `most` of a tape's passages, after the one with this number."""
+    conditions, values = _filter_conditions(only or Filter())
+    query = f"{_SELECT} WHERE id > ? AND id <= ?{conditions} ORDER BY id LIMIT {most}"
+    _, highest = _id_range([tape])
+    return list(map(Passage._make, sql.rows(query, passage_id(tape.id, number), highest, *values)))
 
 
-def _bounds(tapes: Sequence[Tape]) -> tuple[int, int]:
-    return passage_id(min(tape.id for tape in tapes), 0), passage_id(max(tape.id for tape in tapes) + 1, 0) - 1
+def _id_range(tapes: Sequence[Tape]) -> tuple[int, int]:
+    """Returns the lowest and the highest id that a passage of these tapes can have."""
+    tape_ids = [tape.id for tape in tapes]
+    return passage_id(min(tape_ids), 0), passage_id(max(tape_ids), _NUMBER_MASK)
 
 
-def _indexed(sql: Sql, tape: Tape, terms: str) -> str:
-    """What the index is given for a passage's terms."""
-    return " ".join(_tokens(sql, tape.scope, dict.fromkeys(terms.split(" "))))
+def _index_entry(sql: Sql, tape: Tape, terms: str) -> str:
+    """Returns the text that the database's full-text index is given for a passage's terms."""
+    return " ".join(_scoped_terms(sql, tape.scope, dict.fromkeys(terms.split(" "))))
 
 
-def _tokens(sql: Sql, scope: str, terms: Iterable[str]) -> list[str]:
-    """FTS5 keeps what was deleted from it until it is next merged, so it is given hashes and never words."""
+def _scoped_terms(sql: Sql, scope: str, terms: Iterable[str]) -> list[str]:
+    """Puts the tape's scope before each term.
+
+    FTS5 keeps what was deleted from it until it is next merged, so SQLite is given hashes and never words.
+    """
     if sql.postgres:
         return [scope + term for term in terms]
     return [f"{scope}{zlib.crc32(term.encode('utf-8', 'replace')) & _HASH_MASK:05x}" for term in terms]
 
 
-def _tests(only: Filter) -> tuple[str, list[Any]]:
-    tests, values = "", list[Any](only.kinds)
+def _filter_conditions(only: Filter) -> tuple[str, list[Any]]:
+    """Returns the SQL that a filter adds to a WHERE clause, and the values for its placeholders."""
+    conditions = ""
+    values: list[Any] = []
     if only.kinds:
-        tests += f" AND kind IN ({marks(only.kinds)})"
-    for test, stamp in ((" AND at >= ?", only.since), (" AND at < ?", only.until)):
-        if stamp is not None:
-            tests += test
-            values.append(stamp)
-    return tests, values
+        conditions += f" AND kind IN ({marks(only.kinds)})"
+        values += only.kinds
+    if only.since is not None:
+        conditions += " AND at >= ?"
+        values.append(only.since)
+    if only.until is not None:
+        conditions += " AND at < ?"
+        values.append(only.until)
+    return conditions, values

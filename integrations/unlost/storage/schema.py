@@ -6,24 +6,30 @@ from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text
 
 METADATA = MetaData()
 
+_HAS_KEY = text("key IS NOT NULL")
 
-def _required(kind: Any, *names: str) -> list["Column[Any]"]:
-    return [Column(name, kind, nullable=False) for name in names]
-
-
-_KEYED = text("key IS NOT NULL")
-
-META = Table("unlost_meta", METADATA, Column("key", Text, primary_key=True), *_required(Text, "value"))
+# These are the tables as format 1 made them. What later formats added follows below.
+META = Table(
+    "unlost_meta",
+    METADATA,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
 TAPES = Table(
     "unlost_tapes",
     METADATA,
     Column("id", Integer, primary_key=True),
-    *_required(Text, "kind", "name"),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
     Column("owner", Text),
     Column("base_id", Integer),
-    *_required(BigInteger, "base_seq", "head"),
-    *_required(Text, "scope", "index_key"),
-    *_required(BigInteger, "indexed", "passages", "words"),
+    Column("base_seq", BigInteger, nullable=False),
+    Column("head", BigInteger, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("index_key", Text, nullable=False),
+    Column("indexed", BigInteger, nullable=False),
+    Column("passages", BigInteger, nullable=False),
+    Column("words", BigInteger, nullable=False),
     Index("unlost_tapes_by_name", "kind", "name", unique=True),
     Index("unlost_tapes_by_owner", "owner"),
     sqlite_autoincrement=True,
@@ -33,25 +39,33 @@ ENTRIES = Table(
     METADATA,
     Column("tape", Integer, primary_key=True),
     Column("seq", BigInteger, primary_key=True),
-    *_required(Text, "kind"),
-    *_required(BigInteger, "at"),
-    *(Column(name, Text) for name in ("key", "digest", "source", "counted_by")),
+    Column("kind", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("key", Text),
+    Column("digest", Text),
+    Column("source", Text),
+    Column("counted_by", Text),
     Column("tokens", Integer),
-    *_required(Text, "body"),
+    Column("body", Text, nullable=False),
     Index("unlost_entries_by_kind", "tape", "kind", "seq"),
-    Index("unlost_entries_by_key", "tape", "key", "seq", sqlite_where=_KEYED, postgresql_where=_KEYED),
+    Index("unlost_entries_by_key", "tape", "key", "seq", sqlite_where=_HAS_KEY, postgresql_where=_HAS_KEY),
 )
 PASSAGES = Table(
     "unlost_passages",
     METADATA,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
-    *_required(BigInteger, "seq", "at"),
-    *_required(Integer, "start", "stop"),
-    *_required(Text, "kind", "text", "terms"),
+    Column("seq", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("stop", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("terms", Text, nullable=False),
 )
 PURGES = Table("unlost_purges", METADATA, Column("index_key", Text, primary_key=True))
 
 FIRST_FORMAT = [table.to_metadata(MetaData()) for table in METADATA.sorted_tables]
+"""Copies of the tables, taken before the later columns are added. The first migration creates these."""
 
 SECOND_FORMAT: dict[Table, list["Column[Any]"]] = {
     ENTRIES: [Column("offset", Integer, nullable=False, server_default=text("0"))],
@@ -60,6 +74,8 @@ SECOND_FORMAT: dict[Table, list["Column[Any]"]] = {
         Column("name", Text, nullable=False, server_default=""),
     ],
 }
+"""The columns that format 2 added."""
+
 for _table, _columns in SECOND_FORMAT.items():
     for _column in _columns:
         _table.append_column(_column)

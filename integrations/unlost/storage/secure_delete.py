@@ -1,9 +1,11 @@
 """Removes rows that hold text, so that a SQLite file keeps no copy of them and is not rewritten as a whole.
 
-`secure_delete` zeroes a row where it stands. But when SQLite moves rows between pages, it can leave copies of them in
-unused space, where nothing reaches them later. It moves rows after a DELETE, and after an INSERT into the middle of a
-table. So the two tables that hold text only grow at their ends, and a row is wiped instead of deleted: an UPDATE
-shrinks it to an empty one that no query finds. Once enough has been wiped to pay for it, the file is compacted.
+`PRAGMA secure_delete` zeroes a row where it stands. But when SQLite moves rows between pages, it can leave copies of
+them in unused space, where nothing reaches them later. It moves rows after a DELETE, and after an INSERT into the
+middle of a table.
+
+So the two tables that hold text only grow at their ends, and a row is wiped instead of deleted: an UPDATE shrinks it
+to an empty one that no query finds. Once enough has been wiped to pay for it, the file is compacted.
 """
 
 import time
@@ -12,10 +14,12 @@ from typing import Any, NamedTuple
 from unlost.storage.database import Database, Sql
 
 READERS_SECONDS = 5.0
+"""How long `scrub` waits for readers to let go of the log."""
 _PAUSE_SECONDS = 0.02
 _WASTED_SHARE = 1 / 3
 """The file is compacted when the wiped text comes to this share of it."""
 _OVERDUE = 2**60
+"""A wiped size so large that the next erasure compacts the file."""
 
 
 class TextTable(NamedTuple):
@@ -23,8 +27,11 @@ class TextTable(NamedTuple):
 
     name: str
     size: str
+    """An expression for the size of a row's text."""
     emptied: str
+    """The assignments that wipe a row."""
     is_wiped: str
+    """The condition that finds wiped rows."""
 
 
 ENTRIES = TextTable(
@@ -42,7 +49,7 @@ PASSAGES = TextTable(
 
 
 def remove(sql: Sql, table: TextTable, where: str, *values: Any) -> None:
-    """Remove the rows that match `where`, which has a `?` for each value."""
+    """Removes the rows that match `where`, which has a `?` for each value."""
     if sql.postgres:
         sql.run(f"DELETE FROM {table.name} WHERE {where}", *values)
         return
@@ -53,7 +60,7 @@ def remove(sql: Sql, table: TextTable, where: str, *values: Any) -> None:
 
 
 def scrub(database: Database) -> bool:
-    """Take what was removed out of a SQLite file and its log. False if a reader kept the log from being emptied."""
+    """Takes what was removed out of a SQLite file and its log. Returns False if a reader kept the log in use."""
     if database.postgres:
         return True
     if database.read(_is_wasteful):
@@ -93,7 +100,10 @@ def _compact(database: Database) -> None:
 
 
 def _empty_log(sql: Sql) -> bool:
-    """Writers wait while this waits for readers, so it gives up soon. It also does if another checkpoint is on."""
+    """Tries to empty the write-ahead log, and returns whether it did.
+
+    Writers wait while this waits for readers, so it gives up soon. It also gives up if another checkpoint is running.
+    """
     usual = sql.value("PRAGMA busy_timeout")
     sql.rows("PRAGMA busy_timeout=100")
     try:
