@@ -48,8 +48,8 @@ class Memory(NoFrameworkMemory):
     Args:
         database: The path of a SQLite file, or a SQLAlchemy URL for SQLite or PostgreSQL. A missing file and missing
             tables are created. If you leave it out, conversations are kept in memory and end with the process.
-        max_tokens: The largest prompt to build, in tokens. It covers the whole prompt, and leaves no room for the
-            reply. If you give neither this nor `budget`, the size comes from the window that the adapter's model
+        max_tokens: The largest prompt to build, in tokens. The reply is not counted, so choose less than the model's
+            window. If you give neither this nor `budget`, the size comes from the window that the adapter's model
             declares, and is 4,000 where none is declared.
         summarizer: A function that takes a prompt and returns a model's reply as a string. It may be async. Memory
             calls it to summarize the turns that leave the prompt. An adapter's `summarizer_from(model)` makes one.

@@ -36,6 +36,11 @@ def _checked_wording(words: dict[str, Any]) -> dict[str, Any]:
     return words
 
 
+def _role_order(value: str) -> RoleOrder:
+    """Older versions of pydantic misread an enum's signature, so the enum cannot be the validator itself."""
+    return RoleOrder(value)
+
+
 Natural = Annotated[int, Field(ge=0, lt=2**31)]
 """A seq, a count or an index. It fits a 32-bit column."""
 Stamp = Annotated[int, Field(ge=entries.to_stamp(datetime.min), le=entries.to_stamp(datetime.max))]
@@ -183,7 +188,7 @@ class EditedMessage(Schema, total=False):
 
 
 class PromptRecord(Schema, total=False):
-    """The record of a request. The class in `memory/window` that writes it explains each field."""
+    """The record of a request. `Record` in memory/window/recording.py explains each field."""
 
     max_tokens: Required[int]
     tokens: Required[dict[str, int]]
@@ -221,7 +226,7 @@ class PromptRecord(Schema, total=False):
     wording: Annotated[dict[str, Any], AfterValidator(_checked_wording)]
     placed: list[PlacedMessage]
     passages: dict[Literal["head", "middle", "tail"], Array[tuple[int, str]]]
-    role_order: Annotated[str, AfterValidator(RoleOrder)]
+    role_order: Annotated[str, AfterValidator(_role_order)]
 
     # Only formats 1 and 2 wrote these.
     summary: Natural | OlderEviction

@@ -6,7 +6,8 @@ import pytest
 
 import unlost
 from tests.unlost.data.stock import read, stored, user, write
-from unlost.data import export_format
+from unlost.data import entry_schemas, export_format
+from unlost.memory.window.recording import Record
 from unlost.storage import codec
 
 
@@ -60,6 +61,8 @@ def test_missing_and_extra_lines_are_noticed(opened, backup, tmp_path, damage, m
         ("eviction", {"pinned": 2}),
         ("eviction", {"first_at": 2**62}),
         ("prompt", {"anchor": 1}),
+        ("prompt", {"role_order": "quokka"}),
+        ("prompt", {"queue": [{"$unlost": "set", "value": [1, 2]}]}),
     ],
 )
 def test_an_entry_that_could_not_be_loaded_is_named(opened, backup, tmp_path, kind, change):
@@ -80,6 +83,10 @@ def test_every_field_of_every_body_is_checked(backup):
                     export_format.read_entry(broken)
             seen.add(record["kind"])
     assert seen >= {"eviction", "anchor", "branch", "block", "document", "prompt", "end"}
+
+
+def test_an_export_may_hold_every_field_that_a_prompts_record_has():
+    assert set(Record._fields) == set(entry_schemas.PromptRecord.__annotations__)
 
 
 @pytest.mark.parametrize("in_export", [False, True])
