@@ -1,4 +1,4 @@
-"""LlamaIndex's content blocks as OpenAI-style blocks, and back. What a block cannot say is left to `convert`."""
+"""Converts LlamaIndex's content blocks to OpenAI-style blocks and back. `convert` keeps whatever this loses."""
 
 import base64
 import copy
@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from llama_index.core.base.llms import types
-from llama_index.core.bridge.pydantic import AnyUrl
+from llama_index.core.bridge.pydantic import AnyUrl, BaseModel
 
 from unlost.messages.content import Media, Part, Reasoning, Text, as_json
 
 CLASSES: dict[str, Any] = {
-    _declared["block_type"].default: cls
+    cls.model_fields["block_type"].default: cls
     for cls in vars(types).values()
-    if isinstance(cls, type) and "block_type" in (_declared := getattr(cls, "model_fields", {}))
+    if isinstance(cls, type) and issubclass(cls, BaseModel) and "block_type" in cls.model_fields
 }
-"""The kinds of block that the installed version has."""
+"""The class of each kind of block that the installed version has."""
 
 _PAYLOADS = {"image": "image", "audio": "audio", "video": "video", "document": "data"}
 _MIME_FIELDS = {"image": "image_mimetype", "video": "video_mimetype", "document": "document_mimetype"}
@@ -26,7 +26,7 @@ _UNKNOWN_MIME = "application/octet-stream"
 
 
 def fields_of(block: Any) -> dict[str, Any]:
-    """A copy of a block's fields that can be stored: an open file is read, and an address is a string."""
+    """Returns a copy of a block's fields that can be stored. An open file is read, and a URL becomes a string."""
     fields: dict[str, Any] = {}
     for name, value in vars(block).items():
         if isinstance(value, IOBase):
@@ -44,8 +44,9 @@ def fields_of(block: Any) -> dict[str, Any]:
 
 
 def build(fields: Mapping[str, Any]) -> Any:
-    """The block with these fields. It is not validated: a file that it names may have gone since it was stored."""
-    kind, values = fields["block_type"], copy.deepcopy(dict(fields))
+    """Returns the block with these fields. It is not validated, since a file that it names may have gone."""
+    kind = fields["block_type"]
+    values = copy.deepcopy(dict(fields))
     if kind == "citable":
         values["content"] = [build(inner) for inner in values["content"]]
     elif kind == "citation":
@@ -53,29 +54,30 @@ def build(fields: Mapping[str, Any]) -> Any:
     elif kind == "cache":
         values["cache_control"] = types.CacheControl(**values["cache_control"])
     elif values.get("url") and kind != "document":
-        values["url"] = _address(values["url"])
+        values["url"] = _as_url(values["url"])
     return CLASSES[kind].model_construct(**values)
 
 
 def to_openai(fields: Mapping[str, Any], role: str) -> dict[str, Any] | None:
-    """The content block that stands for a block, or None if the block is not content that a model reads."""
+    """Returns the OpenAI-style block that stands for a block, or None if it is not content that a model reads."""
     kind = fields["block_type"]
     if kind == "text":
         return {"type": "text", "text": fields["text"]}
     if kind == "image":
         detail = {"detail": fields["detail"]} if fields.get("detail") else {}
-        return {"type": "image_url", "image_url": {"url": _source(fields), **detail}}
+        return {"type": "image_url", "image_url": {"url": _url_of(fields), **detail}}
     if kind == "video":
-        return {"type": "video_url", "video_url": {"url": _source(fields)}}
+        return {"type": "video_url", "video_url": {"url": _url_of(fields)}}
     if kind == "audio":
-        source = {"data": _base64(fields["audio"])} if fields.get("audio") else {"url": _source(fields)}
+        source = {"data": _base64(fields["audio"])} if fields.get("audio") else {"url": _url_of(fields)}
         return {"type": "input_audio", "input_audio": {**source, "format": fields.get("format")}}
     if kind == "document":
-        source = {"file_data" if fields.get("data") else "file_url": _source(fields)}
+        source = {"file_data" if fields.get("data") else "file_url": _url_of(fields)}
         return {"type": "file", "file": {"filename": fields.get("title"), **source}}
     if kind == "citable":
-        text = "\n".join([fields["title"], fields["source"], *(b["text"] for b in fields["content"] if "text" in b)])
-        # A tool's result may be cut and searched. A source that comes with a question is not the user's words.
+        texts = [inner["text"] for inner in fields["content"] if "text" in inner]
+        text = "\n".join([fields["title"], fields["source"], *texts])
+        # As text, a tool's result can be cut and searched. As a document, a source is not taken for the user's words.
         if role == "tool":
             return {"type": "text", "text": text}
         return {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": text}}
@@ -87,7 +89,7 @@ def thinking_to_openai(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def from_part(part: Part) -> dict[str, Any] | None:
-    """The fields of the block that best stands for a part, whoever stored it. None if there is no such block."""
+    """Returns the fields of the block that best stands for a part, whoever stored it, or None if there is none."""
     if isinstance(part, Text):
         return _text(part.text)
     if isinstance(part, Media):
@@ -111,18 +113,19 @@ def _thinking(block: Any) -> dict[str, Any] | None:
 
 def _media(media: Media) -> dict[str, Any]:
     """Reads the shapes of OpenAI's two APIs, Anthropic and LangChain."""
-    name = str(media.block.get("type"))
-    inner = media.block.get(name, media.block.get("source"))
-    flat = {**media.block, **inner} if isinstance(inner, Mapping) else {"url": inner, **media.block}
+    flat = _flattened(media.block)
     if flat.get("type") == "text" or isinstance(flat.get("text"), str):
         return _text(as_json(flat.get("text") or flat.get("data", "")))
+
     url = flat.get("url") or flat.get("file_url") or flat.get("image_url")
     data = flat.get("file_data") or flat.get("base64") or flat.get("data")
     mime = flat.get("mime_type") or flat.get("media_type")
-    inline = data or url
-    if isinstance(inline, str) and inline.startswith("data:") and ";base64," in inline:
-        (mime, data), url = inline[5:].split(";base64,", 1), None
-    kind = "image" if media.kind == "image" else next((k for k in ("audio", "video") if k in name), "document")
+    source = data or url
+    if isinstance(source, str) and source.startswith("data:") and ";base64," in source:
+        mime, data = source.removeprefix("data:").split(";base64,", 1)
+        url = None
+
+    kind = _media_kind(media)
     if kind not in CLASSES or not isinstance(data or url, str | bytes):
         return _text(f"({kind} left out)")
     fields: dict[str, Any] = {"block_type": kind}
@@ -142,10 +145,26 @@ def _media(media: Media) -> dict[str, Any]:
     return fields
 
 
-def _source(fields: Mapping[str, Any]) -> str:
+def _flattened(block: Mapping[str, Any]) -> dict[str, Any]:
+    """A block may keep its source under its type's name or under "source". Returns it with those fields on top."""
+    inner = block.get(str(block.get("type")), block.get("source"))
+    if isinstance(inner, Mapping):
+        return {**block, **inner}
+    return {"url": inner, **block}
+
+
+def _media_kind(media: Media) -> str:
+    if media.kind == "image":
+        return "image"
+    block_type = str(media.block.get("type"))
+    return next((kind for kind in ("audio", "video") if kind in block_type), "document")
+
+
+def _url_of(fields: Mapping[str, Any]) -> str:
     kind = fields["block_type"]
     if payload := fields.get(_PAYLOADS[kind]):
-        return f"data:{fields.get(_MIME_FIELDS.get(kind, '')) or _UNKNOWN_MIME};base64,{_base64(payload)}"
+        mime = fields.get(_MIME_FIELDS[kind]) if kind in _MIME_FIELDS else None
+        return f"data:{mime or _UNKNOWN_MIME};base64,{_base64(payload)}"
     if fields.get("url"):
         return str(fields["url"])
     return Path(fields["path"]).absolute().as_uri() if fields.get("path") else ""
@@ -158,7 +177,7 @@ def _base64(payload: bytes | str) -> str:
     return (payload if payload.isascii() else base64.b64encode(payload)).decode()
 
 
-def _address(url: str) -> Any:
+def _as_url(url: str) -> Any:
     try:
         return AnyUrl(url)
     except ValueError:

@@ -14,10 +14,10 @@ from llama_index.core.tools import ToolOutput
 
 from llama_index_unlost.convert import all_to_core
 from llama_index_unlost.events import MemoryEvent, report
-from llama_index_unlost.llm_call import Arguments, Call
+from llama_index_unlost.llm_call import Arguments, LLMCall
 from llama_index_unlost.memory import TieredMemory
 from llama_index_unlost.postprocessor import HeadTailPostprocessor
-from llama_index_unlost.providers import target_of, untracked
+from llama_index_unlost.providers import target_of, untracked_options
 from llama_index_unlost.wrapped_llm import WrappedLLM
 from unlost.api.adapters import AppRequest, Frame, RoleOrder, TurnSettings, chats, closed
 from unlost.messages.message import Message
@@ -25,7 +25,7 @@ from unlost.support.calls import offload, shielded
 
 
 class TieredChatEngine(BaseChatEngine):
-    """`as_chat_engine` makes one. A reply's `source_nodes` are the passages that were sent, and the first is [1]."""
+    """The engine that `as_chat_engine` returns for a TieredMemory."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class TieredChatEngine(BaseChatEngine):
         self._memory = memory
         self._llm = llm
         self._prefix = all_to_core(prefix_messages)
-        self._postprocessors = _ending_best_first(node_postprocessors)
+        self._postprocessors = _ranking_best_first(node_postprocessors)
         self.callback_manager = Settings.callback_manager
         for postprocessor in self._postprocessors:
             postprocessor.callback_manager = self.callback_manager
@@ -54,21 +54,23 @@ class TieredChatEngine(BaseChatEngine):
     @trace_method("chat")
     def chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
         turn = self._begin(message, chat_history)
-        text = turn.call.send(turn.llm.chat).message.content or ""
+        response = turn.call.send(turn.llm.chat)
+        text = response.message.content or ""
         turn.store(text)
         return AgentChatResponse(response=text, **turn.sources())
 
     @trace_method("chat")
     async def achat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
         turn = await self._abegin(message, chat_history)
-        text = (await turn.call.asend(turn.llm.achat)).message.content or ""
+        response = await turn.call.asend(turn.llm.achat)
+        text = response.message.content or ""
         await shielded(turn.store, text)
         return AgentChatResponse(response=text, **turn.sources())
 
     @trace_method("chat")
     def stream_chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> StreamingAgentChatResponse:
         turn = self._begin(message, chat_history)
-        stream = turn.stored(turn.call.stream(turn.llm.stream_chat))
+        stream = turn.store_when_read(turn.call.stream(turn.llm.stream_chat))
         return StreamingAgentChatResponse(chat_stream=stream, is_writing_to_memory=False, **turn.sources())
 
     @trace_method("chat")
@@ -76,7 +78,7 @@ class TieredChatEngine(BaseChatEngine):
         self, message: str, chat_history: list[ChatMessage] | None = None
     ) -> StreamingAgentChatResponse:
         turn = await self._abegin(message, chat_history)
-        stream = turn.astored(await turn.call.astream(turn.llm.astream_chat))
+        stream = turn.astore_when_read(await turn.call.astream(turn.llm.astream_chat))
         return StreamingAgentChatResponse(achat_stream=stream, is_writing_to_memory=False, **turn.sources())
 
     def _begin(self, question: str, history: list[ChatMessage] | None) -> "_EngineTurn":
@@ -105,36 +107,40 @@ class _EngineTurn:
     def __init__(
         self, memory: TieredMemory, llm: LLM, prefix: Sequence[Message], question: str, nodes: list[NodeWithScore]
     ) -> None:
-        policies, budget = (tuple(llm.policies), llm.budget) if isinstance(llm, WrappedLLM) else ((), None)
-        self.llm = llm.llm if isinstance(llm, WrappedLLM) else llm
+        # A wrapped LLM's settings go into this turn's own request, so that the request is built only once.
+        policies, budget = (), None
+        if isinstance(llm, WrappedLLM):
+            policies, budget = llm.policies, llm.budget
+            llm = llm.llm
+        self.llm = llm
         self._question = Message.of("user", question)
         self._nodes = nodes
-        self._sent: list[NodeWithScore] = []
-        self._outputs: list[ToolOutput] = []
-        self._options = untracked(self.llm)
+        self._sent_nodes: list[NodeWithScore] = []
+        self._tool_outputs: list[ToolOutput] = []
+        self._options = untracked_options(self.llm)
 
         settings = TurnSettings(role_order=RoleOrder.AS_GIVEN, is_whole_request=True)
         self._turn = chats.begin_turn(memory.chat, settings)
         self._turn.use_passages([found.node.get_content(MetadataMode.LLM) for found in nodes])
         request = AppRequest(
-            consolidators=policies,
+            consolidators=tuple(policies),
             budget=budget,
             target=target_of(self.llm, self._options),
             passages_in_system=False,
             memory=self._turn,
             frame=Frame.of(prefix, [self._question]),
         )
-        self.call = Call([], request, self._arguments)
+        self.call = LLMCall([], request, self._arguments)
 
     def sources(self) -> dict[str, Any]:
-        """The fields of a response that list them. A stream that is retried later changes both lists in place."""
-        return {"sources": self._outputs, "source_nodes": self._sent}
+        """Returns the response's fields that list the sources. A retried stream changes both lists in place."""
+        return {"sources": self._tool_outputs, "source_nodes": self._sent_nodes}
 
     def store(self, reply: str) -> None:
         self._turn.store([self._question, Message.of("assistant", reply)])
 
-    def stored(self, chunks: Generator[ChatResponse, None, None]) -> Generator[ChatResponse, None, None]:
-        """Of a stream that breaks off, what was shown is stored."""
+    def store_when_read(self, chunks: Generator[ChatResponse, None, None]) -> Generator[ChatResponse, None, None]:
+        """Yields the chunks, and then stores the turn. If the stream breaks off, the text shown so far is stored."""
         shown, is_complete = "", False
         try:
             for chunk in chunks:
@@ -146,7 +152,7 @@ class _EngineTurn:
             if shown or is_complete:
                 self.store(shown)
 
-    async def astored(self, chunks: AsyncGenerator[ChatResponse, None]) -> AsyncGenerator[ChatResponse, None]:
+    async def astore_when_read(self, chunks: AsyncGenerator[ChatResponse, None]) -> AsyncGenerator[ChatResponse, None]:
         shown, is_complete = "", False
         try:
             async with closed(chunks):
@@ -159,9 +165,13 @@ class _EngineTurn:
                 await shielded(self.store, shown)
 
     def _arguments(self, built: list[ChatMessage] | None) -> Arguments:
-        self._sent[:] = nodes = self._turn.sources(self._nodes)
+        """Notes which passages the built request holds, and returns the arguments for the LLM's chat method."""
+        nodes = self._turn.sources(self._nodes)
+        self._sent_nodes[:] = nodes
         asked = {"message": self._question.text}
-        self._outputs[:] = [ToolOutput(tool_name="retriever", content=str(nodes), raw_input=asked, raw_output=nodes)]
+        self._tool_outputs[:] = [
+            ToolOutput(tool_name="retriever", content=str(nodes), raw_input=asked, raw_output=nodes)
+        ]
         report(MemoryEvent, self._turn.context().to_dict)
         role = self.llm.metadata.system_role  # Some models want their instructions under another role.
         messages = [
@@ -170,7 +180,7 @@ class _EngineTurn:
         return (messages,), self._options
 
 
-def _ending_best_first(postprocessors: Sequence[BaseNodePostprocessor]) -> list[BaseNodePostprocessor]:
+def _ranking_best_first(postprocessors: Sequence[BaseNodePostprocessor]) -> list[BaseNodePostprocessor]:
     """Memory decides where the passages stand, so a HeadTailPostprocessor only selects and ranks them."""
     if not any(isinstance(one, HeadTailPostprocessor) for one in postprocessors):
         postprocessors = [*postprocessors, HeadTailPostprocessor(scores="ignore")]

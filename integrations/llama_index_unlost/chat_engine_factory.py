@@ -1,4 +1,4 @@
-"""A chat engine in one line: retrieval that follows the conversation, one budget, and the passages in their place."""
+"""`as_chat_engine`, which checks its arguments and chooses the engine."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,20 +31,39 @@ def as_chat_engine(
     chat_history: list[ChatMessage] | None = None,
     **options: Any,
 ) -> BaseChatEngine:
-    """A chat engine that searches with the conversation in mind, and in which a TieredMemory places the passages.
+    """Returns a chat engine that searches with the conversation in mind. Use it in place of `index.as_chat_engine()`.
 
-    A reply's `source_nodes` are the passages that the model was sent, and the first is its passage [1].
+    Memory fits the passages and the history into one request. A reply's `source_nodes` are the passages that were sent,
+    and the model saw the first of them as `[1]`.
 
     Args:
-        retriever: any retriever, or an index.
-        memory: a TieredMemory. With one of the framework's own memories, the result is a ContextChatEngine.
-        llm: by default `Settings.llm`. It may be wrapped by `with_callbacks`.
-        system_prompt: the instructions.
-        prefix_messages: further messages that stand before the history.
-        node_postprocessors: they select and rank the passages, best first.
-        rewriter: an LLM, or a function from a prompt to text, that writes a standalone question. See `history_aware`.
-        chat_history: it becomes the memory's history.
-        options: for an index's `as_retriever`, such as `similarity_top_k` and `filters`.
+        retriever: An index, or any retriever.
+        memory: A `TieredMemory`. With one of LlamaIndex's own memories, the result is a `ContextChatEngine` whose
+            retriever is wrapped in `history_aware`.
+        llm: The LLM that answers. The default is `Settings.llm`. It may be wrapped by `with_callbacks`, but need not
+            be.
+        system_prompt: The instructions for the model.
+        prefix_messages: Further messages that stand before the history, such as few-shot examples.
+        node_postprocessors: Post-processors that select and rank the passages, best first. Memory decides where the
+            passages stand in the prompt.
+        rewriter: An LLM, or a function from a prompt to text, that rewrites each question so that it stands alone. By
+            default no model is called for that. See `history_aware`.
+        chat_history: Messages that become the memory's history.
+        options: Keyword arguments for an index's `as_retriever`, such as `similarity_top_k` and `filters`.
+
+    ```python
+    import unlost
+    from llama_index_unlost import TieredMemory, as_chat_engine
+
+    memory = TieredMemory(unlost.Memory("chat.db", max_tokens=8000).conversation("c1"))
+    engine = as_chat_engine(index, memory, llm=llm, similarity_top_k=2)
+    reply = engine.chat("How long is the refund window?")
+    print("[1]", reply.source_nodes[0].text)
+    ```
+
+    ```output
+    [1] The refund window is 14 days.
+    ```
     """
     if options.pop("chat_mode", "context") != "context":
         raise ConfigurationError(
@@ -56,20 +75,24 @@ def as_chat_engine(
             f"as_chat_engine takes no {templates[0]}. Put instructions in system_prompt=, and set the passages' "
             "heading with unlost.Memory(wording=unlost.MemoryWording(passages=...))."
         )
-    following = _following(_retriever_of(retriever, options), memory, rewriter)
+    retriever = _with_history(_retriever_of(retriever, options), memory, rewriter)
     if chat_history:
         memory.set(chat_history)
     llm = llm or Settings.llm
-    is_tiered = isinstance(memory, TieredMemory)
-    # A ContextChatEngine adds the LLM's own system prompt by itself.
-    instructions = "\n\n".join(filter(None, [llm.system_prompt if is_tiered else None, system_prompt]))
-    prefix = [ChatMessage(role="system", content=instructions)] if instructions else []
-    prefix += prefix_messages
     if isinstance(memory, TieredMemory):
-        return TieredChatEngine(following, memory, llm, prefix, node_postprocessors)
+        prefix = [*_system_messages(llm.system_prompt, system_prompt), *prefix_messages]
+        return TieredChatEngine(retriever, memory, llm, prefix, node_postprocessors)
+    # A ContextChatEngine adds the LLM's own system prompt by itself.
+    prefix = [*_system_messages(system_prompt), *prefix_messages]
     return ContextChatEngine.from_defaults(
-        following, memory=memory, llm=llm, prefix_messages=prefix, node_postprocessors=list(node_postprocessors)
+        retriever, memory=memory, llm=llm, prefix_messages=prefix, node_postprocessors=list(node_postprocessors)
     )
+
+
+def _system_messages(*instructions: str | None) -> list[ChatMessage]:
+    """Returns a list of one message with all the instructions, or an empty list if there are none."""
+    text = "\n\n".join(filter(None, instructions))
+    return [ChatMessage(role="system", content=text)] if text else []
 
 
 def _retriever_of(given: object, options: dict[str, Any]) -> BaseRetriever:
@@ -85,7 +108,7 @@ def _retriever_of(given: object, options: dict[str, Any]) -> BaseRetriever:
     return given
 
 
-def _following(retriever: BaseRetriever, memory: BaseMemory, rewriter: Rewriter | LLM | None) -> BaseRetriever:
+def _with_history(retriever: BaseRetriever, memory: BaseMemory, rewriter: Rewriter | LLM | None) -> BaseRetriever:
     if not isinstance(retriever, HistoryAwareRetriever):
         return history_aware(retriever, memory, rewriter)
     if rewriter is not None:

@@ -33,7 +33,7 @@ class RequestEvent(BaseEvent):
 
 
 def report(event: type[MemoryEvent | RequestEvent], explain: Callable[[], dict[str, Any]]) -> None:
-    """An explanation costs more than the prompt does, so it is made only if a handler listens."""
+    """Sends an event. Its explanation costs more than the prompt does, so it is made only if a handler listens."""
     dispatcher = _dispatcher
     while all(type(handler) is NullEventHandler for handler in dispatcher.event_handlers):
         if not dispatcher.propagate:

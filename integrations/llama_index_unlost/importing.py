@@ -11,7 +11,8 @@ from unlost.messages.message import Message
 
 
 def read_message(record: Mapping[str, Any]) -> Message:
-    blocks, content = record.get("blocks") or [], record.get("content")
+    blocks = record.get("blocks") or []
+    content = record.get("content")
     if not blocks and content is not None:
         blocks = [{"block_type": "text", "text": content}]
     # Validation would refuse a file that is not on this machine, and add legacy images a second time.

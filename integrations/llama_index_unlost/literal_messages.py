@@ -1,4 +1,4 @@
-"""Keeps finished text from being read as a template."""
+"""Keeps finished messages from being read as templates, which would replace text such as `{context_str}` in them."""
 
 import copy
 import re
@@ -32,14 +32,14 @@ class _LiteralMessage(ChatMessage):
 
     def model_copy(self, **kwargs: Any) -> Any:
         made = super().model_copy(**kwargs)
-        # Without format_vars, a template copies each message and then assigns it the substituted blocks.
+        # In versions without format_vars, a template copies each message and then assigns it the substituted blocks.
         if not hasattr(ChatMessage, "format_vars") and not kwargs:
             return _Unsubstituted.model_construct(**vars(made))
         return made
 
 
 class _Unsubstituted(_LiteralMessage):
-    """Ignores the first assignment of blocks, after which it is like any other."""
+    """Ignores the first assignment of blocks, and then becomes an ordinary _LiteralMessage."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, "__class__", _LiteralMessage)
@@ -47,9 +47,10 @@ class _Unsubstituted(_LiteralMessage):
             setattr(self, name, value)
 
 
-def literal(message: ChatMessage) -> ChatMessage:
-    """The message, safe from the context engines, which format the history as part of their template."""
-    plain = all(type(block) is TextBlock and not _VARIABLE.search(block.text) for block in message.blocks)
-    if plain and type(message.additional_kwargs) is dict:  # Formatting would make a plain dict of a TaggedDict.
+def as_literal(message: ChatMessage) -> ChatMessage:
+    """Protects a message from the context engines, which format the history as part of their template."""
+    is_plain_text = all(type(block) is TextBlock and not _VARIABLE.search(block.text) for block in message.blocks)
+    is_untagged = type(message.additional_kwargs) is dict  # Formatting would turn a TaggedDict into a plain dict.
+    if is_plain_text and is_untagged:
         return message
     return _LiteralMessage.model_construct(**vars(message))

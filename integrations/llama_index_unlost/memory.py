@@ -9,7 +9,7 @@ from llama_index.core.memory.types import BaseMemory
 from llama_index.core.tools import BaseTool, FunctionTool
 
 from llama_index_unlost.convert import all_to_core, from_core, to_core
-from llama_index_unlost.memory_session import Session
+from llama_index_unlost.memory_session import MemorySession
 from llama_index_unlost.message_format import MESSAGES
 from llama_index_unlost.tools import schema_of
 from unlost import ConfigurationError, Conversation
@@ -18,32 +18,52 @@ from unlost.support.calls import offload
 
 
 class TieredMemory(BaseMemory):
-    """Pass it as `memory=` to any chat engine or agent. It is light: make one for each request if you like.
+    """A conversation as a LlamaIndex memory. Pass it as `memory=` to any chat engine or agent.
+
+    It stores every message, and hands out a history that fits the budget. It is cheap to make, so you may make one for
+    each request. Runs that overlap must each have their own.
+
+    It sees only the history. To keep the whole request within the budget, wrap the LLM with `with_callbacks`, or use
+    `as_chat_engine`.
 
     Args:
-        chat: the conversation, from `unlost.Memory.conversation`. Open it for its user, if it has one.
-        tools: the agent's tools, so that they are counted, and so that the model gets a guide and warnings if the
-            memory tools are among them. A function-calling agent whose LLM is wrapped by `with_callbacks` needs none.
-        whole_history: a `chat_history` that a call passes is all of the conversation, so stored messages that it
-            lacks leave the history. By default it may be only the last few, and older ones stay.
+        chat: The conversation, from `unlost.Memory.conversation`. If it has an owner, open it with that `user=`.
+        tools: The agent's tools. Their schemas are counted toward the budget. If the memory tools are among them, the
+            model also gets a guide to those, and a warning before old messages leave the prompt. A function-calling
+            agent whose LLM is wrapped by `with_callbacks` does not need this argument.
+        whole_history: Whether a `chat_history` that you pass is always the whole conversation. If so, stored messages
+            that are missing from it leave the history. By default it may be only the last few, and older ones stay.
+
+    ```python
+    from llama_index.core.chat_engine import SimpleChatEngine
+
+    import unlost
+    from llama_index_unlost import TieredMemory
+
+    chat = unlost.Memory("chat.db", max_tokens=8000).conversation("c1")
+    engine = SimpleChatEngine.from_defaults(llm=llm, memory=TieredMemory(chat))
+    engine.chat("I am Ada.")
+    engine.chat("Who am I?")
+    print([message["role"] for message in chat.history()])
+    ```
+
+    ```output
+    ['user', 'assistant', 'user', 'assistant']
+    ```
     """
 
     _saved: dict[str, Any] = PrivateAttr(default_factory=dict)
     """What a serialized workflow context holds of the conversation. Workflows serialize theirs between runs."""
-    _session: Session | None = PrivateAttr(default=None)
+    _session: MemorySession | None = PrivateAttr(default=None)
 
     def __init__(
         self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = (), whole_history: bool = False
     ) -> None:
         chat = chats.checked_chat(chat, "TieredMemory")
-        if not isinstance(tools, list | tuple) or not all(isinstance(t, BaseTool) or callable(t) for t in tools):
-            raise ConfigurationError(
-                f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
-            )
-        schemas = [schema_of(t if isinstance(t, BaseTool) else FunctionTool.from_defaults(t)) for t in tools]
+        schemas = [schema_of(tool) for tool in _checked_tools(tools)]
         super().__init__()
         self._saved = {"reference": chats.reference(chat), "schemas": schemas, "whole_history": whole_history}
-        self._session = Session(chat, schemas, whole_history)
+        self._session = MemorySession(chat, schemas, whole_history)
 
     @classmethod
     def class_name(cls) -> str:
@@ -59,7 +79,7 @@ class TieredMemory(BaseMemory):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> "TieredMemory":
-        """The same conversation, which is looked up when it is first used."""
+        """Restores a serialized memory. Its conversation is looked up when it is first used."""
         memory = cls.model_construct()
         memory._saved = {name: data[name] for name in ("reference", "schemas")}
         memory._saved["whole_history"] = data.get("whole_history", False)
@@ -78,39 +98,58 @@ class TieredMemory(BaseMemory):
     @property
     def chat(self) -> Conversation:
         """The conversation that this memory reads and writes."""
-        return self._live.chat
+        return self._open_session.chat
 
     def tokenizer_fn(self, text: str) -> Sequence[int]:
-        """SimpleChatEngine measures its system prompt with this, and passes the length to `get`."""
-        counter = chats.options_of(self._live.chat).counter
+        """Returns a sequence whose length is the number of tokens that a system message with this text takes.
+
+        `SimpleChatEngine` measures its system prompt with this method, so that `get` can leave room for it. The items
+        of the sequence are not token ids.
+
+        Args:
+            text: The system prompt.
+
+        ```python
+        import unlost
+        from llama_index_unlost import TieredMemory
+
+        memory = TieredMemory(unlost.Memory().conversation("c1"))
+        print(len(memory.tokenizer_fn("Be brief.")))
+        ```
+
+        ```output
+        7
+        ```
+        """
+        counter = chats.options_of(self._open_session.chat).counter
         return range(counter.message({"role": "system", "content": text}) if text else 0)
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
-        """The prompt. It holds no system message, since engines and agents add their own.
+        """Returns the history for the next prompt. It holds no system message, since engines and agents add their own.
 
-        A literal `{context_str}` in it stays as it was written.
+        If a message contains text such as `{context_str}`, an engine's template leaves that text as it was written.
         """
-        return self._live.get(None if input is None else str(input), initial_token_count)
+        return self._open_session.get(None if input is None else str(input), initial_token_count)
 
     def get_all(self) -> list[ChatMessage]:
-        """Every message since the last reset, as it was stored."""
-        return [from_core(message) for message in chats.since_reset(self._live.chat)]
+        """Returns every message since the last reset, as it was stored."""
+        return [from_core(message) for message in chats.since_reset(self._open_session.chat)]
 
     def put(self, message: ChatMessage) -> None:
-        self._live.put([to_core(message)])
+        self._open_session.put([to_core(message)])
 
     def put_messages(self, messages: list[ChatMessage]) -> None:
-        """Store all of the messages or none."""
-        self._live.put(all_to_core(messages))
+        """Stores all of the messages or none."""
+        self._open_session.put(all_to_core(messages))
 
     def set(self, messages: list[ChatMessage]) -> None:
-        """Make these the history. What is new is added, and an edit starts a branch. See `whole_history`."""
+        """Makes these messages the history. What is new is added, and an edit starts a branch. See `whole_history`."""
         all_to_core(messages)  # Refuses what is not a list of messages.
-        self._live.set(written_history(list(messages), MESSAGES))
+        self._open_session.set(written_history(list(messages), MESSAGES))
 
     def reset(self) -> None:
-        """Start the prompt afresh. Nothing is deleted."""
-        self._live.reset()
+        """Starts the prompt afresh. Nothing is deleted."""
+        self._open_session.reset()
 
     async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
         return await offload(self.get, input, **kwargs)
@@ -132,32 +171,43 @@ class TieredMemory(BaseMemory):
         await offload(self.reset)
 
     @property
-    def _live(self) -> Session:
+    def _open_session(self) -> MemorySession:
         if session := self._session:
             return session
-        # An agent keeps the memory of a restored context and ignores `memory=`, but that has opened the database here.
+        # An agent keeps the memory of a restored context and ignores `memory=`. But making that argument has opened
+        # the database in this process, so the conversation can be found.
         reference = self._saved["reference"]
-        if (chat := chats.resolve(reference)) is None:
+        chat = chats.resolve(reference)
+        if chat is None:
             user = f", user={reference['user']!r}" if reference["user"] else ""
             raise ConfigurationError(
                 "This TieredMemory was restored from a serialized context, and its database is not open in this "
                 f"process. Open it, and pass memory=TieredMemory(memory.conversation({reference['id']!r}{user}))."
             )
-        self._session = Session(chat, self._saved["schemas"], self._saved["whole_history"])
+        self._session = MemorySession(chat, self._saved["schemas"], self._saved["whole_history"])
         return self._session
 
 
-def question_in_hand(memory: TieredMemory) -> str | None:
-    """The user's message that an engine has fetched the history for, and has not stored yet."""
-    return memory._session.incoming if memory._session else None
+def unstored_question(memory: TieredMemory) -> str | None:
+    """Returns the question that an engine has fetched the history for, and has not stored yet."""
+    return memory._session.unstored_question if memory._session else None
+
+
+def _checked_tools(tools: Sequence[BaseTool | Callable[..., Any]]) -> list[BaseTool]:
+    if not isinstance(tools, list | tuple) or not all(isinstance(tool, BaseTool) or callable(tool) for tool in tools):
+        raise ConfigurationError(
+            f"TieredMemory: tools is {tools!r:.40}. Pass the agent's list of tools, such as memory_tools(chat)."
+        )
+    return [tool if isinstance(tool, BaseTool) else FunctionTool.from_defaults(tool) for tool in tools]
 
 
 def _is_agents_system_prompt(messages: object) -> bool:
     """Late releases of 0.12 start each run by setting the history to the system prompt alone, which would empty it."""
     if not (isinstance(messages, list) and len(messages) == 1 and getattr(messages[0], "role", None) == "system"):
         return False
-    # Slow to import, and loaded already if an agent is calling.
+    # This module is slow to import, but is loaded already if an agent is calling.
     from llama_index.core.agent.workflow import workflow_events
 
-    start = getattr(workflow_events, "AgentWorkflowStartEvent", None)
-    return bool(start and start(system_prompt="probe", chat_history=None).get("chat_history"))
+    # The releases that do so are those whose start event turns a system prompt into a history.
+    start_event = getattr(workflow_events, "AgentWorkflowStartEvent", None)
+    return bool(start_event and start_event(system_prompt="probe", chat_history=None).get("chat_history"))

@@ -4,23 +4,23 @@ from typing import Any
 
 from llama_index.core.llms import ChatMessage
 
-from llama_index_unlost.convert import from_core, recurring_to_core
+from llama_index_unlost.convert import cached_to_core, from_core
 from llama_index_unlost.react_steps import as_sent
 from unlost.api.adapters import PendingRequest, TaggedDict
 from unlost.messages.message import Message
 
 
-class _Messages:
-    """It also takes the core's own messages, which is how `steps` shows a text agent's calls."""
+class _LlamaIndexFormat:
+    """It also accepts the core's own messages, which is how `react_steps` shows the core an agent's calls."""
 
     def to_core(self, message: Any) -> Message:
-        return message if isinstance(message, Message) else recurring_to_core(message)
+        return message if isinstance(message, Message) else cached_to_core(message)
 
     def from_core(self, message: Message) -> Any:
-        """A text's object serves every prompt until it is changed, as those of LlamaIndex's own memories do."""
-        made: ChatMessage | None = message.derived.get(_Messages)
+        """A plain text's object goes in every prompt until an app changes it, as with LlamaIndex's own memories."""
+        made: ChatMessage | None = message.derived.get(_LlamaIndexFormat)
         if made is None or not _is_only_text(made, message):
-            made = message.derived[_Messages] = from_core(as_sent(message))
+            made = message.derived[_LlamaIndexFormat] = from_core(as_sent(message))
         return made
 
     def is_unchanged(self, given: Any, made_from: Message) -> bool:
@@ -40,14 +40,16 @@ class _Messages:
         return False
 
     def sendable(self, message: Any) -> Any:
+        """Returns a ChatMessage for either kind of message."""
         return self.from_core(message) if isinstance(message, Message) else message
 
 
 def _is_only_text(made: ChatMessage, message: Message) -> bool:
+    """Whether both messages hold the same role and text, and nothing else."""
     blocks = made.blocks
     if made.additional_kwargs or len(blocks) != 1 or made.role != message.role:
         return False
     return len(message.data) == 2 and getattr(blocks[0], "text", None) == message.text
 
 
-MESSAGES = _Messages()
+MESSAGES = _LlamaIndexFormat()

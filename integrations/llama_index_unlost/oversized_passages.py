@@ -1,4 +1,4 @@
-"""Passages that no single request has room for are read in parts, so that the model reads every source."""
+"""Has the model read passages in parts if no single request has room for them, so that it reads every source."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,40 +13,45 @@ from unlost import Budget
 from unlost.api.adapters import find_tag
 
 PASSAGE_VARIABLES = ("context_str", "context_msg")
-_PART_SHARE = 0.6  # The rest is for the history.
-_SMALLEST_PART = 50
+"""The variables in which LlamaIndex's templates take passages."""
+
+_PART_SHARE = 0.6  # The share of the free room that one part takes. The rest is for the history.
+_MIN_PART_TOKENS = 50
 
 
-def condensed(
+def condense_passages(
     prompt: BasePromptTemplate, values: dict[str, Any], llm: LLM, budget: Budget | None, predict: Callable[..., str]
 ) -> dict[str, Any]:
-    """The template's values. Passages that exceed the budget are replaced by the answers to each part of them.
+    """Returns the template's values. Passages that exceed the budget are replaced by the answers to their parts.
 
-    A synthesizer splits its passages by the model's window, so this acts only where the budget is smaller.
+    A synthesizer splits its passages by the model's window, so this acts only if the budget is smaller than that.
     """
-    name = next((name for name in PASSAGE_VARIABLES if isinstance(values.get(name), str)), None)
-    if name is None:
+    variable = next((name for name in PASSAGE_VARIABLES if isinstance(values.get(name), str)), None)
+    if variable is None:
         return values
-    messages = prompt.format_messages(llm=llm, **{**values, name: ""})
+    messages = prompt.format_messages(llm=llm, **{**values, variable: ""})
     history = find_tag(messages, MESSAGES)
-    budget = budget or (history.request.memory.budget if history and history.request.memory else None)
+    if budget is None and history and history.request.memory:
+        budget = history.request.memory.budget
     if budget is None:
         return values
 
-    # The history between the first message and the last can give way, apart from memory's blocks.
+    # The first message, the last message and memory's blocks must stay. The rest of the history can give way.
     counter = budget.counter
-    ends = messages[:1] + messages[1:][-1:]
-    blocks = sum(section.tokens for section in history.prompt.head) if history else 0
-    room = budget.max_tokens - counter.prompt(map(to_core, ends)) - blocks
-    part = int(_PART_SHARE * room)
-    if counter.text(values[name]) <= room or part < _SMALLEST_PART:
+    first_and_last = [messages[0], messages[-1]] if len(messages) > 1 else messages
+    block_tokens = sum(section.tokens for section in history.prompt.head) if history else 0
+    room = budget.max_tokens - counter.prompt(map(to_core, first_and_last)) - block_tokens
+    part_tokens = int(_PART_SHARE * room)
+    passages = values[variable]
+    if counter.text(passages) <= room or part_tokens < _MIN_PART_TOKENS:
         return values
+
     splitter = TokenTextSplitter(
-        chunk_size=part,
+        chunk_size=part_tokens,
         chunk_overlap=0,
         separator="\n\n",
         backup_separators=["\n", " "],
         tokenizer=lambda text: range(counter.text(text)),
     )
-    answers = [predict(prompt, **{**values, name: text}) for text in splitter.split_text(values[name])]
-    return {**values, name: "\n\n".join(answers)}
+    answers = [predict(prompt, **{**values, variable: part}) for part in splitter.split_text(passages)]
+    return {**values, variable: "\n\n".join(answers)}

@@ -33,8 +33,47 @@ class PlacementEvent(ReRankEndEvent):
 class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
     """Selects retrieved nodes, then puts the best first, the second best last and the weakest in the middle.
 
-    Make it the last of `node_postprocessors`. It returns copies, each with its place in the input as
-    `metadata["original_rank"]`, which neither the LLM nor an embedding model sees.
+    Make it the last of `node_postprocessors`. It returns copies of the nodes. Each has its place in the input, counted
+    from 1, as `metadata["original_rank"]`, which neither the LLM nor an embedding model is shown.
+
+    Args:
+        options: Any of the attributes below, as keyword arguments.
+
+    Attributes:
+        max_tokens: The most tokens that the passages may take, with their metadata and the blank lines between them.
+            By default there is no limit.
+        budget: The `unlost.Budget` that the other plugins have. If the passages fit in it beside the history and the
+            question, all are kept. Otherwise they are cut to its `passages` share. `max_tokens` holds in both cases.
+        tokenizer: How to count tokens when there is no budget. See `unlost.TokenCounter`.
+        order: Where the best passages stand: `"head-and-tail"` (the default), `"best-first"` or `"best-last"`.
+        profile: An `unlost.PositionProfile` that was measured for your model, or the path of its file. The best
+            passages then take the positions that the model reads best. Pass it in place of `order`.
+        scores: What the retriever's scores mean: `"similarity"`, `"distance"` or `"ignore"`. The default, `"auto"`,
+            reads scores that only rise as distances, and any others as similarities.
+        scorer: A sync or async function `(query, texts) -> scores`, where higher is better. Its ranking replaces the
+            retriever's. `unlost.CrossEncoderScorer()` is one.
+        scorer_timeout: The seconds to wait for the scorer before going on without it. The default is 60.
+        max_gap: Passages that score more than this below the best are dropped. It is in the units of the scores.
+        prune: Sentences that score more than this below the best sentence of all the passages are dropped. It needs a
+            `scorer`.
+        deduplicate: Whether to drop a passage that has the same words and source as a better one. It is on by default.
+        trim: Whether to fill the last of the room with sentences from the first passage that does not fit. It needs
+            `max_tokens` or `budget`.
+        favor_facts: Whether, among passages of similar relevance, those dense in numbers, limits and exceptions get the
+            better positions.
+
+    ```python
+    from llama_index.core.schema import NodeWithScore, TextNode
+
+    from llama_index_unlost import HeadTailPostprocessor
+
+    nodes = [NodeWithScore(node=TextNode(text=text)) for text in ("best", "second", "third", "fourth", "fifth")]
+    print([node.text for node in HeadTailPostprocessor().postprocess_nodes(nodes)])
+    ```
+
+    ```output
+    ['best', 'third', 'fifth', 'fourth', 'second']
+    ```
     """
 
     model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
@@ -50,17 +89,30 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
         return {key: value for key, value in data.items() if key != "class_name"} if isinstance(data, dict) else data
 
     def explain(self, nodes: Sequence[NodeWithScore], query: str | None = None) -> Placement:
-        """What becomes of each of these nodes, and why."""
-        strays = (
-            [node for node in nodes if not isinstance(node, NodeWithScore)]
-            if isinstance(nodes, list | tuple)
-            else [nodes]
-        )
-        if strays:
-            raise ConfigurationError(
-                f"HeadTailPostprocessor takes a list of NodeWithScore, but got a {type(strays[0]).__name__}. "
-                "Pass what a retriever returns, or wrap each node as NodeWithScore(node=node)."
-            )
+        """Returns an `unlost.Placement` that says what would become of each node, and why. Print it to see a table.
+
+        Args:
+            nodes: The retrieved nodes, in the retriever's order.
+            query: The question. A `scorer` needs it, and trimming uses it.
+
+        ```python
+        from llama_index.core.schema import NodeWithScore, TextNode
+
+        from llama_index_unlost import HeadTailPostprocessor
+
+        scores = {"Refunds take 14 days.": 0.9, "Gifts can be exchanged.": 0.8, "Parcels travel by sea.": 0.2}
+        nodes = [NodeWithScore(node=TextNode(text=text), score=score) for text, score in scores.items()]
+        for passage in HeadTailPostprocessor(max_gap=0.5).explain(nodes).passages:
+            print(passage.original_rank, passage.fate, passage.text)
+        ```
+
+        ```output
+        1 kept Refunds take 14 days.
+        2 kept Gifts can be exchanged.
+        3 dropped Parcels travel by sea.
+        ```
+        """
+        _check_nodes(nodes)
         passages = [
             Passage(
                 _text(found.node),
@@ -69,7 +121,7 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
                 _has_image(found.node),
                 search=found.search if isinstance(found, FoundNode) else None,
                 source=source_of(found.node.metadata, found.node.ref_doc_id),
-                place=_place(found.node),
+                place=_chunk_position(found.node),
                 title=title_of(found.node.metadata),
             )
             for found in nodes
@@ -92,9 +144,8 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
             for row in placement.kept:
                 found = nodes[row.original_rank - 1]
                 score = row.score if placement.ranked_by == "scorer" else found.score
-                results.append(
-                    found.model_copy(update={"node": _ranked(found.node, row.original_rank, row.text), "score": score})
-                )
+                node = _ranked_copy(found.node, row.original_rank, row.text)
+                results.append(found.model_copy(update={"node": node, "score": score}))
             event.on_end(payload={EventPayload.NODES: results, EVENT: placement})
         _dispatcher.event(PlacementEvent(nodes=results, placement=placement))
         return results
@@ -105,15 +156,32 @@ class HeadTailPostprocessor(PlacementOptions, BaseNodePostprocessor):
         return await offload(self._postprocess_nodes, nodes, query_bundle)
 
 
+def _check_nodes(nodes: object) -> None:
+    if not isinstance(nodes, list | tuple):
+        raise _not_nodes(nodes)
+    for node in nodes:
+        if not isinstance(node, NodeWithScore):
+            raise _not_nodes(node)
+
+
+def _not_nodes(given: object) -> ConfigurationError:
+    return ConfigurationError(
+        f"HeadTailPostprocessor takes a list of NodeWithScore, but got a {type(given).__name__}. "
+        "Pass what a retriever returns, or wrap each node as NodeWithScore(node=node)."
+    )
+
+
 def _text(node: BaseNode) -> str:
     return node.get_content(MetadataMode.NONE)
 
 
-def _place(node: BaseNode) -> ChunkPosition:
+def _chunk_position(node: BaseNode) -> ChunkPosition:
     previous, following = (one.node_id if one else None for one in (node.prev_node, node.next_node))
-    noted = chunk_position_of(node.metadata)
+    from_metadata = chunk_position_of(node.metadata)
     start = getattr(node, "start_char_idx", None)
-    return ChunkPosition(noted.start if start is None else start, noted.number, node.node_id, previous, following)
+    return ChunkPosition(
+        from_metadata.start if start is None else start, from_metadata.number, node.node_id, previous, following
+    )
 
 
 def _has_image(node: BaseNode) -> bool:
@@ -121,7 +189,10 @@ def _has_image(node: BaseNode) -> bool:
 
 
 def _render(node: BaseNode, text: str) -> str:
-    return (node if text == _text(node) else _with_text(node, text)).get_content(MetadataMode.LLM)
+    """Returns a node as the LLM is shown it, with `text` in place of its own text."""
+    if text != _text(node):
+        node = _with_text(node, text)
+    return node.get_content(MetadataMode.LLM)
 
 
 def _with_text(node: BaseNode, text: str) -> BaseNode:
@@ -131,7 +202,7 @@ def _with_text(node: BaseNode, text: str) -> BaseNode:
     return copy
 
 
-def _ranked(node: BaseNode, rank: int, text: str) -> BaseNode:
+def _ranked_copy(node: BaseNode, rank: int, text: str) -> BaseNode:
     copy = _with_text(node, text)
     copy.metadata = {**node.metadata, RANK_KEY: rank}
     copy.excluded_llm_metadata_keys = list(dict.fromkeys([*node.excluded_llm_metadata_keys, RANK_KEY]))

@@ -1,4 +1,4 @@
-"""Opens up `predict` and its kin, which take no options for the model and return the reply's text alone."""
+"""Reaches inside `predict` and similar methods, which take no options for the model and return only the text."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from inspect import getattr_static
@@ -10,31 +10,34 @@ from llama_index.core.llms import LLM, ChatMessage, CustomLLM, LLMMetadata
 from unlost.api.adapters import closed
 
 
-class Relay(CustomLLM):
-    """LlamaIndex's own `predict` runs on this, and its chat calls go to the real LLM."""
+class _PredictRelay(CustomLLM):
+    """A stand-in on which LlamaIndex's own `predict` runs.
+
+    It passes each chat call to the real LLM with `options` added, and shows the reply to `on_reply`.
+    """
 
     llm: SerializeAsAny[LLM]
     options: Any = Field(exclude=True)
-    heard: Any = Field(exclude=True)
+    on_reply: Any = Field(exclude=True)
 
     @property
     def metadata(self) -> LLMMetadata:
         return self.llm.metadata
 
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
-        return self.heard(self.llm.chat(messages, **self.options))
+        return self.on_reply(self.llm.chat(messages, **self.options))
 
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
-        return self.heard(await self.llm.achat(messages, **self.options))
+        return self.on_reply(await self.llm.achat(messages, **self.options))
 
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
-        return (self.heard(chunk) for chunk in self.llm.stream_chat(messages, **self.options))
+        return (self.on_reply(chunk) for chunk in self.llm.stream_chat(messages, **self.options))
 
     async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
         async def chunks(source: AsyncIterator[Any]) -> AsyncIterator[Any]:
             async with closed(source):
                 async for chunk in source:
-                    yield self.heard(chunk)
+                    yield self.on_reply(chunk)
 
         return chunks(await self.llm.astream_chat(messages, **self.options))
 
@@ -45,10 +48,13 @@ class Relay(CustomLLM):
         return self.llm.stream_complete(prompt, formatted, **kwargs)
 
 
-def relayed(llm: LLM, method: str, options: Mapping[str, Any], heard: Callable[[Any], Any]) -> Callable[..., Any]:
-    """The LLM's method. Unless it has its own version, `options` go to the model and `heard` gets the reply."""
-    if getattr_static(llm, method) is getattr_static(LLM, method) and llm.metadata.is_chat_model:
-        shared = {name: getattr(llm, name) for name in LLM.model_fields}
-        llm = Relay.model_construct(llm=llm, options=options, heard=heard, **shared)
+def relayed_method(
+    llm: LLM, method: str, options: Mapping[str, Any], on_reply: Callable[[Any], Any]
+) -> Callable[..., Any]:
+    """Returns the LLM's method, bound to a relay. One that the provider has overridden is returned as it is."""
+    is_inherited = getattr_static(llm, method) is getattr_static(LLM, method)
+    if is_inherited and llm.metadata.is_chat_model:
+        shared_fields = {name: getattr(llm, name) for name in LLM.model_fields}
+        llm = _PredictRelay.model_construct(llm=llm, options=options, on_reply=on_reply, **shared_fields)
     bound: Callable[..., Any] = getattr(llm, method)
     return bound

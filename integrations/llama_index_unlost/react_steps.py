@@ -1,77 +1,105 @@
-"""ReAct and CodeAct agents send a tool's result as a user message. The core is shown a call and its result."""
+"""Shows the core the steps of ReAct and CodeAct agents as tool calls.
+
+These agents write a call as the assistant's text, and send its result as a user message. The core would take that
+result for a new question. So such a pair is disguised as a tool call and its result, and restored before it is sent.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from llama_index.core.llms import ChatMessage
 
-from llama_index_unlost.convert import all_to_core, recurring_to_core, to_core
+from llama_index_unlost.convert import all_to_core, cached_to_core, to_core
 from unlost.api.adapters import TaggedDict
 from unlost.messages.message import Message
 
 _STEP = "step"
-_ROLE = "_sent_as"
-_CALLS = [{"id": _STEP, "type": "function", "function": {"name": "", "arguments": ""}}]
-_RETRIES = ("Error while parsing the output: ", "FAILURE: Your previous response was empty.")
-_OBSERVATION, _OUTPUT = "Observation: ", "Result of executing the code given:"
-_OPENINGS = (_OBSERVATION, _OUTPUT, *_RETRIES)
+_ORIGINAL_ROLE = "_sent_as"
+_STAND_IN_CALLS = [{"id": _STEP, "type": "function", "function": {"name": "", "arguments": ""}}]
+
+# How the agents begin a message that holds a result.
+_OBSERVATION = "Observation: "
+_CODE_OUTPUT = "Result of executing the code given:"
+_RETRY_REQUESTS = ("Error while parsing the output: ", "FAILURE: Your previous response was empty.")
+_RESULT_OPENINGS = (_OBSERVATION, _CODE_OUTPUT, *_RETRY_REQUESTS)
 
 
 def as_tool_steps(messages: Sequence[ChatMessage]) -> list[ChatMessage | Message]:
-    """The messages, with each such step as two of the core's."""
+    """Returns the messages, with each step replaced by two core messages: a tool call and its result."""
     if isinstance(messages, ChatMessage | str | Mapping) or not isinstance(messages, Iterable):
-        all_to_core(messages)  # Says what is wrong.
+        all_to_core(messages)  # This raises an error that says what is wrong.
     shown: list[Any] = []
-    known = None
+    cache = None
     for original in messages:
-        if not (shown and (text := getattr(original, "content", None) or "").startswith(_OPENINGS)):
+        text = getattr(original, "content", None) or ""
+        if not shown or not text.startswith(_RESULT_OPENINGS):
             shown.append(original)
             continue
-        message, previous = to_core(original), shown[-1] if isinstance(shown[-1], Message) else to_core(shown[-1])
-        if not _answers(message, previous):
+        result = to_core(original)
+        action = shown[-1] if isinstance(shown[-1], Message) else to_core(shown[-1])
+        if not _is_result_of(result, action):
             shown.append(original)
             continue
-        known = _known_steps(shown[:-1]) if known is None else known
-        made_of, step = known.get(len(shown), (None, ()))
-        if made_of != (previous.data, message.data):
-            result = message.replace(role="tool", tool_call_id=_STEP, **{_ROLE: message.data["role"]})
-            step = previous.replace(tool_calls=_CALLS), result
-            known[len(shown)] = (previous.data, message.data), step
+
+        if cache is None:
+            cache = _step_cache(shown[:-1])
+        position = len(shown)
+        source = (action.data, result.data)
+        cached_source, step = cache.get(position, (None, ()))
+        if cached_source != source:
+            step = _as_call_and_result(action, result)
+            cache[position] = source, step
         shown[-1:] = step
-        if text.startswith(_RETRIES) and [earlier.role for earlier in shown[-4:-2]] == ["user", "user"]:
-            del shown[-3]  # To retry, the agent sends the question a second time.
+
+        # To retry, the agent sends the question a second time.
+        if text.startswith(_RETRY_REQUESTS) and [earlier.role for earlier in shown[-4:-2]] == ["user", "user"]:
+            del shown[-3]
     return shown
 
 
-def _known_steps(before: Sequence[ChatMessage]) -> dict[int, Any]:
-    """The agent builds its steps anew for each request. They are kept with the question, and so counted once."""
-    if not before:
-        return {}
-    fields = before[-1].additional_kwargs
-    turns = fields.tag.prompt.turns if isinstance(fields, TaggedDict) and fields.tag else ()
-    question = turns[-1].user.whole.message if turns and turns[-1].user else recurring_to_core(before[-1])
-    known: dict[int, Any] = question.derived.setdefault(_STEP, {})
-    return known
-
-
 def as_sent(message: Message) -> Message:
-    """Undo `as_tool_steps`."""
+    """Undoes `as_tool_steps` for one message."""
     data = dict(message.data)
-    if data.get("tool_calls") == _CALLS:
+    if data.get("tool_calls") == _STAND_IN_CALLS:
         del data["tool_calls"]
-    elif _ROLE in data:
-        data["role"] = data.pop(_ROLE)
+    elif _ORIGINAL_ROLE in data:
+        data["role"] = data.pop(_ORIGINAL_ROLE)
         del data["tool_call_id"]
     else:
         return message
     return Message.parse(data)
 
 
-def _answers(message: Message, previous: Message) -> bool:
-    if previous.role != "assistant" or previous.calls or message.role not in ("user", "tool") or message.call_id:
+def _as_call_and_result(action: Message, result: Message) -> tuple[Message, Message]:
+    call = action.replace(tool_calls=_STAND_IN_CALLS)
+    tool_result = result.replace(role="tool", tool_call_id=_STEP, **{_ORIGINAL_ROLE: result.data["role"]})
+    return call, tool_result
+
+
+def _step_cache(before_steps: Sequence[ChatMessage]) -> dict[int, Any]:
+    """Returns the converted steps of the running turn, by their position.
+
+    The agent builds its steps anew for each request. They are cached on the question, so that each is counted only
+    once.
+    """
+    if not before_steps:
+        return {}
+    last = before_steps[-1]
+    fields = last.additional_kwargs
+    turns = fields.tag.prompt.turns if isinstance(fields, TaggedDict) and fields.tag else ()
+    # If memory has handed out the question, its stored message outlasts the agent's copy.
+    question = turns[-1].user.whole.message if turns and turns[-1].user else cached_to_core(last)
+    cache: dict[int, Any] = question.derived.setdefault(_STEP, {})
+    return cache
+
+
+def _is_result_of(message: Message, previous: Message) -> bool:
+    if previous.role != "assistant" or previous.calls:
         return False
-    return (
-        (message.text.startswith(_OBSERVATION) and "Action Input: " in previous.text)
-        or (message.text.startswith(_OUTPUT) and "<execute>" in previous.text)
-        or message.text.startswith(_RETRIES)
-    )
+    if message.role not in ("user", "tool") or message.call_id:
+        return False
+    if message.text.startswith(_OBSERVATION):
+        return "Action Input: " in previous.text
+    if message.text.startswith(_CODE_OUTPUT):
+        return "<execute>" in previous.text
+    return message.text.startswith(_RETRY_REQUESTS)

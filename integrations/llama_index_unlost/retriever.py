@@ -12,7 +12,7 @@ from llama_index.core.schema import ImageNode, MetadataMode, NodeWithScore, Quer
 from pydantic import Field
 
 from llama_index_unlost.convert import to_core
-from llama_index_unlost.memory import TieredMemory, question_in_hand
+from llama_index_unlost.memory import TieredMemory, unstored_question
 from llama_index_unlost.models import summarizer_from
 from unlost.errors import ConfigurationError
 from unlost.messages.message import Message
@@ -41,15 +41,45 @@ def history_aware(
     parallel: bool = True,
     rewriter_timeout: float = 30.0,
 ) -> BaseRetriever:
-    """A retriever that returns all that `retriever` finds for the turn, and adds what the conversation calls for.
+    """Wraps a retriever, so that a follow-up such as "Is it expensive?" finds passages on the conversation's subject.
+
+    The question is always searched for as it is. If it depends on earlier turns, up to two more searches combine it
+    with them, and the results are merged. No model is called unless you pass a `rewriter`.
 
     Args:
-        retriever: any retriever.
-        memory: the engine's memory, a TieredMemory or the framework's own. It is only read.
-        rewriter: an LLM, or a sync or async function from a prompt to text, that writes a standalone question.
-        k: the most nodes to return. By default, those of the plain search and at most as many again.
-        parallel: whether the searches may run at once. Turn it off for a retriever that is tied to one thread.
-        rewriter_timeout: the seconds to wait for the rewriter before going on without it.
+        retriever: Any LlamaIndex retriever.
+        memory: The same memory that the engine has: a `TieredMemory`, or one of LlamaIndex's own. It is only read.
+        rewriter: An LLM, or a sync or async function from a prompt to text, that rewrites the question so that it
+            stands alone.
+        k: The most nodes to return. By default it returns all that the question itself finds, and at most as many
+            again from the other searches.
+        parallel: Whether the searches may run at the same time. Turn it off for a retriever that is tied to one thread.
+        rewriter_timeout: The seconds to wait for the rewriter before going on without it.
+
+    ```python
+    from llama_index.core.retrievers import BaseRetriever
+
+    import unlost
+    from llama_index_unlost import TieredMemory, history_aware
+
+
+    class PrintingRetriever(BaseRetriever):
+        def _retrieve(self, query_bundle):
+            print("Searching for:", query_bundle.query_str)
+            return []
+
+
+    chat = unlost.Memory().conversation("c1")
+    chat.add({"role": "user", "content": "Tell me about the Oslo ferry."})
+    chat.add({"role": "assistant", "content": "It sails daily."})
+    history_aware(PrintingRetriever(), TieredMemory(chat), parallel=False).retrieve("Is it expensive?")
+    ```
+
+    ```output
+    Searching for: Is it expensive?
+    Searching for: Is it expensive? Tell me about the Oslo ferry.
+    Searching for: Is it expensive? Tell me about the Oslo ferry. It sails daily.
+    ```
     """
     if not isinstance(retriever, BaseRetriever):
         raise ConfigurationError(
@@ -61,42 +91,48 @@ def history_aware(
             "such as TieredMemory(chat)."
         )
     rewriter = summarizer_from(rewriter) if isinstance(rewriter, LLM) else rewriter
-    follower = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
-    return HistoryAwareRetriever(retriever, memory, follower)
+    search = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=rewriter_timeout, k=k, parallel=parallel)
+    return HistoryAwareRetriever(retriever, memory, search)
 
 
 class HistoryAwareRetriever(BaseRetriever):
-    """A memory's `get` builds a prompt, which may evict, summarize or search, so this reads the stored messages."""
+    """It reads the stored messages, and not the memory's `get`, which builds a prompt and may evict or summarize."""
 
-    def __init__(self, retriever: BaseRetriever, memory: BaseMemory, follower: HistoryAwareSearch) -> None:
+    def __init__(self, retriever: BaseRetriever, memory: BaseMemory, search: HistoryAwareSearch) -> None:
         super().__init__(callback_manager=getattr(retriever, "callback_manager", None))
-        self._retriever, self._memory, self._follower = retriever, memory, follower
+        self._retriever = retriever
+        self._memory = memory
+        self._search = search
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        memory, turn = self._memory, query_bundle.query_str
+        memory = self._memory
+        turn = query_bundle.query_str
         try:
             history = memory.chat.recent() if isinstance(memory, TieredMemory) else memory.get_all()
         except Exception as error:
-            history = _unread(error)
-        plan = self._follower.plan(Exchange(turn), self._earlier(turn, history))
-        results = self._follower.search(plan, lambda query: self._retriever.retrieve(_asking(query_bundle, query)))
+            _warn_of_unreadable_memory(error)
+            history = []
+        plan = self._search.plan(Exchange(turn), self._earlier(turn, history))
+        results = self._search.search(plan, lambda query: self._retriever.retrieve(_with_query(query_bundle, query)))
         return self._fused(plan, results)
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        memory, turn = self._memory, query_bundle.query_str
+        memory = self._memory
+        turn = query_bundle.query_str
         try:
             history = await memory.chat.arecent() if isinstance(memory, TieredMemory) else await memory.aget_all()
         except Exception as error:
-            history = _unread(error)
-        plan = await self._follower.aplan(Exchange(turn), self._earlier(turn, history))
-        results = await self._follower.asearch(
-            plan, lambda text: self._retriever.aretrieve(_asking(query_bundle, text))
+            _warn_of_unreadable_memory(error)
+            history = []
+        plan = await self._search.aplan(Exchange(turn), self._earlier(turn, history))
+        results = await self._search.asearch(
+            plan, lambda text: self._retriever.aretrieve(_with_query(query_bundle, text))
         )
         return self._fused(plan, results)
 
     def _earlier(self, turn: str, history: Sequence[Any]) -> list[Exchange]:
-        """The turns that may bear on this one. None do if the engine has made it a standalone question."""
-        asked = question_in_hand(self._memory) if isinstance(self._memory, TieredMemory) else None
+        """Returns the turns that may bear on this one. None do if the engine has rewritten it to stand alone."""
+        asked = unstored_question(self._memory) if isinstance(self._memory, TieredMemory) else None
         if asked is not None and asked != turn:
             return []
         return exchanges_before(turn, _newest_first(history))
@@ -109,25 +145,25 @@ class HistoryAwareRetriever(BaseRetriever):
                 question=plan.question,
                 search=one.search,
             )
-            for one in fuse(plan, results, key=_identity, text=_text, limit=self._follower.k)
+            for one in fuse(plan, results, key=_identity, text=_text, limit=self._search.k)
         ]
 
 
-def _asking(bundle: QueryBundle, query: str) -> QueryBundle:
-    """A bundle's embedding is that of its own text."""
-    same = query == bundle.query_str
-    return bundle if same else replace(bundle, query_str=query, embedding=None, custom_embedding_strs=None)
+def _with_query(bundle: QueryBundle, query: str) -> QueryBundle:
+    """Returns the bundle for another query. Its embedding is dropped, since that belongs to its own text."""
+    if query == bundle.query_str:
+        return bundle
+    return replace(bundle, query_str=query, embedding=None, custom_embedding_strs=None)
 
 
 def _newest_first(history: Sequence[Any]) -> Iterable[Message]:
     return (to_core(one) if isinstance(one, ChatMessage) else Message.parse(one) for one in reversed(history))
 
 
-def _unread(error: Exception) -> list[Any]:
+def _warn_of_unreadable_memory(error: Exception) -> None:
     logger.warning(
         "history_aware cannot read the memory (%s), so it searches for the turn alone.", type(error).__name__
     )
-    return []
 
 
 def _text(found: NodeWithScore) -> str:
