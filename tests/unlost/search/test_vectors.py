@@ -64,6 +64,16 @@ def test_bad_vectors_are_named(opened, caplog, vectors):
     assert "one finite vector for each text" in caplog.text
 
 
+@pytest.fixture
+def finished_version_check():
+    """qdrant-client asks for the server's version in a thread, whose warning would otherwise land in a later test."""
+    yield
+    for thread in threading.enumerate():
+        if "check_compatibility" in thread.name:
+            thread.join(timeout=30)
+
+
+@pytest.mark.usefixtures("finished_version_check")
 @pytest.mark.filterwarnings("ignore:Failed to obtain server version")
 def test_a_server_that_is_down_does_not_fail_the_turn(opened, caplog):
     with socket.socket() as unused:
@@ -74,6 +84,7 @@ def test_a_server_that_is_down_does_not_fail_the_turn(opened, caplog):
     assert "Qdrant failed" in caplog.text
 
 
+@pytest.mark.usefixtures("finished_version_check")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("address", "status", "said"),

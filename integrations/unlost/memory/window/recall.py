@@ -1,9 +1,11 @@
-"""Automatic recall: fills its share of the prompt with older messages that bear on the question."""
+"""Finds the older passages that bear on the newest question. `recalled_units.py` then quotes as many as fit."""
 
 import logging
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, cast
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, NamedTuple
 
 from unlost.errors import StorageError
 from unlost.memory.lookup.message_search import SearchScope
@@ -12,14 +14,15 @@ from unlost.memory.options import Options
 from unlost.memory.tape.state import State
 from unlost.memory.window.recalled_code import with_latest_code
 from unlost.memory.window.recalled_units import RecallResult
-from unlost.prompt.parts import Turn
+from unlost.prompt.parts import CountedMessage, Turn
 from unlost.prompt.quotes import Quote
 from unlost.prompt.trimming import STUB
 from unlost.search.date_terms import local_time
-from unlost.search.passage_search import PassageSearch, Query, ScoredPassage, has_long_answers
+from unlost.search.passage_search import Admit, PassageSearch, Query, ScoredPassage, has_long_answers
 from unlost.search.query_plan import plan
 from unlost.storage import entries
 from unlost.storage.passages import Filter, Passage
+from unlost.storage.tapes import Tape
 from unlost.support.calls import call
 from unlost.tasks.exchanges import Exchange, exchanges_before
 from unlost.tasks.subjects import is_question, points_back, subject_terms, word_count
@@ -27,17 +30,22 @@ from unlost.text.terms import telling_terms
 
 logger = logging.getLogger("unlost")
 
-_WEAKEST = 0.15
+_MIN_SHARE_OF_BEST = 0.15
 """A passage that scores below this share of the best is left out, even if there is room."""
-_LEAST, _MOST = 48, 1000
-_SCORED = 100
+_MIN_CANDIDATES = 48
+_MAX_CANDIDATES = 1000
+_MAX_RERANKED = 100
 _HEADING = re.compile(r"^#{1,6} (?:\w* ?\d+[.:)] )?(.*)", re.MULTILINE)
-"""Its words, after any number such as "Step 2:"."""
-_MOST_NAMED = 2
-_FEW_WORDS = 3
-_LEANING_WORDS = 2
-_OWN_SUBJECT = 3
-"""A question with this many words of its own opens a subject, so those before it are not looked at."""
+"""Captures a heading's words, after any number such as "Step 2:"."""
+_MAX_NAMED_SECTIONS = 2
+_SHORT_QUESTION_WORDS = 2
+"""A question with no more subject words than this is also searched for together with the turns before it."""
+_OWN_SUBJECT_WORDS = 3
+"""A question with this many subject words opens a subject. It counts as short only if it also says "it"."""
+_DEPENDENT_STEP = 2
+"""If a question depends on the earlier subject, every second place goes to a match for that subject."""
+_INDEPENDENT_STEP = 5
+"""If a short question may stand on its own, only every fifth place does."""
 
 
 def candidates(
@@ -49,169 +57,322 @@ def candidates(
     derived: dict[str, Any],
     unshown: Collection[int],
 ) -> RecallResult:
-    """What is worth recalling for the last turn, best first. Never what the turns show, nor what a reset hid.
+    """Finds what is worth recalling for the last turn, best first.
 
-    `unshown` are messages that the prompt lacks, although they have not been evicted.
+    It never finds what the turns already show, nor what a reset has hidden.
+
+    Args:
+        turns: The turns that the prompt shows. The last one holds the question.
+        room: The most tokens that recalled messages may take.
+        derived: The conversation's cache.
+        unshown: The seqs of messages that the prompt lacks, although they have not been evicted.
     """
-    own, asked, hidden = state.tape, turns[-1].user if turns else None, state.start
-    if own is None or room <= 0 or asked is None or not (question := turns[-1].words):
+    asked = turns[-1].user if turns else None
+    if state.tape is None or room <= 0 or asked is None:
         return RecallResult()
-    cut = _cut_results(turns[:-1]) if "assistant" in options.recall_roles else {}
-    phase = state.anchor.seq if state.anchor and hidden > state.reset_at else 0
-    newest = max(hidden, phase, *cut, *unshown)
-    if newest <= state.reset_at and options.recall_scope != "user":
+    question = turns[-1].words
+    if not question:
         return RecallResult()
-    shown = _shown(turns[:-1], derived if options.select == "recent" else {}, hidden)
-    pinned = state.eviction and state.eviction.pinned
-    lineage = {span.tape for span in state.line} | {own.id}
-    now, offset = (asked.at, asked.offset) if asked.seq else _now(state, options)
-    since = now - int(options.recall_age.total_seconds() * 10**6) if options.recall_age else None
-    kinds, bare = (*options.recalled_kinds, "anchor"), question.strip()
-    tools = None if "tool" in options.recall_roles else options.recall_tools
 
-    def admit(p: Passage) -> bool:
-        _, seq, at, _, _, kind, text, _, _, name = p
-        is_own = p.tape in lineage
-        if is_own and seq in cut:
-            is_in_view = text.strip() in cut[seq]
-        elif kind == "anchor":
-            is_in_view = seq == phase
-        else:
-            is_in_view = (seq > hidden and seq not in unshown) or seq == pinned
-        if (is_own and is_in_view) or (since and at < since):
-            return False
-        is_wanted = kind in kinds and (kind != "tool" or tools is None or name in tools)
-        if not is_wanted and not (is_own and seq in documents):
-            return False
-        return (text := text.strip()) not in shown and text != bare and reach.admits(p)
+    cut_results = _cut_results(turns[:-1]) if "assistant" in options.recall_roles else {}
+    newest_missing = max(state.start, _shown_handoff(state), *cut_results, *unshown)
+    if newest_missing <= state.reset_at and options.recall_scope != "user":
+        return RecallResult()  # The prompt shows the whole conversation.
 
-    def search(text: str, enough: int = 2) -> list[ScoredPassage]:
-        query, passages = Query(text, local_time(now, offset).date(), enough), sum(tape.passages for tape in within)
-        fitting = room * passages // max(1, sum(tape.words for tape in within))  # Too many, as a word is over a token.
-        # Where answers are long, the user's short messages have to be found among their many passages.
-        least = 2 * _LEAST if has_long_answers(within) else _LEAST
-        most = min(_MOST, max(least, 2 * fitting if options.recall else fitting))
-        found = finder.related(query, within, only, admit, most, catch_up=not options.background)
-        floor = _WEAKEST * found[0].score if found else 0
-        return [match for match in found if match.score >= floor]
+    own_tapes = {span.tape for span in state.line} | {state.tape.id}
+    shown_texts = _shown_texts(turns[:-1], derived if options.select == "recent" else {}, state.start)
+    now, offset = _time_of(asked, state, options)
+    since = None
+    if options.recall_age:
+        since = now - int(options.recall_age.total_seconds() * 10**6)
 
-    words = word_count(subject_terms(question))
-    subject, leans = _subject(turns, words)
+    def index_through(tape: Tape) -> int:
+        return min(newest_missing, tape.head) if tape.id in own_tapes else tape.head
+
     try:
-        documents = {*cut, *_evicted_documents(finder, state, options, derived)}
-        only = Filter(tuple(dict.fromkeys([*kinds, "tool"])) if documents else kinds, since)
-        reach = SearchScope(finder.database, state, options.recall_scope, since_reset=True)
-        within = reach.indexed(lambda tape: min(newest, tape.head) if tape.id in lineage else tape.head)
-        found = search(question) if words or is_question(question) else []
-        # A short question that may stand on its own gives the subject one place in five.
-        enough = 1 if leans and is_question(question) else 2  # The subject has many words, and none was asked for.
-        more = search(subject, enough)[: None if leans else len(found) // 4 + 1] if subject and (leans or found) else []
-        for place, match in enumerate(more, 1):
-            found.insert(place * (2 if leans else 5) - 1, match)
-        # Something said twice is shown at its later date, in case it was corrected in between.
-        distinct: dict[tuple[str, str], Passage] = {}
-        for _, passage in found:
-            known = distinct.setdefault((passage.name, passage.text), passage)
-            if (passage.at, passage.id) > (known.at, known.id):
-                distinct[passage.name, passage.text] = passage
-        hits = _named_sections_first(_reranked(list(distinct.values()), subject or question, options), question)
-        return RecallResult(reach, with_latest_code(hits, finder, within, turns, admit), _sequels(state, derived))
+        large_results = {*cut_results, *_evicted_large_results(finder, state, options, derived)}
+        scope = SearchScope(finder.database, state, options.recall_scope, since_reset=True)
+        within = scope.indexed(index_through)
+        in_prompt = _InPrompt(own_tapes, cut_results, unshown, shown_texts, question.strip())
+        admit = _admission(state, options, scope, in_prompt, large_results, since)
+
+        kinds = _recalled_kinds(options)
+        if large_results and "tool" not in kinds:
+            kinds += ("tool",)
+        today = local_time(now, offset).date()
+        search = _Search(finder, within, Filter(kinds, since), admit, today, room, options)
+        hits = _best_passages(search, turns, options)
+        return RecallResult(scope, with_latest_code(hits, finder, within, turns, admit), _sequels(state, derived))
     except StorageError as error:
         logger.warning("Nothing is recalled this turn. %s", error)
         return RecallResult()
 
 
-def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
-    """By their seqs, what the turns show of tool results that were too large. Those that are masked stay out."""
-    cut = (item for turn in turns if not turn.stored for item in turn.rest if item.trim)
-    return {item.seq: item.message.text for item in cut if item.message.role == "tool" and item.tokens > STUB}
+class _InPrompt(NamedTuple):
+    """What the prompt already shows of the conversation."""
+
+    own_tapes: set[int]
+    """The conversation's tape, and the tapes that it was forked from."""
+    cut_results: dict[int, str]
+    """The shown text of each tool result that was cut, by its seq."""
+    unshown: Collection[int]
+    texts: set[str]
+    """The texts of the messages before the question."""
+    question: str
 
 
-def _evicted_documents(
-    finder: PassageSearch, state: State, options: Options, derived: dict[str, Any]
-) -> Collection[int]:
-    """Tool results that no prompt could hold whole. Later questions may ask about other parts of them."""
-    if "assistant" not in options.recall_roles:
-        return ()
-    line = entries.clipped(state.line, state.reset_at, state.start)
-    basis = line, options.result_limit
-    known: tuple[object, Collection[int]] = derived.get("documents", (None, ()))
-    if known[0] != basis:
-        found = finder.database.read(lambda sql: entries.larger_than(sql, line, "tool", options.result_limit))
-        known = derived["documents"] = basis, found
-    return known[1]
+def _admission(
+    state: State,
+    options: Options,
+    scope: SearchScope,
+    in_prompt: _InPrompt,
+    large_results: Collection[int],
+    since: int | None,
+) -> Admit:
+    """Returns the test of whether a passage may be recalled. It runs for every candidate, so it reads only locals."""
+    own_tapes, cut_results, unshown, shown_texts, question = in_prompt
+    evicted_through = state.start
+    shown_handoff = _shown_handoff(state)
+    pinned = state.eviction.pinned if state.eviction else None
+    kinds = _recalled_kinds(options)
+    tools = None if "tool" in options.recall_roles else options.recall_tools
+
+    def is_shown(passage: Passage) -> bool:
+        seq = passage.seq
+        if seq in cut_results:
+            return passage.text.strip() in cut_results[seq]
+        if passage.kind == "anchor":
+            return seq == shown_handoff
+        return (seq > evicted_through and seq not in unshown) or seq == pinned
+
+    def admit(passage: Passage) -> bool:
+        is_own = passage.tape in own_tapes
+        if is_own and is_shown(passage):
+            return False
+        if since and passage.at < since:
+            return False
+        is_wanted = passage.kind in kinds and (passage.kind != "tool" or tools is None or passage.name in tools)
+        if not is_wanted and not (is_own and passage.seq in large_results):
+            return False
+        text = passage.text.strip()
+        return text not in shown_texts and text != question and scope.admits(passage)
+
+    return admit
+
+
+@dataclass
+class _Search:
+    """Searches the passages that may be recalled for one turn."""
+
+    finder: PassageSearch
+    within: Sequence[Tape]
+    only: Filter
+    admit: Admit
+    today: date
+    room: int
+    options: Options
+
+    def matches(self, text: str, *, enough: int = 2) -> list[ScoredPassage]:
+        """Returns the matches that are not weak, best first. `enough` is as in `Query`."""
+        query = Query(text, self.today, enough)
+        catch_up = not self.options.background
+        found = self.finder.related(query, self.within, self.only, self.admit, self._limit(), catch_up=catch_up)
+        if not found:
+            return []
+        floor = _MIN_SHARE_OF_BEST * found[0].score
+        return [match for match in found if match.score >= floor]
+
+    def _limit(self) -> int:
+        """Returns how many candidates to rank, which is somewhat more than the room can hold."""
+        passages = sum(tape.passages for tape in self.within)
+        words = sum(tape.words for tape in self.within)
+        fitting = self.room * passages // max(1, words)  # This is an overestimate, since a word is more than a token.
+        if self.options.recall:
+            fitting *= 2
+        at_least = _MIN_CANDIDATES
+        if has_long_answers(self.within):  # The user's short messages have to be found among the answers' passages.
+            at_least *= 2
+        return min(_MAX_CANDIDATES, max(at_least, fitting))
+
+
+def _best_passages(search: _Search, turns: Sequence[Turn], options: Options) -> list[Passage]:
+    """Ranks the matches for the question. For a short question, it mixes in matches for the earlier subject."""
+    question = turns[-1].words
+    subject_words = word_count(subject_terms(question))
+    found = search.matches(question) if subject_words or is_question(question) else []
+
+    with_subject = _query_with_subject(turns, subject_words)
+    if with_subject:
+        depends_on_subject = not subject_words or (subject_words < _OWN_SUBJECT_WORDS and points_back(question))
+        if depends_on_subject:
+            # This query has many words that the user did not ask for, so one of them is enough for a match.
+            enough = 1 if is_question(question) else 2
+            _interleave(found, search.matches(with_subject, enough=enough), _DEPENDENT_STEP)
+        elif found:
+            places = len(found) // (_INDEPENDENT_STEP - 1) + 1
+            _interleave(found, search.matches(with_subject)[:places], _INDEPENDENT_STEP)
+
+    hits = _reranked(_without_repeats(found), with_subject or question, options)
+    return _named_sections_first(hits, question)
+
+
+def _query_with_subject(turns: Sequence[Turn], subject_words: float) -> str:
+    """Joins a short question to the subject of the turns before it. It is empty if the question stands alone."""
+    question = turns[-1].words
+    if subject_words > _OWN_SUBJECT_WORDS:
+        return ""
+    if subject_words > _SHORT_QUESTION_WORDS and not points_back(question):
+        return ""
+    newest_first = (item.whole.message for turn in reversed(turns[:-1]) for item in reversed(turn.items))
+    earlier = exchanges_before(None, newest_first)
+    subject_start = 0
+    for index, exchange in enumerate(earlier):
+        if word_count(subject_terms(exchange.question)) >= _OWN_SUBJECT_WORDS:
+            subject_start = index
+    queries = plan(Exchange(question), earlier[subject_start:]).queries
+    return queries[-1] if len(queries) > 1 else ""
+
+
+def _interleave(found: list[ScoredPassage], others: Sequence[ScoredPassage], step: int) -> None:
+    """Inserts the other matches into `found`, at every `step`th place."""
+    for number, match in enumerate(others, 1):
+        found.insert(number * step - 1, match)
+
+
+def _without_repeats(found: Sequence[ScoredPassage]) -> list[Passage]:
+    """Keeps one of each text, at its best rank. It keeps the latest, in case the text was corrected in between."""
+    latest: dict[tuple[str, str], Passage] = {}
+    for _, passage in found:
+        key = passage.name, passage.text
+        known = latest.setdefault(key, passage)
+        if (passage.at, passage.id) > (known.at, known.id):
+            latest[key] = passage
+    return list(latest.values())
+
+
+def _reranked(found: list[Passage], query: str, options: Options) -> list[Passage]:
+    if options.scorer is None or len(found) < 2:
+        return found
+    best, rest = found[:_MAX_RERANKED], found[_MAX_RERANKED:]
+    try:
+        scores = call(options.scorer, query, [passage.text for passage in best], timeout=options.timeout)
+        scored = sorted(zip(map(float, scores), best, strict=True), key=lambda pair: -pair[0])
+    except Exception as error:
+        logger.warning(
+            "The scorer failed or gave no number for each text (%s). Recall keeps its own order.", type(error).__name__
+        )
+        return found
+    return [passage for _, passage in scored] + rest
 
 
 def _named_sections_first(hits: list[Passage], question: str) -> list[Passage]:
-    """A question that has all the words of a heading is about that section. The fullest heading comes first."""
-    headings = {hit.id: _HEADING.findall(hit.text) for hit in hits if hit.text.startswith("#")}
-    if not headings:
+    """Moves a section to the front if the question has all the words of its heading. The longest heading leads."""
+    sections = [hit for hit in hits if hit.text.startswith("#")]
+    if not sections:
         return hits
-    asked = set(telling_terms(question))
+    question_terms = set(telling_terms(question))
 
-    def named_words(hit: Passage) -> int:
-        titles = (telling_terms(heading) for heading in headings.get(hit.id, ()))
-        return max((len(words) for words in titles if len(words) > 1 and asked.issuperset(words)), default=0)
+    def named_words(section: Passage) -> int:
+        headings = map(telling_terms, _HEADING.findall(section.text))
+        named = (words for words in headings if len(words) > 1 and question_terms.issuperset(words))
+        return max(map(len, named), default=0)
 
-    named = sorted(filter(named_words, hits), key=named_words, reverse=True)[:_MOST_NAMED]
-    return [*named, *(hit for hit in hits if hit not in named)]
-
-
-def _sequels(state: State, derived: dict[str, Any]) -> dict[int, list[Quote]]:
-    """By the seq of a note's message, the later ones that are likely to undo it."""
-    known: tuple[object, dict[int, list[Quote]]] = derived.get("sequels", (None, {}))
-    if known[0] is not state.noted:
-        known = derived["sequels"] = state.noted, dict[int, list[Quote]]()
-        for note in state.noted.notes:
-            if doubts := [sequel.quote for sequel in note.sequels if sequel.strength > DOUBTFUL]:
-                known[1].setdefault(note.quote.seq, []).extend(doubts)
-    return known[1]
+    first = sorted(filter(named_words, sections), key=named_words, reverse=True)[:_MAX_NAMED_SECTIONS]
+    return first + [hit for hit in hits if hit not in first]
 
 
-def _shown(turns: Sequence[Turn], derived: dict[str, Any], hidden: int) -> set[str]:
-    """The texts of these turns. The set is added to for as long as the turns only grow."""
-    basis, last, count, known = derived.get("shown", (None, None, 0, set()))
-    if not (
-        0 < count <= len(turns) and basis == (hidden, turns[0].items[0].seq) and turns[count - 1].items[-1] is last
-    ):
-        count, known = 0, set()
-    known.update(item.message.text.strip() for turn in turns[count:] for item in turn.items)
-    if turns:
-        derived["shown"] = (hidden, turns[0].items[0].seq), turns[-1].items[-1], len(turns), known
-    return cast(set[str], known)
+def _recalled_kinds(options: Options) -> tuple[str, ...]:
+    return (*options.recalled_kinds, "anchor")  # An anchor is the entry that holds a handoff's state.
 
 
-def _subject(turns: Sequence[Turn], words: float) -> tuple[str, bool]:
-    """A short question together with the subject in hand, and whether it surely leans on that."""
-    question = turns[-1].words
-    if words > _FEW_WORDS or (words > _LEANING_WORDS and not points_back(question)):
-        return "", False
-    newest_first = (item.whole.message for turn in reversed(turns[:-1]) for item in reversed(turn.items))
-    earlier = exchanges_before(None, newest_first)
-    opened = [index for index, one in enumerate(earlier) if word_count(subject_terms(one.question)) >= _OWN_SUBJECT]
-    planned = plan(Exchange(question), earlier[max(opened, default=0) :])
-    if len(planned.queries) == 1:
-        return "", False
-    return planned.queries[-1], not words or (words < _OWN_SUBJECT and points_back(question))
+def _shown_handoff(state: State) -> int:
+    """Returns the seq of the handoff whose state the prompt shows, or 0 if there is none to look behind."""
+    if state.anchor and state.start > state.reset_at:
+        return state.anchor.seq
+    return 0
 
 
-def _now(state: State, options: Options) -> tuple[int, int]:
-    """The time and offset of a question that is not stored. With no time zone set, the last message's serves."""
+def _time_of(question: CountedMessage, state: State, options: Options) -> tuple[int, int]:
+    """Returns when the question was asked, and the asker's seconds east of UTC."""
+    if question.seq:  # It is stored.
+        return question.at, question.offset
     now = entries.now()
     if options.timezone is None and state.queue:
         return now, state.queue[-1].offset
     return now, options.offset(now, state.tape and state.tape.owner)
 
 
-def _reranked(found: list[Passage], query: str, options: Options) -> list[Passage]:
-    if options.scorer is None or len(best := found[:_SCORED]) < 2:
-        return found
-    try:
-        scores = map(float, call(options.scorer, query, [one.text for one in best], timeout=options.timeout))
-        scored = sorted(zip(scores, best, strict=True), key=lambda pair: -pair[0])
-    except Exception as error:
-        logger.warning(
-            "The scorer failed or gave no number for each text (%s). Recall keeps its own order.", type(error).__name__
+def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
+    """Returns what the turns show of each tool result that was cut, by its seq. Masked results are left out."""
+    shown = {}
+    for turn in turns:
+        if turn.stored:  # Nothing in it was changed.
+            continue
+        for item in turn.rest:
+            if item.trim and item.message.role == "tool" and item.tokens > STUB:
+                shown[item.seq] = item.message.text
+    return shown
+
+
+def _evicted_large_results(
+    finder: PassageSearch, state: State, options: Options, derived: dict[str, Any]
+) -> Collection[int]:
+    """Returns the seqs of evicted tool results that no prompt held whole. A later question may need other parts."""
+    if "assistant" not in options.recall_roles:
+        return ()
+    evicted = entries.clipped(state.line, state.reset_at, state.start)
+    key = evicted, options.result_limit
+    seqs: Collection[int]
+    cached_key, seqs = derived.get("large results", (None, ()))
+    if cached_key != key:
+        seqs = finder.database.read(lambda sql: entries.larger_than(sql, evicted, "tool", options.result_limit))
+        derived["large results"] = key, seqs
+    return seqs
+
+
+def _sequels(state: State, derived: dict[str, Any]) -> dict[int, list[Quote]]:
+    """Maps the seq of each note's message to the later messages that are likely to undo that note."""
+    sequels: dict[int, list[Quote]]
+    cached_for, sequels = derived.get("sequels", (None, {}))
+    if cached_for is state.noted:
+        return sequels
+    sequels = {}
+    for note in state.noted.notes:
+        quotes = [sequel.quote for sequel in note.sequels if sequel.strength > DOUBTFUL]
+        if quotes:
+            sequels.setdefault(note.quote.seq, []).extend(quotes)
+    derived["sequels"] = state.noted, sequels
+    return sequels
+
+
+class _ShownTexts(NamedTuple):
+    """The texts of the turns in an earlier prompt, and what identifies those turns."""
+
+    texts: set[str]
+    turn_count: int
+    first_seq: int
+    last_message: CountedMessage
+    evicted_through: int
+
+    def is_start_of(self, turns: Sequence[Turn], evicted_through: int) -> bool:
+        return (
+            self.turn_count <= len(turns)
+            and self.evicted_through == evicted_through
+            and self.first_seq == turns[0].items[0].seq
+            and self.last_message is turns[self.turn_count - 1].items[-1]
         )
-        return found
-    return [*(one for _, one in scored), *found[_SCORED:]]
+
+
+def _shown_texts(turns: Sequence[Turn], derived: dict[str, Any], evicted_through: int) -> set[str]:
+    """Returns the texts of these turns' messages. While turns are only added, it reads just the new ones."""
+    if not turns:
+        return set()
+    cached: _ShownTexts | None = derived.get("shown")
+    if cached and cached.is_start_of(turns, evicted_through):
+        texts, new_turns = cached.texts, turns[cached.turn_count :]
+    else:
+        texts, new_turns = set(), turns
+    for turn in new_turns:
+        texts.update(item.message.text.strip() for item in turn.items)
+    derived["shown"] = _ShownTexts(texts, len(turns), turns[0].items[0].seq, turns[-1].items[-1], evicted_through)
+    return texts

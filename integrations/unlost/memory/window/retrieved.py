@@ -1,4 +1,4 @@
-"""Gives the retriever's passages their part of the prompt's one budget. Pure policy."""
+"""Chooses which of the retriever's passages fit into the budget that they share with the history."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,26 +12,28 @@ from unlost.prompt.passages import NO_PASSAGES, Passages
 class Chosen(NamedTuple):
     passages: Passages = NO_PASSAGES
     indexes: Sequence[int] = ()
-    """Which of the retriever's texts each passage is."""
+    """The index of each chosen passage among the retriever's texts."""
 
 
 def chosen(texts: Sequence[str], question: str, free: int, history: int, options: Options) -> Chosen:
-    """All the passages if they fit beside the history, and otherwise the best that fit their share.
+    """Chooses all the passages if they fit beside the history, and otherwise the best that fit their share.
 
     Args:
-        texts: best first.
-        free: the tokens that the passages and the history have together.
-        history: the tokens that the history would take.
+        texts: The passages, best first.
+        free: The tokens that the passages and the history have together.
+        history: The tokens that the history would take.
     """
 
     def placed(listed: Sequence[str]) -> Passages:
         return Passages.of(listed, options.passage_layout, options.wording.passages, options.counter)
 
     room = max(free - history, int(options.passages_share * free))
-    if (everything := placed(texts)).tokens <= room:
+    everything = placed(texts)
+    if everything.tokens <= room:
         return Chosen(everything, range(len(texts)))
 
     numbers_and_tags = placed([""] * len(texts)).tokens
+    # This allows for the numbers of all the passages, though fewer are sent, so it takes at most half of the room.
     limit = max(1, room // 2, room - numbers_and_tags)
     placer = Placer(max_tokens=limit, tokenizer=options.counter, order="best-first", deduplicate=False)
     kept = placer.arrange([Passage(text) for text in texts], question).kept
