@@ -21,33 +21,30 @@ def register(subparsers: Any) -> None:
         description="List a database's conversations, or show one's blocks, summary, anchors and current prompt. "
         "The database is opened read-only, and no model is called.",
     )
-    add = parser.add_argument
-    add("database", metavar="DB", help="a SQLite file, or a postgresql:// URL")
-    add("conversation", nargs="?", metavar="CONVERSATION", help="a conversation's id")
-    add("--html", type=Path, metavar="FILE", help="write a page that shows every recorded prompt")
-    add("--prompt", type=int, metavar="N", help="print the Nth recorded prompt in full")
-    add("--phase", type=int, metavar="N", help="print the Nth phase: 1 is the start, and each anchor begins another")
-    add("--max-tokens", type=int, metavar="N", help="the current prompt's budget (default: the last recorded one)")
+    parser.add_argument("database", metavar="DB", help="a SQLite file, or a postgresql:// URL")
+    parser.add_argument("conversation", nargs="?", metavar="CONVERSATION", help="a conversation's id")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write a page that shows every recorded prompt")
+    parser.add_argument("--prompt", type=int, metavar="N", help="print the Nth recorded prompt in full")
+    parser.add_argument(
+        "--phase", type=int, metavar="N", help="print the Nth phase: 1 is the start, and each anchor begins another"
+    )
+    parser.add_argument(
+        "--max-tokens", type=int, metavar="N", help="the current prompt's budget (default: the last recorded one)"
+    )
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unlost.reports.context_map.listing import listing
+    from unlost.reports.context_map.listing import list_conversations
     from unlost.storage.migrations import open_database
 
-    options = (arguments.html, arguments.max_tokens)
-    if arguments.prompt is not None and options != (None, None):
-        raise ConfigurationError("--prompt prints a prompt as it was. Leave out --html and --max-tokens.")
-    if arguments.phase is not None and (arguments.prompt, *options) != (None,) * 3:
-        raise ConfigurationError("--phase prints a phase's messages. Leave out --prompt, --html and --max-tokens.")
-    if arguments.max_tokens is not None and arguments.max_tokens < 1:
-        raise ConfigurationError(f"--max-tokens is {arguments.max_tokens}. Give a number above 0.")
+    _check_options(arguments)
     with closing(open_database(arguments.database, read_only=True)) as database:
-        if (arguments.conversation, arguments.prompt, arguments.phase, *options) == (None,) * 5:
-            print(database.read(listing))
+        if not _any_given(arguments, "conversation", "prompt", "phase", "html", "max_tokens"):
+            print(database.read(list_conversations))
             return
         try:
-            _show(database, arguments)
+            _show_conversation(database, arguments)
         except (ConfigurationError, StorageError):
             raise
         except (MessageError, LookupError, TypeError, ValueError) as error:
@@ -57,45 +54,70 @@ def run(arguments: argparse.Namespace) -> None:
             ) from error
 
 
-def _show(database: "Database", arguments: argparse.Namespace) -> None:
+def _any_given(arguments: argparse.Namespace, *names: str) -> bool:
+    return any(getattr(arguments, name) is not None for name in names)
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    if arguments.prompt is not None and _any_given(arguments, "html", "max_tokens"):
+        raise ConfigurationError("--prompt prints a prompt as it was. Leave out --html and --max-tokens.")
+    if arguments.phase is not None and _any_given(arguments, "prompt", "html", "max_tokens"):
+        raise ConfigurationError("--phase prints a phase's messages. Leave out --prompt, --html and --max-tokens.")
+    if arguments.max_tokens is not None and arguments.max_tokens < 1:
+        raise ConfigurationError(f"--max-tokens is {arguments.max_tokens}. Give a number above 0.")
+
+
+def _show_conversation(database: "Database", arguments: argparse.Namespace) -> None:
     from unlost.memory.tape import phases
-    from unlost.reports.context_map import listing, terminal
+    from unlost.reports.context_map import terminal
     from unlost.reports.context_map.dry_run import dry_run
-    from unlost.reports.context_map.page import page
+    from unlost.reports.context_map.listing import find_conversation
+    from unlost.reports.context_map.page import render_page
     from unlost.reports.context_map.prompt_log import PromptLog
     from unlost.text.plurals import counted
 
-    if arguments.html:
-        _check_target(arguments.html, database.path)
-    past = database.read(lambda sql: PromptLog(sql, listing.find_conversation(sql, arguments.conversation)))
+    if arguments.html and _is_database_file(arguments.html, database.path):
+        raise ConfigurationError(
+            f"--html {arguments.html} would overwrite a database. Give another name, such as map.html."
+        )
+    log = database.read(lambda sql: PromptLog(sql, find_conversation(sql, arguments.conversation)))
     if arguments.prompt is not None:
-        print(terminal.recorded(past, arguments.prompt))
+        print(terminal.describe_prompt(log, arguments.prompt))
         return
-    listed = database.read(lambda sql: phases.listed(sql, past.line))
+
+    all_phases = database.read(lambda sql: phases.listed(sql, log.line))
     if arguments.phase is not None:
-        chosen = phases.numbered(listed, arguments.phase)
-        print(terminal.phase(database.read(lambda sql: phases.as_text(sql, chosen, past.line))))
+        phase = phases.numbered(all_phases, arguments.phase)
+        transcript = database.read(lambda sql: phases.as_text(sql, phase, log.line))
+        print(terminal.describe_phase(transcript))
         return
+
     try:
-        now = dry_run(database, past, arguments.max_tokens)
+        current = dry_run(database, log, arguments.max_tokens)
     except BudgetError as error:
         if arguments.max_tokens:
             raise
-        now = None
+        current = None
         print(f"unlost: the current prompt is left out; --max-tokens sets its budget. {error}", file=sys.stderr)
+
     if arguments.html:
-        written = page(past, now).encode()
+        page = render_page(log, current).encode()
         arguments.html.parent.mkdir(parents=True, exist_ok=True)
-        arguments.html.write_bytes(written)
-        print(f"Wrote {arguments.html}, with {counted(len(past.prompts), 'recorded prompt')} and every message's text.")
-    else:
-        print(terminal.standing(past, listed) + (f"\n\n{terminal.current(now)}" if now else ""))
+        arguments.html.write_bytes(page)
+        print(f"Wrote {arguments.html}, with {counted(len(log.prompts), 'recorded prompt')} and every message's text.")
+        return
+    print(terminal.describe_conversation(log, all_phases))
+    if current:
+        print(f"\n{terminal.describe_dry_run(current)}")
 
 
-def _check_target(target: Path, database: Path | None) -> None:
-    taken = database and str(target.resolve()) in (f"{database.resolve()}{end}" for end in ("", "-wal", "-shm"))
-    if not taken and target.is_file():
-        with target.open("rb") as file:
-            taken = file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-    if taken:
-        raise ConfigurationError(f"--html {target} would overwrite a database. Give another name, such as map.html.")
+def _is_database_file(target: Path, database: Path | None) -> bool:
+    """Whether `target` is one of the open database's files, or any other SQLite database."""
+    if database:
+        own_files = [f"{database.resolve()}{suffix}" for suffix in ("", "-wal", "-shm")]
+        if str(target.resolve()) in own_files:
+            return True
+    if not target.is_file():
+        return False
+    with target.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER

@@ -10,8 +10,7 @@ from itertools import chain
 from string import Template
 from typing import Any, Generic, TypeVar
 
-from unlost.memory.window.context import Context
-from unlost.memory.window.context_parts import shown_text
+from unlost.memory.window.context_parts import list_parts, shown_text
 from unlost.memory.window.sources import Sources
 from unlost.prompt.parts import UNEDITED, CountedMessage, Section, Turn
 from unlost.prompt.prompt import Prompt
@@ -22,7 +21,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class Table(Generic[T]):
-    """Numbers each distinct value."""
+    """Gives each distinct value a number, so that a page holds it once. Calling the table returns that number."""
 
     def __init__(self) -> None:
         self.numbers: dict[T, int] = {}
@@ -32,84 +31,111 @@ class Table(Generic[T]):
 
 
 class Transcripts:
-    """A conversation's prompts, with the very text that was sent. A page only displays them; see common.js.
+    """A conversation's prompts, with the very text that was sent, in the compact form that common.js reads.
 
-    A part is (region, role, seq, tokens, cut, lines of delimiter and heading, *texts to join by line breaks).
+    A prompt is a list of parts, and a part is a message or a quoted section. Each distinct part and each distinct text
+    is held once, and is referred to by its number. A part is written as
+    (region, role, seq, tokens, whether it is cut, its lines of delimiter and heading, *the numbers of its texts).
     """
 
     def __init__(self) -> None:
         self.texts = Table[str]()
         self._parts = Table[tuple[Any, ...]]()
-        self._known: dict[tuple[int, int, int], tuple[CountedMessage, int]] = {}
-        self._last: list[int] = []
+        self._stored_messages: dict[tuple[int, int, int], tuple[CountedMessage, int]] = {}
+        self._previous_parts: list[int] = []
 
     def add(self, prompt: Prompt | None) -> list[int]:
-        """How many parts it begins with that the last prompt did, and then its other parts."""
-        last, parts = self._last, list(self._numbered(prompt)) if prompt else []
-        shared = next((i for i, pair in enumerate(zip(last, parts, strict=False)) if pair[0] != pair[1]), None)
-        shared = min(len(last), len(parts)) if shared is None else shared
-        self._last = parts
+        """Returns how many leading parts a prompt shares with the one added before, and then its other parts."""
+        parts = list(self._parts_of(prompt)) if prompt else []
+        shared = 0
+        for previous, part in zip(self._previous_parts, parts, strict=False):
+            if previous != part:
+                break
+            shared += 1
+        self._previous_parts = parts
         return [shared, *parts[shared:]]
 
     def message(self, item: CountedMessage, region: str = "queue") -> int:
+        """Returns the number of the part that shows a message."""
+        if not item.seq:
+            return self._message_part(item, region)
+        # A stored message stands in many prompts. The cache holds on to it, so that no other object takes its id.
         key = (id(item.message), item.seq, item.tokens)
-        if not item.seq or key not in self._known:
-            text, whole = shown_text(item.message), bool(item.seq and not item.trim)
-            number = self._part(region, item.message.role, item.seq, item.tokens, bool(item.trim), text, whole=whole)
-            if not item.seq:
-                return number
-            self._known[key] = item, number  # Holding the message keeps its id from being used again.
-        return self._known[key][1]
+        if key not in self._stored_messages:
+            self._stored_messages[key] = item, self._message_part(item, region)
+        _, number = self._stored_messages[key]
+        return number
 
     def data(self) -> dict[str, Any]:
+        """Returns the texts and the parts that the numbers refer to."""
         return {"texts": list(self.texts.numbers), "parts": list(self._parts.numbers)}
 
-    def _numbered(self, prompt: Prompt) -> Iterator[int]:
+    def _parts_of(self, prompt: Prompt) -> Iterator[int]:
         for region, part, turn in chain.from_iterable(layout_of(prompt)):
             if isinstance(part, Section):
-                framed = 1 + len(part.heading.splitlines())
-                yield self._part(region, "user", 0, part.tokens, False, part.text, framed)
+                opening_lines = 1 + len(part.heading.splitlines())
+                yield self._part(region, "user", 0, part.tokens, False, part.text.split("\n"), opening_lines)
             elif region != "queue" or turn is None:
                 yield self.message(part, region)
             elif part is turn.items[0] and turn.user and (not part.seq or turn.edits != UNEDITED):
-                yield from self._stretches(prompt, turn)
+                yield from self._question_parts(prompt, turn)
+            elif part.seq:
+                yield self.message(part, "queue")
             else:
-                yield self.message(part, "queue" if part.seq else "filler" if part.message.role == "tool" else "app")
+                yield self.message(part, "filler" if part.message.role == "tool" else "app")
         if prompt.incoming:
-            yield from self._stretches(prompt, prompt.turns[-1])
+            yield from self._question_parts(prompt, prompt.turns[-1])
 
-    def _stretches(self, prompt: Prompt, turn: Turn) -> Iterator[int]:
-        """A user message as the app's text, the user's words and the restated list."""
-        alone = Prompt(prompt.counter, turns=(Turn(turn.user, (), turn.edits, turn.edited),))
-        for part in Context(alone, Sources()).parts:
-            yield self._part(part.region, "user", part.handle or 0, part.tokens, part.fate == "cut", part.text)
+    def _question_parts(self, prompt: Prompt, turn: Turn) -> Iterator[int]:
+        """Divides a user message into the app's text, the user's own words, and the text that consolidation added."""
+        question = Turn(turn.user, (), turn.edits, turn.edited)
+        for part in list_parts(Prompt(prompt.counter, turns=(question,)), Sources()):
+            lines = part.text.split("\n")
+            yield self._part(part.region, "user", part.handle or 0, part.tokens, part.fate == "cut", lines)
+
+    def _message_part(self, item: CountedMessage, region: str) -> int:
+        text = shown_text(item.message)
+        # Text that varies from prompt to prompt is held line by line, so that the lines that recur are held once.
+        is_always_the_same = item.seq and not item.trim
+        texts = [text] if is_always_the_same else text.split("\n")
+        return self._part(region, item.message.role, item.seq, item.tokens, bool(item.trim), texts)
 
     def _part(
-        self, region: str, role: str, seq: int, tokens: int, cut: bool, text: str, framed: int = 0, whole: bool = False
+        self, region: str, role: str, seq: int, tokens: int, is_cut: bool, texts: Iterable[str], opening_lines: int = 0
     ) -> int:
-        """Text that varies from prompt to prompt is kept by the line, so that what recurs is stored once."""
-        texts = map(self.texts, [text] if whole else text.split("\n"))
-        return self._parts((region, role, seq, tokens, int(cut), framed, *texts))
+        return self._parts((region, role, seq, tokens, int(is_cut), opening_lines, *map(self.texts, texts)))
 
 
 def frame(body: str, kind: str, title: str, styles: Iterable[str], scripts: Iterable[str]) -> tuple[str, str]:
-    """A page that loads nothing else, before and after its data. Files are named from the package's root."""
-    style, script = ("\n".join(map(_asset, names)) for names in (styles, scripts))
-    policy = f"default-src 'none'; img-src data:; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
-    values = {"title": encodable(html.escape(title)), "policy": policy, "style": style, "script": script}
-    values |= {"kind": kind, "body": Template(_asset(body)).substitute(values)}
-    before, after = (Template(half).substitute(values) for half in _asset("reports/frame.html").split("$data"))
-    return before, after
+    """Returns the HTML that goes before a page's data, and the HTML that goes after it.
+
+    The page holds its styles and scripts, and its security policy forbids it to load or run anything else.
+
+    Args:
+        body: The file with the page's body. It is named from the package's root, as the styles and scripts are.
+        kind: What sort of page it is, for the browser's tab.
+        title: What the page is about, such as a conversation's id.
+    """
+    style = "\n".join(map(_read_asset, styles))
+    script = "\n".join(map(_read_asset, scripts))
+    style_hash, script_hash = _policy_hash(style), _policy_hash(script)
+    policy = f"default-src 'none'; img-src data:; style-src '{style_hash}'; script-src '{script_hash}'"
+    values = {"title": encodable(html.escape(title)), "kind": kind, "policy": policy, "style": style, "script": script}
+    values["body"] = Template(_read_asset(body)).substitute(values)
+    before, after = _read_asset("reports/frame.html").split("$data")
+    return Template(before).substitute(values), Template(after).substitute(values)
 
 
 def as_script(data: object) -> str:
-    """JSON in which no text can end its script element."""
-    return encodable(json.dumps(data, ensure_ascii=False, separators=(",", ":"))).replace("<", "\\u003c")
+    """Returns JSON that is safe inside a script element, because no text in it can close the element."""
+    compact = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return encodable(compact).replace("<", "\\u003c")
 
 
-def _asset(name: str) -> str:
+def _read_asset(name: str) -> str:
     return files("unlost").joinpath(name).read_text("utf-8")
 
 
-def _hash(text: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
+def _policy_hash(text: str) -> str:
+    digest = hashlib.sha256(text.encode()).digest()
+    return f"sha256-{base64.b64encode(digest).decode()}"

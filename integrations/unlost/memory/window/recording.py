@@ -105,8 +105,8 @@ class Record(NamedTuple):
     notice: bool = False
     """Whether the prompt warned the model of a coming eviction."""
     query: int | str | None = None
-    """The question, if it was not stored when the prompt was built. It is the seq of the message that was then stored
-    with exactly that text, or else the text itself."""
+    """The question, if it was not stored when the prompt was built. It is the seq that it was then stored under, if
+    that message gives the text that was sent. Otherwise it is the text itself."""
     settings: Mapping[str, Any] = {}
     """The settings that differed from `USUAL_SETTINGS`."""
     sent: bool = False
@@ -140,6 +140,11 @@ class Record(NamedTuple):
     claimed: int = 0
 
 
+class _StoredQuestion(NamedTuple):
+    seq: int
+    text: str
+
+
 def record(
     seen: State, prompt: Prompt, sources: Sources, options: Options, sent: bool, now: State, before: Sequence[Entry]
 ) -> list[Entry]:
@@ -156,10 +161,14 @@ def record(
     if seen.tape and (now.tape is None or seen.tape.id != now.tape.id or seen.erased != now.erased):
         return []
     described = describe(seen, prompt, sources, options)
-    query = _stored_question(described.query, now, before)
-    if seen.tape is None and isinstance(query, str):
-        # Nothing ties the prompt to this tape. The conversation that it was built for may have been forgotten since.
-        return []
+    query = described.query
+    if query is not None:
+        stored = _stored_question(prompt.turns[-1], now, before)
+        if stored and _can_rebuild_question(prompt.turns[-1], stored.text):
+            query = stored.seq
+        elif stored is None and seen.tape is None:
+            # Nothing ties the prompt to this tape. The conversation that it was built for may have been forgotten.
+            return []
 
     body = {name: value for name, value in zip(Record._fields, described, strict=True) if value}
     systems = [prompt.system.message if prompt.system else None]
@@ -211,18 +220,34 @@ def _preamble(system: Message) -> Entry:
     return entry._replace(key=hashlib.blake2b(entry.body.encode(), digest_size=8).hexdigest())
 
 
-def _stored_question(query: int | str | None, now: State, before: Sequence[Entry]) -> int | str | None:
-    """Returns the seq of the message that has exactly the question's text. Without one, the text has to be kept."""
-    if query is None:
-        return None
+def _stored_question(turn: Turn, now: State, before: Sequence[Entry]) -> _StoredQuestion | None:
+    """Returns the message that a new question has been stored as since its prompt was built, or is about to be.
+
+    The prompt may have had the question without the space around it, or cut.
+    """
+    words = turn.words
+    if turn.user and turn.user.trim and not turn.edits.question:
+        words = turn.user.whole.message.text
+    words = words.strip()
+
     numbered = list(enumerate(before, now.head + 1))
     for seq, entry in reversed(numbered):
-        if entry.kind == "user" and Message.parse(entry.value).text == query:
-            return seq
+        if entry.kind == "user":
+            text = Message.parse(entry.value).text
+            if text.strip() == words:
+                return _StoredQuestion(seq, text)
     unanswered = now.running
-    if unanswered and unanswered.message.text == query:
-        return unanswered.seq
-    return query
+    if unanswered and unanswered.message.text.strip() == words:
+        return _StoredQuestion(unanswered.seq, unanswered.message.text)
+    return None
+
+
+def _can_rebuild_question(turn: Turn, stored_text: str) -> bool:
+    """Whether the stored message gives the question as it was sent, so that the record needs no copy of it."""
+    if turn.words == stored_text:
+        return True
+    # Rebuilding strips the user's words before it puts the app's text around them.
+    return turn.edits.question is not None and turn.words == stored_text.strip()
 
 
 def _summaries(prompt: Prompt, sources: Sources) -> list[int | dict[str, Any]]:

@@ -1,137 +1,123 @@
-// What each prompt held, and what became of each message. Nothing here touches the page.
+// Tells what became of a message in a prompt, and why. Nothing here touches the page.
+//
+// A verdict is {fate, why, region, shown}. `fate` is the word on the badge, and `why` explains it. `region` is where
+// the prompt had the message, if it did. `shown` is the text that stood for the message, if that was not all of it.
 
-const messages = data.messages.map(([seq, role, at, tokens, text]) => ({ seq, role, at, tokens, text: data.texts[text] }));
-const bySeq = new Map(messages.map((message) => [message.seq, message]));
-const prompts = data.prompts.map((prompt) => ({
-  head: 0, start: 0, leftOut: {}, recalled: [], marks: [],
-  ...prompt,
-  total: prompt.tokens.reduce((sum, tokens) => sum + tokens, 0),
-}));
+const absent = (why) => ({ fate: "absent", why });
 
-/** How many of the sorted values come before `seq`. */
-function countBefore(values, seq, key = (value) => value.seq) {
-  let low = 0, high = values.length;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (key(values[middle]) < seq) low = middle + 1;
-    else high = middle;
+/** Returns the verdict on a message or an outsider, given a prompt with its parts and its quotes. */
+function verdictOn(message, prompt, parts, promptQuotes) {
+  if (message.outsider !== undefined) {
+    return verdictOnOutsider(promptQuotes.filter((quote) => quote.outsider === message.outsider));
   }
-  return low;
+  const ownQuotes = promptQuotes.filter((quote) => quote.seqs.includes(message.seq));
+  const part = parts.find((one) => one.seq === message.seq);
+  if (part) return verdictOnPart(message, part, prompt, ownQuotes);
+  if (ownQuotes.length) return verdictOnQuoted(ownQuotes);
+
+  const verdict = verdictOnMissing(message, prompt, parts);
+  const correction = promptQuotes.find((quote) => quote.corrects === message.seq);
+  if (correction) verdict.why += ` Its note stands under “${correction.region}”, as the app corrected it.`;
+  return verdict;
 }
 
-// An eviction or an anchor is marked on the first prompt after it. A dry run's eviction is not on the tape.
-for (const [seq, kind, detail] of data.marks) prompts[countBefore(prompts, seq)]?.marks.push({ kind, detail });
-if (prompts.at(-1)?.assumes && prompts.at(-1).evicts) prompts.at(-1).marks.push({ kind: "eviction", detail: prompts.at(-1).start });
-
-const QUOTING = ["restated", "notes", "reminder"];
-const evicts = (prompt) => prompt.marks.some((mark) => mark.kind === "eviction");
-const tokensOf = (prompt, region) => prompt.tokens[regions.indexOf(region)];
-
-/** Whether `seq` is on the path that ends at `tip`. A branch entry follows the place that it names. */
-function leadsTo(seq, tip) {
-  while (seq <= tip) {
-    const jump = data.jumps[countBefore(data.jumps, tip + 1, (pair) => pair[0]) - 1];
-    if (!jump || jump[0] <= seq) return true;
-    tip = Math.min(jump[1], jump[0] - 1);
+/** The message is one of the prompt's own messages. */
+function verdictOnPart(message, part, prompt, ownQuotes) {
+  const { region } = part;
+  if (part.cut) {
+    const sentences = [`It was shortened from ${number(message.tokens)} to ${number(part.tokens)} tokens.`];
+    for (const quotedIn of regionsOf(ownQuotes)) {
+      if (quotedIn === "recalled") sentences.push("Recall brought back more of it.");
+      else sentences.push(`It is also quoted under “${quotedIn}”.`);
+    }
+    return { fate: "cut", region, why: sentences.join(" "), shown: textOf([part, ...ownQuotes]) };
   }
-  return false;
+  if (region !== "question") return { fate: "in the queue", region, why: "The model saw it word for word." };
+  if (prompt.questionDiffers) {
+    const why = "It was the incoming question, but the prompt had it shortened or in other words.";
+    return { fate: "the question", region, why, shown: part.text };
+  }
+  return { fate: "the question", region, why: "It was the incoming question, word for word." };
 }
 
-function passage(number) {
-  const [seq, start, stop, conversation, role, at, text] = data.passages[number];
-  if (conversation !== undefined) return { seq, start, conversation, role, at, text };
-  const message = bySeq.get(seq);
-  // The offsets count code points, and JavaScript counts UTF-16 units.
-  return { ...message, start, text: Array.from(message.text.slice(0, 2 * stop)).slice(start, stop).join("") };
+/** The message had left the queue, and one or more of the prompt's sections quote it. */
+function verdictOnQuoted(ownQuotes) {
+  const sentences = regionsOf(ownQuotes).map((region) => {
+    const extent = extentInWords(ownQuotes.filter((quote) => quote.region === region));
+    if (region === "recalled") return `Recall brought back ${extent} for this question.`;
+    return `${capitalized(extent)} is quoted under “${region}”.`;
+  });
+  const isWhole = ownQuotes.some((quote) => quote.extent === "all");
+  return {
+    ...badgeOfQuotes(ownQuotes),
+    why: `It had left the queue. ${sentences.join(" ")}`,
+    shown: isWhole ? undefined : textOf(ownQuotes),
+  };
 }
 
-/** The prompt's parts from head to tail, with the question under the handle that it was then given. */
-function sentIn(index) {
-  const parts = partsOf(data, prompts, index), asked = parts.findLast((part) => part.region === "question");
-  if (asked) asked.seq = prompts[index].question;
-  return parts;
+function verdictOnOutsider(ownQuotes) {
+  if (!ownQuotes.length) return absent("It is none of this conversation's messages, and only other prompts quote it.");
+  const sentences = regionsOf(ownQuotes).map((region) => {
+    if (region === "recalled") return "Recall brought it in, because it bears on the question.";
+    return `It is quoted under “${region}”.`;
+  });
+  return { ...badgeOfQuotes(ownQuotes), why: sentences.join(" "), shown: textOf(ownQuotes) };
 }
 
-/** The index of the prompt that a message first stood in or, for a reply, that it answered. */
-function promptOf({ seq, role }) {
-  const next = countBefore(prompts, seq);
-  if (role === "assistant") return prompts[next - 1] && !(messages[countBefore(messages, seq) - 1]?.seq > prompts[next - 1].seq) ? next - 1 : -1;
-  const prompt = prompts[next];
-  return prompt && (prompt.question === seq || (seq <= prompt.head && leadsTo(seq, prompt.head))) ? next : -1;
-}
-
-function recallOf(seq, prompt) {
-  if (prompt.recallOff) return "Recall was off.";
-  if (prompt.noRoom?.includes(seq)) return "Recall found it, but had no room for it.";
-  const unknown = prompt.unrecalled && !prompt.noRoom; // An older record holds only the count.
-  return unknown ? "Recall either did not find it or had no room for it." : "Recall did not find it.";
-}
-
-/** What became of a message in a prompt: {fate, why}, with the region that showed it and the text shown, if any. */
-function fateOf(message, prompt, parts) {
+/** The prompt's record names the message neither among its messages nor among its quotes. */
+function verdictOnMissing(message, prompt, parts) {
   const { seq } = message;
-  const absent = (why) => ({ fate: "absent", why });
-  if (message.conversation !== undefined) {
-    return prompt.recalled.includes(message.passage)
-      ? { fate: "recalled", region: "recalled", why: "Recall brought it in, because it bears on the question." }
-      : absent("It is from outside this conversation's messages, and was recalled only for other prompts.");
-  }
-  const part = parts.find((one) => one.seq === seq);
-  const recalled = prompt.recalled.filter((n) => data.passages[n][0] === seq && data.passages[n].length === 3);
-  if (part?.cut) {
-    const why = `It was shortened from ${number(message.tokens)} to ${number(part.tokens)} tokens.`;
-    const shown = [part.text, ...recalled.map((n) => passage(n).text)].join("\n");
-    return { fate: "cut", region: part.region, shown, why: why + (recalled.length ? " Recall brought back more of it." : "") };
-  }
-  if (part?.region === "question") {
-    return { fate: "the question", region: "question", why: "It was the incoming question, word for word." };
-  }
-  if (part) return { fate: "in the queue", region: "queue", why: "The model saw it word for word." };
   if (seq > prompt.head) return absent("It was stored after this prompt was made.");
   if (!leadsTo(seq, prompt.head)) return absent("It is on another branch: an edit or a retry had replaced it.");
+
+  // The record holds the system text and consolidation's restatement as plain text, and does not say which messages
+  // they were made from. Only for these two regions must the text itself tell.
+  const words = message.text.trim();
+  const isWrittenIn = (region) => words && parts.some((part) => part.region === region && part.text.includes(words));
   if (message.role === "system") {
-    return message.text && parts.some((one) => one.region === "system" && one.text.includes(message.text))
-      ? { fate: "in the system text", region: "system", why: "Instructions are never evicted." }
-      : absent("Later instructions had replaced it.");
+    if (!isWrittenIn("system")) return absent("Later instructions had replaced it.");
+    return { fate: "in the system text", region: "system", why: "Instructions are never evicted." };
   }
-  if (recalled.length) {
-    const shown = recalled.map((n) => passage(n).text).join("");
-    const whole = shown.length >= message.text.trim().length;
-    const why = `It had left the queue, and recall brought back ${whole ? "all" : "part"} of it for this question.`;
-    return { fate: "recalled", region: "recalled", shown, why };
+  if (message.role === "user" && isWrittenIn("restated")) {
+    return { fate: "quoted", region: "restated", why: "It had left the queue. It is quoted under “restated”." };
   }
-  const kept = data.earlier[prompt.earlier ?? 0].filter((n) => data.passages[n][0] === seq && data.passages[n].length === 3);
-  if (kept.length) {
-    const shown = kept.map((n) => passage(n).text).join(" ");
-    const whole = message.role === "user" && shown.length >= message.text.trim().length;
-    return { fate: "quoted", region: "earlier", shown, why: `It had left the queue, and ${whole ? "all" : "part"} of it is quoted under “earlier”.` };
-  }
-  const quoting = parts.find((one) => QUOTING.includes(one.region) && message.text.trim() && one.text.includes(message.text.trim()));
-  if (quoting && message.role === "user") {
-    return { fate: "quoted", region: quoting.region, why: `It had left the queue, and is quoted under “${quoting.region}”.` };
-  }
+
   const reason = Object.keys(prompt.leftOut).find((name) => prompt.leftOut[name].includes(seq));
   if (reason) return absent(`It was left out of the queue: ${reason}.`);
-  const unrecalled = recallOf(seq, prompt);
-  if (prompt.anchor && seq <= prompt.anchor[0]) {
-    const reset = data.marks.some(([at, kind]) => kind === "reset" && at > seq && leadsTo(at, prompt.head));
-    if (reset) return absent("It came before a reset, and recall does not reach past one.");
-    return absent(`It came before the handoff to “${prompt.anchor[2]}”. ${unrecalled}`);
+
+  const recall = whyNotRecalled(seq, prompt);
+  if (prompt.anchor && seq <= prompt.anchor.after) {
+    const isResetSince = (mark) => mark.kind === "reset" && mark.seq > seq && leadsTo(mark.seq, prompt.head);
+    if (data.marks.some(isResetSince)) return absent("It came before a reset, and recall does not reach past one.");
+    return absent(`It came before the handoff to “${prompt.anchor.name}”. ${recall}`);
   }
-  const shown = parts.find((one) => one.region === "summary")?.text;
-  if (shown === undefined) return absent(`It had been evicted, and no summary was shown. ${unrecalled}`);
-  return { fate: "only summarized", region: "summary", shown, why: `It had been evicted. ${unrecalled}` };
+  if (!prompt.summarized.some(([after, through]) => after < seq && seq <= through)) {
+    return absent(`It had been evicted, and no summary of it was shown. ${recall}`);
+  }
+  const summary = parts.find((part) => part.region === "summary");
+  return { fate: "only summarized", region: "summary", why: `It had been evicted. ${recall}`, shown: summary.text };
 }
 
-const searchable = [
-  ...messages,
-  ...data.passages.flatMap((entry, n) => (entry.length > 3 ? [{ ...passage(n), passage: n }] : [])),
-];
-
-/** The messages that hold every word, oldest first, and whole words before others. `#12` finds that handle. */
-function search(sought) {
-  const handle = /^#(\d+)$/.exec(sought.words.join(" ")), named = handle && bySeq.get(Number(handle[1]));
-  const found = searchable.filter((message) => sought.in((message.folded ??= folded(message.text))) && message !== named);
-  const whole = new Set(found.filter((message) => sought.wholeIn(message.folded)));
-  return [...(named ? [named] : []), ...whole, ...found.filter((message) => !whole.has(message))];
+function whyNotRecalled(seq, prompt) {
+  if (prompt.recallOff) return "Recall was off.";
+  if (prompt.noRoom?.includes(seq)) return "Recall found it, but had no room for it.";
+  // An older record says how many passages had no room, but not which.
+  if (prompt.unrecalled && !prompt.noRoom) return "Recall either did not find it or had no room for it.";
+  return "Recall did not find it.";
 }
+
+function badgeOfQuotes(someQuotes) {
+  const quotedIn = regionsOf(someQuotes);
+  if (quotedIn.includes("recalled")) return { fate: "recalled", region: "recalled" };
+  return { fate: "quoted", region: quotedIn[0] };
+}
+
+function extentInWords(someQuotes) {
+  if (someQuotes.some((quote) => quote.extent === "all")) return "all of it";
+  if (someQuotes.some((quote) => quote.extent === "step")) return "the tool call with its outcome";
+  return "part of it";
+}
+
+const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
+const regionsOf = (partsOrQuotes) => [...new Set(partsOrQuotes.map((one) => one.region))];
+const textOf = (partsOrQuotes) => partsOrQuotes.map((one) => one.text).join("\n");

@@ -1,11 +1,14 @@
-"""Puts together the sections and the shortened answers of a prompt that was recorded in format 1 or 2."""
+"""Rebuilds what only the prompts of storage formats 1 and 2 had: their sections, and their shortened answers.
+
+The wording and the rules here are those that the prompts were made with, so they must never change.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from unlost.memory.quotes.quoting import checksum
+from unlost.memory.window.recording import Record
 from unlost.memory.wording import filled
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section, Trim
@@ -15,8 +18,10 @@ from unlost.storage.entries import day
 from unlost.text.quoting import Tag, storable
 from unlost.text.thinking import thinking_end
 from unlost.tokens import TokenCounter
+from unlost.tokens.cutting import Cut
 
 FORGOTTEN = "(forgotten)"
+"""What a rebuilt prompt shows in place of text that has been erased since."""
 
 _WORDING = {
     "summary": (
@@ -31,61 +36,119 @@ _WORDING = {
     "shortened": "{lead} [… rest in message {handle}]",
 }
 _TAGS: dict[str, Tag] = {"recalled": "recalled_messages", "notes": "user_notes", "reminder": "user_reminder"}
-_LEAD_ENDS = [re.compile(f"(?s).*{ending}") for ending in (r"\n\s*\n", r"(?:[.!?]\s|[。！？\n])", r"[\s,;，；、]")]
+_LEAD_ENDS = (
+    re.compile(r"(?s).*\n\s*\n"),
+    re.compile(r"(?s).*(?:[.!?]\s|[。！？\n])"),
+    re.compile(r"(?s).*[\s,;，；、]"),
+)
+"""A shortened answer ended at the last paragraph break, or else at the last sentence, or else at the last word."""
+_LONG_ANSWER_FACTOR = 3
+"""An answer was shortened only if it was this many times as long as what would be kept of it."""
 
 Lookup = Callable[[str, int], tuple[CountedMessage, str] | None]
-"""From a conversation's id, which is empty for the one at hand, and a seq, to the message and its speaker's name."""
+"""Returns a message and its speaker's name, given a conversation's id and a seq. An empty id means the one at hand."""
 
 
-def summary_section(eviction: Mapping[str, Any], replaced: Mapping[str, str]) -> Section | None:
-    if not eviction.get("text"):
-        return None
-    first, last = day(eviction["first_at"]), day(eviction["last_at"])
-    heading = _WORDING["summary"].replace("from {first} to", "on") if first == last else _WORDING["summary"]
-    heading = filled(replaced.get("summary", heading), first=first, last=last)
-    return Section(
-        "summary", "earlier_summary", heading, eviction["text"], origin=f"messages up to {eviction['through']}"
-    )
+def rebuild_sections(record: Record, eviction: Mapping[str, Any], look_up: Lookup) -> dict[str, Section | None]:
+    """Returns a prompt's quoted sections by their regions. `eviction` is the body that held its one summary."""
+    wording = {**_WORDING, **record.wording}
+    return {
+        "summary": _summary_section(record, eviction),
+        "recalled": _quotes_section("recalled", record.recalled, look_up, wording),
+        "notes": _quotes_section("notes", record.notes, look_up, wording),
+        "reminder": _quotes_section("reminder", record.reminder, look_up, wording),
+    }
 
 
-def listing(region: str, references: Sequence[Sequence[Any]], look_up: Lookup, replaced: Mapping[str, str]) -> Section:
-    """A reference is [seq, start, stop], and for another conversation also its id and a checksum."""
-    words = {**_WORDING, **replaced}
-    quotes = [_quote(look_up, *reference) for reference in references]
-    lines = [(quote.local, _line(quote, None if region == "recalled" else words["source"])) for quote in sorted(quotes)]
-    return replace(Section(region, _TAGS[region], words[region], dated(lines)), passages=tuple(quotes))
+def with_shortened_answers(
+    queue: Sequence[CountedMessage], record: Record, counter: TokenCounter
+) -> list[CountedMessage]:
+    """Returns the queue with its older long answers as they were shown: their start, and then their handle."""
+    through, lead_bytes = record.leads
+    template = record.wording.get("shortened", _WORDING["shortened"])
+    shown = []
+    for item in queue:
+        if 0 < item.seq <= through and not item.trim and _is_long_answer(item.message, lead_bytes):
+            text = filled(template, lead=_lead(item.message.text, lead_bytes), handle=item.seq)
+            message = Message.of("assistant", text)
+            if item.message.data.get("name"):
+                message = message.replace(name=item.message.data["name"])
+            shown.append(item._replace(message=message, tokens=counter.message(message), trim=Trim(item)))
+        else:
+            shown.append(item)
+    return shown
 
 
-def with_lead(item: CountedMessage, length: int, replaced: Mapping[str, str], counter: TokenCounter) -> CountedMessage:
-    """A long answer was shown as its first `length` bytes or so, and its handle."""
-    message = item.message
-    if message.role != "assistant" or message.calls or len(message.text.encode(errors="replace")) < 3 * length:
-        return item
-    text = message.text[thinking_end(message.text) :].strip()
-    start = text[:length]
-    stop = max(1, len(start) * length // max(length, len(start.encode("utf-8", "surrogatepass"))))
+def _is_long_answer(message: Message, lead_bytes: int) -> bool:
+    if message.role != "assistant" or message.calls:
+        return False
+    return len(message.text.encode(errors="replace")) >= _LONG_ANSWER_FACTOR * lead_bytes
+
+
+def _lead(answer: str, lead_bytes: int) -> str:
+    """Returns about the first `lead_bytes` bytes of an answer, as one line."""
+    text = answer[thinking_end(answer) :].strip()
+    sample = text[:lead_bytes]
+    sample_bytes = len(sample.encode("utf-8", "surrogatepass"))
+    stop = max(1, len(sample) * lead_bytes // max(lead_bytes, sample_bytes))
     if stop < len(text):
-        ends = (pattern.match(text, stop // 2, stop) for pattern in _LEAD_ENDS)
-        stop = next((end.end() for end in ends if end), stop)
-    lead = " ".join(text[:stop].replace("```", "").split())
-    short = Message.of("assistant", filled({**_WORDING, **replaced}["shortened"], lead=lead, handle=item.seq))
-    if name := message.data.get("name"):
-        short = short.replace(name=name)
-    return item._replace(message=short, tokens=counter.message(short), trim=Trim(item))
+        for pattern in _LEAD_ENDS:
+            ending = pattern.match(text, stop // 2, stop)
+            if ending:
+                stop = ending.end()
+                break
+    return " ".join(text[:stop].replace("```", "").split())
 
 
-def _quote(look_up: Lookup, seq: int, start: int, stop: int, other: str = "", check: int | None = None) -> Quote:
-    if found := look_up(other, seq):
+def _summary_section(record: Record, eviction: Mapping[str, Any]) -> Section | None:
+    text = eviction.get("text")
+    if not text:
+        return None
+    if record.summary_cut:
+        text = Cut(*record.summary_cut).apply(text)
+    first, last = day(eviction["first_at"]), day(eviction["last_at"])
+    template = _WORDING["summary"]
+    if first == last:
+        template = template.replace("from {first} to", "on")
+    heading = filled(record.wording.get("summary", template), first=first, last=last)
+    return Section("summary", "earlier_summary", heading, text, origin=f"messages up to {eviction['through']}")
+
+
+def _quotes_section(
+    region: str, references: Sequence[Sequence[Any]], look_up: Lookup, wording: Mapping[str, str]
+) -> Section:
+    """A reference is [seq, start, stop]. One to another conversation also has that one's id and a checksum."""
+    quotes = [_resolve(look_up, *reference) for reference in references]
+    lines = []
+    for quote in sorted(quotes):
+        line = _recalled_line(quote) if region == "recalled" else _note_line(quote, wording["source"])
+        lines.append((quote.local, line))
+    return Section(region, _TAGS[region], wording[region], dated(lines), passages=tuple(quotes))
+
+
+def _resolve(
+    look_up: Lookup, seq: int, start: int, stop: int, conversation: str = "", expected_checksum: int | None = None
+) -> Quote:
+    found = look_up(conversation, seq)
+    if found:
         item, name = found
         text = storable(spoken(item.message)[start:stop])
-        if check in (None, checksum(text)):
-            return Quote(item.at, other, seq, ((start, stop),), item.message.role, text, name, item.offset)
-    return Quote(0, other, seq, ((0, 0),), "unknown", FORGOTTEN)
+        if expected_checksum in (None, checksum(text)):
+            return Quote(item.at, conversation, seq, ((start, stop),), item.message.role, text, name, item.offset)
+    return Quote(0, conversation, seq, ((0, 0),), "unknown", FORGOTTEN)
 
 
-def _line(quote: Quote, source: str | None) -> str:
-    speaker = label(quote.role, "" if quote.text.startswith(f"{quote.name}: ") else quote.name)
-    if source is None:
-        return f"{speaker}: {'… ' if quote.spans[0][0] else ''}{quote.text.strip()}"
-    handle = "" if quote.conversation else filled(source, handle=quote.seq)
-    return f"{speaker}: {quote.text.strip()} {handle}".rstrip()
+def _recalled_line(quote: Quote) -> str:
+    start, _ = quote.spans[0]
+    gap = "… " if start else ""
+    return f"{_speaker(quote)}: {gap}{quote.text.strip()}"
+
+
+def _note_line(quote: Quote, source_template: str) -> str:
+    source = "" if quote.conversation else filled(source_template, handle=quote.seq)
+    return f"{_speaker(quote)}: {quote.text.strip()} {source}".rstrip()
+
+
+def _speaker(quote: Quote) -> str:
+    names_itself = quote.text.startswith(f"{quote.name}: ")
+    return label(quote.role, "" if names_itself else quote.name)

@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 from datetime import datetime, timedelta
 
-from unlost.reports.context_map.dry_run import options_for
+from unlost.reports.context_map.dry_run import counter_for
 from unlost.reports.context_map.listing import find_conversation
 from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.storage.migrations import open_database
@@ -117,5 +117,5 @@ def past_of(database, name):
 
 
 def replayed(past, counter=None):
-    counter = counter or options_for(past)[0].counter
+    counter = counter or counter_for(past)[0]
     return [past.rebuild(prompt, counter) for prompt in past.prompts]

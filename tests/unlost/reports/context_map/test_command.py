@@ -54,7 +54,7 @@ def test_it_lists_and_shows_conversations_and_stores_nothing(database, opened, i
 
     rows = [line.split() for line in inspect(database).splitlines()]
     assert rows[1][:4] == ["portugal-trip", "ada", str(len(chat.history())), str(len(prompts))]
-    assert rows[2] == ["what-if", "ada", "3", "0", "0", "-", "fork", "of", "portugal-trip"]
+    assert rows[2] == ["what-if", "ada", "3", "1", "0", "-", "fork", "of", "portugal-trip"]
     assert rows[3] == ["empty", "bo", "0", "0", "0", "-"]
 
     shown = inspect(database, "portugal-trip", "--max-tokens", 250)
@@ -68,6 +68,25 @@ def test_it_lists_and_shows_conversations_and_stores_nothing(database, opened, i
 
     chat.handoff("billing", "Owes 32 euros")
     assert re.search(r"\(none\)\n\nAnchors\n  handoff to billing, .*\n    Owes 32", inspect(database, "portugal-trip"))
+
+
+def test_the_list_the_heading_and_the_page_count_alike_after_forks_and_edits(database, opened, inspect, tmp_path):
+    chat, _ = trip(opened(database, max_tokens=700), "edited")
+    chat.fork(id="fork")
+    trip(opened(database, max_tokens=700), "straight")
+    chat.sync([*chat.history()[:3], user("Make it Spain."), assistant("Spain it is.")])
+
+    listed = {}
+    for row in inspect(database).splitlines()[1:]:
+        name, _, *totals = row.split()[:5]
+        heading = inspect(database, name).splitlines()[0]
+        inspect(database, name, "--html", tmp_path / "map.html")
+        on_page = re.search(r'"totals":\[(.*?)\]', (tmp_path / "map.html").read_text("utf-8"))[1]
+        assert totals == re.findall(r"\d+", heading) == re.findall(r"\d+", on_page)
+        listed[name] = totals
+    assert listed["fork"] == listed["straight"]
+    assert listed["straight"][2] != "0"
+    assert listed["edited"][1:] == ["29", "0"]
 
 
 def test_the_file_does_not_change(stored, inspect, tmp_path):

@@ -62,7 +62,9 @@ def test_search_tells_what_became_of_a_message(memory, show):
     page.click("text=Show in prompt 28")
     assert page.evaluate("document.activeElement.dataset.region") == "recalled"
     assert verdict(page, "leave our bags").startswith("in the queue")
-    assert verdict(page, "Sintra doable").startswith("absent: It had been evicted, and no summary was shown. Recall ")
+    assert verdict(page, "Sintra doable").startswith(
+        "absent: It had been evicted, and no summary of it was shown. Recall "
+    )
     assert verdict(page, "flight home") == "absent: It was stored after this prompt was made."
     assert verdict(page, "#1").startswith("in the system text")
     page.fill("#number", "6")
@@ -194,7 +196,7 @@ def test_recall_that_had_no_room_says_so(memory, show):
     page.fill("#search", "heron very")
     assert any("Recall found it, but had no room for it." in why for why in page.locator(".why").all_inner_texts())
     assert "Recall did not find it." in verdict(page, "buses")
-    assert verdict(page, "trains").startswith("quoted: It had left the queue, and all of it is quoted")
+    assert verdict(page, "trains").startswith("quoted: It had left the queue. All of it is quoted")
 
 
 def test_a_message_that_only_a_summary_stands_for_says_so(opened, tmp_path, show):
