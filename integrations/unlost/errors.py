@@ -35,6 +35,7 @@ class ConfigurationError(UnlostError, ValueError):
     ```
 
     ```output
+    Memory: max_tokens is -1. Input should be greater than or equal to 50
     ```
     """
 
@@ -52,6 +53,7 @@ class MessageError(UnlostError, ValueError):
     ```
 
     ```output
+    Message 1: Unknown message role 'robot'. Use one of: system, developer, user, assistant, tool, function.
     ```
     """
 
@@ -68,14 +70,15 @@ class BudgetError(UnlostError):
     ```python
     import unlost
 
-    memory = unlost.Memory(max_tokens=100, system="Answer politely. " * 100)
+    chat = unlost.Memory(max_tokens=100).conversation("c1")
     try:
-        memory.conversation("c1").context("Hello")
+        chat.context("Hello", system="Answer politely. " * 100)
     except unlost.BudgetError as error:
         print(error.limit, error.parts)
     ```
 
     ```output
+    100 {'system prompt': 305, 'framing': 4}
     ```
     """
 
@@ -95,20 +98,20 @@ class BudgetError(UnlostError):
 class BlockError(UnlostError, ValueError):
     """A block, which is a labelled text that every prompt shows, cannot be changed as asked.
 
-    The block may be missing or read-only, or the new text may be over its limit. It is also a `ValueError`.
+    The block may be missing or read-only, or the new value may be too long or not text. It is also a `ValueError`.
 
     ```python
     import unlost
 
     chat = unlost.Memory().conversation("c1")
-    chat.blocks.define("profile", "Ada", limit=20)
     try:
-        chat.blocks["profile"] = "Ada likes long walks. " * 10
+        chat.blocks["profile"] = 42
     except unlost.BlockError as error:
         print(error)
     ```
 
     ```output
+    A block holds text, not int. Convert it with str() or json.dumps().
     ```
     """
 

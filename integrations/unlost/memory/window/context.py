@@ -27,6 +27,13 @@ class Context:
     ```
 
     ```output
+    3 messages, 35 of 1000 tokens: system 7, queue 16, question 8, framing 4
+    #  region    tokens  fate  origin               text (reason)
+    0  system         7  kept  instructions         Be brief.
+    1  queue          8  kept  user message 1       I am Ada.
+    2  queue          8  kept  assistant message 2  Hello, Ada.
+    -  question       8  kept  query                Who am I? (sent by the caller)
+    -  framing        4  kept  the chat template    (opens the reply)
     ```
     """
 
@@ -77,10 +84,14 @@ class Context:
         chat.add({"role": "user", "content": "My locker code is 7731."})
         account = chat.context().to_dict()
         print(account["user"], account["max_tokens"], account["evicted"])
-        print(account["parts"][0])
+        for part in account["parts"]:
+            print(part["region"], part["tokens"], part["origin"])
         ```
 
         ```output
+        ada 1000 False
+        queue 12 user message 1
+        framing 4 the chat template
         ```
         """
         parts = [asdict(part) for part in self.parts]

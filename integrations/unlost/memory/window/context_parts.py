@@ -54,6 +54,7 @@ class ContextPart:
     ```
 
     ```output
+    1 286 shortened from 1209 tokens
     ```
     """
 
