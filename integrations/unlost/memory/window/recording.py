@@ -170,7 +170,7 @@ def record(
             # Nothing ties the prompt to this tape. The conversation that it was built for may have been forgotten.
             return []
 
-    body = {name: value for name, value in zip(Record._fields, described, strict=True) if value}
+    body: dict[str, Any] = {name: value for name, value in zip(Record._fields, described, strict=True) if value}
     systems = [prompt.system.message if prompt.system else None]
     if described.inline_system:
         systems.insert(0, sources.inline_system)
