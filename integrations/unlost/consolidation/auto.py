@@ -5,16 +5,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from unlost.consolidation.wording import Wording, fixed_parts, phrases_for
+from unlost.prompt.parts import Turn
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.tracking import Related, Tasks
 from unlost.tasks.turn_features import TurnFeatures
 from unlost.tokens import TokenCounter
 
 LOOK_BACK = 16
-"""How many turns are read, the current one included."""
+"""How many turns are read, including the current one."""
 
-_LONGEST_OFFER = 160
-"""In characters."""
+_MAX_OFFER_CHARACTERS = 160
 
 
 class Piece(NamedTuple):
@@ -25,74 +25,80 @@ class Piece(NamedTuple):
     """The assistant's words that it replies to, if it means nothing without them."""
 
 
-class Restatement(NamedTuple):
-    before: str
-    after: str
-
-
 def may_add(turn: Exchange) -> bool:
-    """Whether a turn could be a piece of a task. Most cannot, and then no other turn needs to be read."""
-    reading = TurnFeatures(turn)
-    return reading.is_brief and not reading.asks
+    """Says whether a turn could be a piece of a task. Most cannot, and then no other turn needs to be read."""
+    features = TurnFeatures(turn)
+    return features.is_brief and not features.asks
 
 
 def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> list[Piece]:
-    """The pieces of the task that the last turn adds to, with that turn last. Empty if it adds to none."""
+    """Returns the pieces of the task that the last turn adds to, with that turn last, or none if it adds to no task."""
     tasks = Tasks(exchanges, related)
-    request, *added = (tasks.readings[index] for index in tasks.pieces(tasks.last))
-    if not added or not request.is_plain or added[-1].asks:
-        return []
-    # Neither "Yes." nor "No, wait!" after "Shall I delete it?" is a reason to give the order once more.
-    last = added[-1]
-    only_decides = not last.subject or (last.is_bare and last.denies and not request.is_repeatable)
-    if only_decides and not (last.has_figure or last.has_name or request.makes):
-        return []
-    # "The password works now." is about the question before it, but gives nothing to answer it with.
-    was_asked = any(turn.asked_back for turn in (request, *added))
-    if not (request.makes or was_asked or any(turn.has_figure or turn.requires for turn in added)):
+    request, *additions = (tasks.readings[index] for index in tasks.pieces(tasks.last))
+    if not _is_worth_restating(request, additions):
         return []
 
     pieces = [Piece(request.text)]
-    for before, turn in pairwise([request, *added]):
+    for previous, turn in pairwise([request, *additions]):
         # An app that stores what was sent has the earlier pieces in this turn already.
         if turn.text.startswith(request.text):
             pieces = [piece for piece in pieces if piece.text not in turn.text]
-        pieces.append(Piece(turn.statements, _offer_in(before) if turn.is_bare else ""))
+        offer = _offer_in(previous) if turn.is_bare else ""
+        pieces.append(Piece(turn.statements, offer))
     return pieces
 
 
 def candidates(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """The turns that a rewriter may pick from: the last speaker's, since anything was done or pasted."""
+    """Returns the turns that a rewriter may pick from: the last speaker's, since anything was done or pasted."""
     found: list[Exchange] = []
     for exchange in reversed(exchanges):
         if exchange.speaker != exchanges[-1].speaker and not exchange.acted:
             continue
-        reading = TurnFeatures(exchange)
-        if reading.is_done or not reading.is_plain:
+        features = TurnFeatures(exchange)
+        if features.is_done or not features.is_plain:
             break
         found.append(exchange)
     return found[::-1]
 
 
-def restatement(pieces: Sequence[Piece], wording: Wording, cap: int, counter: TokenCounter) -> Restatement | None:
-    """The text around the last of `pieces`, or None if it takes over `cap` tokens: a part of a task would mislead."""
+def restated(turn: Turn, pieces: Sequence[Piece], wording: Wording, cap: int, counter: TokenCounter) -> Turn:
+    """Returns the current turn, which is the last of `pieces`, with the earlier pieces before its words.
+
+    If they take more than `cap` tokens, the turn stays as it is, because a part of a task would mislead.
+    """
     if len(pieces) < 2:
-        return None
+        return turn
     *earlier, current = pieces
     phrases = phrases_for(wording, " ".join(piece.text for piece in pieces))
     head, middle, tail = fixed_parts(phrases.auto)
     # Models do best with one paragraph, which reads as the request would have if it had been made whole.
     paragraph = " ".join(_quoted(piece.offer) + _as_sentence(piece.text) for piece in earlier)
     before = head + paragraph + middle + _quoted(current.offer)
-    return Restatement(before, tail) if counter.text(before + tail) <= cap else None
+    if counter.text(before + tail) > cap:
+        return turn
+    return turn.with_edits(counter, before=before, after=tail)
+
+
+def _is_worth_restating(request: TurnFeatures, additions: Sequence[TurnFeatures]) -> bool:
+    """Says whether the later turns give the model something new to answer the request with."""
+    if not additions or not request.is_plain or additions[-1].asks:
+        return False
+    # Neither "Yes." nor "No, wait!" after "Shall I delete it?" is a reason to give the order once more.
+    last = additions[-1]
+    only_decides = not last.subject or (last.is_bare and last.denies and not request.is_repeatable)
+    if only_decides and not (last.has_figure or last.has_name or request.makes):
+        return False
+    # "The password works now." is about the question before it, but gives nothing to answer it with.
+    was_asked = any(turn.asked_back for turn in (request, *additions))
+    return request.makes or was_asked or any(turn.has_figure or turn.requires for turn in additions)
 
 
 def _offer_in(turn: TurnFeatures) -> str:
-    """The whole answer if that is short, or else its closing question. Empty if it offered nothing."""
+    """Returns the turn's whole answer if that is short, or else its closing question, or "" if it offered nothing."""
     if not (turn.asked_back or turn.consults):
         return ""
     offers = (" ".join(text.split()) for text in (turn.exchange.answer, turn.asked_back))
-    return next((offer for offer in offers if len(offer) <= _LONGEST_OFFER), "")
+    return next((offer for offer in offers if len(offer) <= _MAX_OFFER_CHARACTERS), "")
 
 
 def _quoted(offer: str) -> str:

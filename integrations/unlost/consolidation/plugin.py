@@ -1,4 +1,4 @@
-"""What the callbacks and the middleware of both adapters share."""
+"""The base class of the consolidation callbacks and the middleware, in both adapters."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +11,7 @@ from unlost.tokens.budget import Budget
 
 
 class ConsolidationPlugin:
-    """Takes the settings of `unlost.consolidate`. Name it before the framework's base class."""
+    """Takes the settings of `unlost.consolidate`. A subclass names it before the framework's own base class."""
 
     def __init__(
         self,
@@ -42,9 +42,35 @@ class ConsolidationPlugin:
         super().__init__()
 
     def once(self) -> AbstractContextManager[None]:
-        """Fire for the calls made in this `with` block, whatever `when` says."""
+        """Returns a context manager inside which this plugin acts on every call, whatever `when` says.
+
+        It affects only the current thread or task, so one plugin can serve many users at once. Use it with
+        `when="on_request"`, for example behind a "try again" button. It works the same way on the callbacks of both
+        frameworks and on the middleware.
+
+        ```python
+        from langchain_core.prompts import ChatPromptTemplate
+
+        from langchain_unlost import ConsolidationCallback
+
+        recap = ConsolidationCallback("recap", when="on_request")
+        template = ChatPromptTemplate([("placeholder", "{history}"), ("human", "{input}")])
+        inputs = {"history": [("human", "Plan a trip."), ("ai", "Perhaps Spain.")], "input": "It must be in Norway."}
+        with recap.once():
+            prompt = template.invoke(inputs, {"callbacks": [recap]})
+        print(prompt.messages[-1].content)
+        ```
+
+        ```output
+        What I have said so far (later points override earlier ones):
+        - Plan a trip.
+
+        Now: It must be in Norway.
+        ```
+        """
         return self._policy.once()
 
 
 def policy_of(plugin: ConsolidationPlugin) -> Consolidator:
+    """Returns a plugin's policy. It is a function so that the plugins' public classes gain no attribute."""
     return plugin._policy

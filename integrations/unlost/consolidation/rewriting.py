@@ -20,35 +20,45 @@ Rewriter = Callable[[str], str | Awaitable[str]]
 Replies = MutableMapping[str, str | None]
 """The rewriter's reply to each prompt of one turn, or None where it failed."""
 
-_ANSWER = 200  # Characters of each answer that the rewriter is shown.
+_SHOWN_ANSWER_CHARACTERS = 200
+_MAX_DIGITS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Asker:
-    """Asks a rewriter once a turn, however many steps its tool loop takes, if each step has the same `replies`."""
+class RewriterClient:
+    """Calls the user's rewriter and checks its reply. A failure is logged, and never fails the turn."""
 
     rewriter: Rewriter
     timeout: float
     replies: Replies
+    """A cache that the steps of a tool loop share, so that the rewriter is asked only once a turn."""
 
-    def merged(self, prompt: str, said: Sequence[str]) -> str | None:
-        """One request for all the turns that were `said`, or None after a warning."""
-        return self._reply(prompt, "restart", lambda reply: _is_merged(reply, said, prompt))
+    def merge(self, prompt: str, said: Sequence[str]) -> str | None:
+        """Returns one request that holds all that was `said`, or None if the rewriter failed."""
+        return self._ask(prompt, lambda reply: _is_merged(reply, said, prompt), wanted="request", fallback="restart")
 
-    def picked(self, prompt: str, turns: Sequence[Exchange]) -> list[Piece] | None:
-        """The turns that the model names, in the user's words, and then the last one; or None after a warning."""
-        reply = self._reply(prompt, "the rules", lambda reply: _numbers(reply, len(turns) - 1) is not None)
+    def pick(self, prompt: str, turns: Sequence[Exchange]) -> list[Piece] | None:
+        """Returns the turns that the rewriter names and then the last turn, or None if the rewriter failed."""
+        *earlier, current = turns
+
+        def is_usable(reply: str) -> bool:
+            return _numbers(reply, len(earlier)) is not None
+
+        reply = self._ask(prompt, is_usable, wanted="list of message numbers", fallback="the rules")
         if reply is None:
             return None
-        chosen = [turns[number - 1] for number in _numbers(reply, len(turns) - 1) or ()]
-        return [Piece(said.question) for said in (*chosen, turns[-1])] if chosen else []
+        numbers = _numbers(reply, len(earlier))
+        if not numbers:
+            return []
+        chosen = [earlier[number - 1] for number in numbers]
+        return [Piece(turn.question) for turn in (*chosen, current)]
 
-    def _reply(self, prompt: str, fallback: str, usable: Callable[[str], bool]) -> str | None:
-        if prompt not in self.replies:
-            self.replies[prompt] = self._ask(prompt, fallback, usable)
-        return self.replies[prompt]
-
-    def _ask(self, prompt: str, fallback: str, usable: Callable[[str], bool]) -> str | None:
+    def _ask(self, prompt: str, is_usable: Callable[[str], bool], *, wanted: str, fallback: str) -> str | None:
+        """Returns the rewriter's reply, or None after a warning, which names what was `wanted` and the `fallback`."""
+        if prompt in self.replies:
+            return self.replies[prompt]
+        text = None
+        fault = ""
         try:
             reply: object = call(self.rewriter, encodable(prompt), timeout=self.timeout)
         except Exception as error:
@@ -56,52 +66,62 @@ class Asker:
         else:
             if not isinstance(reply, str):
                 fault = f"returned {type(reply).__name__}, not a string (summarizer_from makes a rewriter of a model)"
-            elif (text := _without_label(without_thinking(reply))) and usable(text):
-                return encodable(text)
+            elif (cleaned := _without_label(without_thinking(reply))) and is_usable(cleaned):
+                text = encodable(cleaned)
             else:
-                fault = "returned no request" if fallback == "restart" else "returned no list of message numbers"
-        logger.warning("The rewriter %s, so this turn uses %s.", fault, fallback)
-        return None
+                fault = f"returned no {wanted}"
+        if fault:
+            logger.warning("The rewriter %s, so this turn uses %s.", fault, fallback)
+        self.replies[prompt] = text
+        return text
 
 
 def numbered(turns: Sequence[Exchange]) -> str:
-    """A conversation as the rewriter is shown it. Each message takes one line, so none can pass for another."""
+    """Returns a conversation as the rewriter is shown it. Each message takes one line, so none can pass for another."""
     lines = []
-    for number, said in enumerate(turns[:-1], 1):
-        lines += [f"{number}. User: {said.question}", f"   Assistant: {' '.join(said.answer[:_ANSWER].split())}"]
+    for number, turn in enumerate(turns[:-1], 1):
+        answer = " ".join(turn.answer[:_SHOWN_ANSWER_CHARACTERS].split())
+        lines += [f"{number}. User: {turn.question}", f"   Assistant: {answer}"]
     return "\n".join([*lines, f"Last message: {turns[-1].question}"])
 
 
 def _without_label(reply: str) -> str:
-    """Models often repeat the label that the prompt ends with."""
+    """Removes the label that the prompt ends with, which models often repeat."""
     return reply.removeprefix("User:").removeprefix("Numbers:").strip()
 
 
 def _is_merged(reply: str, said: Sequence[str], prompt: str) -> bool:
-    """Whether a reply is the user's request, rather than an answer, a refusal or a remark on the prompt.
-
-    It has to open with a request if the user did, keep half of the user's words, and consist of those by half.
-    """
+    """Says whether a reply is the user's request, rather than an answer, a refusal or a remark on the prompt."""
     if is_refusal(reply):
         return False
-    asked, merged = _opening_of(said[0]), _opening_of(reply)
-    if (asked.asks or asked.requests) and not merged.could_be_request:
+    # If the user began with a request, the reply has to begin with one too.
+    first_turn = _first_sentence(said[0])
+    if (first_turn.asks or first_turn.requests) and not _first_sentence(reply).could_be_request:
         return False
-    given, used = frozenset().union(*map(keywords_of, said)), keywords_of(reply)
-    if used & (keywords_of(prompt) - given):
+
+    user_words = frozenset().union(*map(keywords_of, said))
+    reply_words = keywords_of(reply)
+    instruction_words = keywords_of(prompt) - user_words
+    if reply_words & instruction_words:
         return False
-    return 2 * len(given & used) >= max(len(given), len(used))
+    # The reply has to keep half of the user's words, and half of its own words have to be the user's.
+    return 2 * len(user_words & reply_words) >= max(len(user_words), len(reply_words))
 
 
-def _opening_of(text: str) -> TurnFeatures:
-    first_sentence = "".join(sentences(text)[:1])
-    return TurnFeatures(Exchange(first_sentence.strip()))
+def _first_sentence(text: str) -> TurnFeatures:
+    first = "".join(sentences(text)[:1])
+    return TurnFeatures(Exchange(first.strip()))
 
 
 def _numbers(reply: str, count: int) -> list[int] | None:
-    """The numbers in a reply that holds nothing else. 0 stands for none."""
-    parts = reply.strip("[]().`*\"' ").replace(",", " ").replace("，", " ").split()
-    if not parts or not all(part.isdecimal() and len(part) < 4 and int(part) <= count for part in parts):
+    """Returns the sorted numbers, none above `count`, that a reply consists of, or None for any other reply.
+
+    A 0 means that the rewriter picks no turn.
+    """
+    words = reply.strip("[]().`*\"' ").replace(",", " ").replace("，", " ").split()
+    if not words or not all(word.isdecimal() and len(word) <= _MAX_DIGITS for word in words):
         return None
-    numbers = sorted({int(part) for part in parts})
+    numbers = sorted({int(word) for word in words})
+    if numbers[-1] > count:
+        return None
     return [] if numbers[0] == 0 else numbers

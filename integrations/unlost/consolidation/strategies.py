@@ -1,127 +1,158 @@
-"""The strategies that restate a whole task, as pure functions from turns to turns."""
+"""The strategies other than auto. Each is a pure function that returns a prompt's new turns.
+
+`cap` is always the most tokens that the restated text may take.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unlost.consolidation.statements import Statement, lead_in, listed, phrases_of, shortened
-from unlost.consolidation.wording import GAP, Wording, fill, fixed_parts
+from unlost.consolidation.statements import Statement, as_list, lead_in, list_item, phrases_of, shortened
+from unlost.consolidation.wording import GAP, Phrases, Wording, fixed_parts
 from unlost.prompt.parts import Turn
 from unlost.tokens import TokenCounter
 
 
 @dataclass(frozen=True, slots=True)
-class Material:
-    """What a strategy works on."""
+class StrategyInput:
+    """The conversation that a strategy works on."""
 
     turns: tuple[Turn, ...]
     statements: tuple[Statement, ...]
-    """One for each turn."""
+    """What the user said in each turn."""
     tasks: tuple[tuple[int, ...], ...]
     """For each turn, the indexes of its task's turns, with its own last. No other turn is listed or replaced."""
     wording: Wording
     counter: TokenCounter
 
     def statements_for(self, index: int) -> list[Statement]:
-        """What was said in the task of the turn at `index`, up to and including that turn."""
+        """Returns what was said in the task of the turn at `index`, up to and including that turn."""
         return [self.statements[turn] for turn in self.tasks[index]]
+
+    def phrases_at(self, index: int) -> Phrases:
+        """Returns the phrases in the language that the user wrote up to the turn at `index`."""
+        return phrases_of(self.statements[: index + 1], self.wording)
+
+    @property
+    def last(self) -> int:
+        """The index of the current turn."""
+        return len(self.turns) - 1
 
     @property
     def attachments(self) -> list[Any]:
-        """What the user attached to the task's earlier turns."""
-        users = (self.turns[index].user for index in self.tasks[-1][:-1])
+        """What the user attached to the earlier turns of the current task."""
+        users = [self.turns[index].user for index in self.tasks[-1][:-1]]
         return [block for user in users if user for block in user.message.attachments]
 
 
-def recap(material: Material, cap: int) -> tuple[Turn, ...]:
-    """Restate the earlier turns in the current one."""
-    last = len(material.turns) - 1
-    return (*material.turns[:last], _recapped(material, last, cap))
+def recap(given: StrategyInput, cap: int) -> tuple[Turn, ...]:
+    """Lists the task's earlier turns in the current one."""
+    return (*given.turns[:-1], _with_recap(given, given.last, cap))
 
 
-def snowball(material: Material, cap: int, due: Sequence[bool]) -> tuple[Turn, ...]:
-    """Restate, in each turn that is due, the turns before it.
+def snowball(given: StrategyInput, cap: int, due: Sequence[bool]) -> tuple[Turn, ...]:
+    """Lists, in each turn that is due, the turns of its task before it.
 
-    Finished turns take their restatements oldest first, from half of the cap. What one gets thus depends on nothing
-    after it, which keeps the prefix stable, and the current turn always has the other half.
+    The finished turns get their lists oldest first, from half of the cap. What one of them gets therefore depends on
+    nothing after it, which keeps the prompt's start stable. The current turn always has the other half.
     """
-    turns, spent, last = list(material.turns), 0, len(material.turns) - 1
-    for index in range(1, last):
-        if due[index] and material.statements[index].text and not material.statements[index].repeats:
-            turn = _recapped(material, index, cap)
-            added = _growth(turns[index], turn, material.counter)
-            if spent + added > cap // 2:
-                break
-            turns[index], spent = turn, spent + added
-    if due[last]:
-        turns[last] = _recapped(material, last, cap - spent)
+    turns = list(given.turns)
+    spent = 0
+    for index in range(1, given.last):
+        statement = given.statements[index]
+        if not due[index] or not statement.text or statement.repeats:
+            continue
+        restated = _with_recap(given, index, cap)
+        added = _added_tokens(turns[index], restated, given.counter)
+        if spent + added > cap // 2:
+            break
+        turns[index] = restated
+        spent += added
+    if due[given.last]:
+        turns[given.last] = _with_recap(given, given.last, cap - spent)
     return tuple(turns)
 
 
-def restart(material: Material, cap: int, attachments: Sequence[Any]) -> tuple[Turn, ...]:
-    """One user turn, with the latest answer, in place of the task's turns. If the cap has no room, the turns stay."""
-    *earlier, current = material.statements_for(-1)
-    phrases, counter = phrases_of(material.statements, material.wording), material.counter
-    listing = counter.text(listed(earlier, phrases, cap // 2, counter) + phrases.restart + lead_in(GAP, phrases))
-    answer = shortened(current.answer, cap - listing, counter)
-    if not earlier or (current.answer and not answer):
-        return material.turns
-    lead = lead_in(answer, phrases)
+def restart(given: StrategyInput, cap: int, attachments: Sequence[Any]) -> tuple[Turn, ...]:
+    """Puts one user turn, which quotes the latest answer, in place of the task's turns. With no room, they stay."""
+    counter = given.counter
+    phrases = given.phrases_at(given.last)
+    *earlier, current = given.statements_for(given.last)
+    if not earlier:
+        return given.turns
+
+    # The earlier turns may take half of the cap, and the latest answer gets what they leave.
+    without_answer = as_list(earlier, phrases, cap // 2, counter) + phrases.restart + lead_in(GAP, phrases)
+    answer = shortened(current.answer, cap - counter.text(without_answer), counter)
+    if current.answer and not answer:
+        return given.turns
+    quoted_answer = lead_in(answer, phrases)
+
     if any(statement.text for statement in earlier):
-        turn = _restating(material, len(material.turns) - 1, phrases.restart, cap, lead)
-        if turn is material.turns[-1]:
-            return material.turns
-    else:
-        turn = material.turns[-1].with_edits(counter, before=lead)
-    return _replacing(material, turn, attachments)
+        turn = _with_list(given, given.last, phrases.restart, cap, quoted_answer)
+        if turn is given.turns[-1]:
+            return given.turns
+    else:  # The earlier turns hold no text, perhaps only attachments.
+        turn = given.turns[-1].with_edits(counter, before=quoted_answer)
+    return _replace_task(given, turn, attachments)
 
 
-def rewritten(material: Material, cap: int, attachments: Sequence[Any], request: str) -> tuple[Turn, ...] | None:
-    """One user turn around the merged `request`, or None if that exceeds the cap.
+def rewrite(given: StrategyInput, cap: int, attachments: Sequence[Any], request: str) -> tuple[Turn, ...] | None:
+    """Puts one user turn with the merged `request` in place of the task's turns. Returns None if that exceeds the cap.
 
-    The rewriter has not seen the assistant's text, so the latest answer and the choices follow the request.
+    The rewriter has not seen the assistant's text, so the latest answer and the user's bare choices are added.
     """
-    *earlier, current = material.statements_for(-1)
-    phrases, counter = phrases_of(material.statements, material.wording), material.counter
-    replies = [statement for statement in earlier if statement.answer]
-    exchanges = [fill(phrases.item, text=lead_in(reply.answer, phrases) + reply.text) for reply in replies]
-    if current.text and current.text in request and not exchanges:
+    phrases = given.phrases_at(given.last)
+    *earlier, current = given.statements_for(given.last)
+    choices = [list_item(statement, phrases) for statement in earlier if statement.answer]
+    quoted_answer = lead_in(current.answer, phrases)
+    if current.text and current.text in request and not choices:
+        # The request holds the current words, so the rest of it goes around them, and they are not sent twice.
         before, _, after = request.rpartition(current.text)
-        before = lead_in(current.answer, phrases) + before
+        before = quoted_answer + before
     else:
         head, middle, after = fixed_parts(phrases.rewrite)
-        before = head + phrases.separator.join([request, *exchanges]) + middle + lead_in(current.answer, phrases)
-    turn = material.turns[-1].with_edits(counter, before=before, after=after)
-    if _growth(material.turns[-1], turn, counter) > cap:
+        before = head + phrases.separator.join([request, *choices]) + middle + quoted_answer
+    turn = given.turns[-1].with_edits(given.counter, before=before, after=after)
+    if _added_tokens(given.turns[-1], turn, given.counter) > cap:
         return None
-    return _replacing(material, turn, attachments)
+    return _replace_task(given, turn, attachments)
 
 
-def _recapped(material: Material, index: int, cap: int) -> Turn:
-    return _restating(material, index, phrases_of(material.statements[: index + 1], material.wording).recap, cap)
+def _with_recap(given: StrategyInput, index: int, cap: int) -> Turn:
+    return _with_list(given, index, given.phrases_at(index).recap, cap)
 
 
-def _restating(material: Material, index: int, template: str, cap: int, lead: str = "") -> Turn:
-    """The turn at `index` with those before it restated in at most `cap` tokens, or as it is if none fits."""
-    turn, counter = material.turns[index], material.counter
-    phrases = phrases_of(material.statements[: index + 1], material.wording)
+def _with_list(given: StrategyInput, index: int, template: str, cap: int, quoted_answer: str = "") -> Turn:
+    """Returns the turn at `index` with its task's earlier turns listed in `template`, or as it is if none fits."""
+    turn = given.turns[index]
+    counter = given.counter
+    phrases = given.phrases_at(index)
+    earlier = given.statements_for(index)[:-1]
     head, middle, tail = fixed_parts(template)
-    room = cap - counter.text(head + middle + lead + tail)
-    while room > 0 and (earlier := listed(material.statements_for(index)[:-1], phrases, room, counter)):
-        restated = turn.with_edits(counter, before=head + earlier + middle + lead, after=tail)
-        excess = _growth(turn, restated, counter) - cap
+    room = cap - counter.text(head + middle + quoted_answer + tail)
+    while room > 0:
+        listed = as_list(earlier, phrases, room, counter)
+        if not listed:
+            break
+        restated = turn.with_edits(counter, before=head + listed + middle + quoted_answer, after=tail)
+        excess = _added_tokens(turn, restated, counter) - cap
         if excess <= 0:
             return restated
-        room = min(room, counter.text(earlier)) - excess
+        room = min(room, counter.text(listed)) - excess
     return turn
 
 
-def _growth(turn: Turn, restated: Turn, counter: TokenCounter) -> int:
-    before, after = (one.items[0].tokens or counter.message(one.items[0].message) for one in (turn, restated))
-    return after - before
+def _added_tokens(turn: Turn, restated: Turn, counter: TokenCounter) -> int:
+    """Returns how much the user message has grown. In a request with no limit, it may not have been counted yet."""
+    old = turn.items[0]
+    new = restated.items[0]
+    return (new.tokens or counter.message(new.message)) - (old.tokens or counter.message(old.message))
 
 
-def _replacing(material: Material, turn: Turn, attachments: Sequence[Any]) -> tuple[Turn, ...]:
-    """Put `turn` in place of the task's turns, with their attachments."""
-    turn = turn.with_edits(material.counter, attachments=tuple(attachments)) if attachments else turn
-    return (*material.turns[: material.tasks[-1][0]], turn)
+def _replace_task(given: StrategyInput, turn: Turn, attachments: Sequence[Any]) -> tuple[Turn, ...]:
+    """Puts `turn`, with these attachments, in place of the current task's turns."""
+    if attachments:
+        turn = turn.with_edits(given.counter, attachments=tuple(attachments))
+    first_replaced = given.tasks[-1][0]
+    return (*given.turns[:first_replaced], turn)

@@ -1,4 +1,4 @@
-"""The design's promises, for any conversation, strategy and budget."""
+"""What every request must satisfy, for any conversation, strategy and budget."""
 
 import copy
 
@@ -21,9 +21,8 @@ from unlost import Budget, BudgetError, TokenCounter, consolidate
 from unlost.messages.message import Message
 from unlost.tokens.counter import GuessPrices, with_prices
 
-COUNTER = with_prices(
-    TokenCounter(image_tokens=30), GuessPrices()
-)  # Reasoning cannot be sized, so it is not held to it.
+# Reasoning cannot be sized, so a request is not held to its estimate.
+COUNTER = with_prices(TokenCounter(image_tokens=30), GuessPrices())
 TOOLS = [{"type": "function", "function": {"name": "look", "description": "Looks something up."}}]
 strategies = st.sampled_from(STRATEGIES)
 pins = st.sampled_from([(), "PINNED"])
