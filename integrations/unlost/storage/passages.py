@@ -20,7 +20,7 @@ from unlost.storage.schema import PASSAGES, PURGES, TAPES
 from unlost.storage.tapes import Tape
 
 _NUMBER_BITS = 32
-_NUMBER_MASK = 2**_NUMBER_BITS - 1
+_NUMBER_MASK = (1 << _NUMBER_BITS) - 1
 _PAST_EVERY_SEQ = 2**62
 _HASH_MASK = 2**20 - 1
 """A term's hash is kept too short to give a card number away. Scoring tells apart the terms that share one."""

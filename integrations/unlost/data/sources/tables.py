@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Engine, Inspector, NullPool
+from sqlalchemy import URL, ColumnClause, Connection, Engine, Inspector, NullPool
 from sqlalchemy.exc import SQLAlchemyError
 
 from unlost.data.sources import fields, messages
@@ -76,7 +76,7 @@ def _column_names(inspector: Inspector, table: str) -> list[str]:
 def _rows(connection: Connection, inspector: Inspector, table: str) -> Iterator[dict[str, Any]]:
     """Yields a table's rows in the order of their insertion, as far as the database can tell it."""
     # The columns have no types, so that values come as they are stored.
-    columns = [sqlalchemy.column(name) for name in _column_names(inspector, table)]
+    columns: list[ColumnClause[Any]] = [sqlalchemy.column(name) for name in _column_names(inspector, table)]
     query = sqlalchemy.select(sqlalchemy.table(table, *columns))
     if connection.dialect.name != "sqlite":  # SQLite gives that order by itself.
         primary_key = inspector.get_pk_constraint(table)["constrained_columns"]
