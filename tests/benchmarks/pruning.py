@@ -16,8 +16,8 @@ from tests.benchmarks.retrieval import BM25, MAX_GAP, PRUNE, CachedScorer, holds
 from unlost.evaluation.output import table
 from unlost.evaluation.statistics import share_interval
 from unlost.search.query_plan import Exchange, plan
+from unlost.text.sentences import sentences
 from unlost.text.terms import telling_terms, terms
-from unlost.text.words import sentences
 
 TIMED = 12
 

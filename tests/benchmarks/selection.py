@@ -24,7 +24,7 @@ from tests.benchmarks.retrieval import (
 )
 from unlost.evaluation.output import table
 from unlost.evaluation.statistics import share_interval
-from unlost.text.words import sentences
+from unlost.text.sentences import sentences
 
 CANDIDATES = 10
 TURNS_A_CHUNK = 3

@@ -1,4 +1,4 @@
-"""The few things about a turn that its structure cannot show.
+"""The words that show what a turn does, for the few things that its structure cannot show.
 
 "Write a toast." and "Book a table." look alike, but only one of them can safely be asked for again. The languages share
 each list, so none has to be detected.
@@ -7,7 +7,9 @@ each list, so none has to be detected.
 from unlost.text.cues import FIRST, Cue
 
 _CLAUSE = rf"(?:{FIRST}|(?<=[.!?,:;-] )|(?<=\n))"
+"""The start of a clause."""
 _LEAD_IN = r"(?:(?:now|next|then|so|and|also|oh|please|just|(?:can|could|would|will) you|help me(?: to)?|let's),? )*"
+"""The words that may stand before the verb of a request."""
 
 MAKES = Cue(
     rf"{_CLAUSE}{_LEAD_IN}(?:write|draft|compose|generate|plan|design|build|implement|prepare|recommend|suggest"
@@ -48,7 +50,7 @@ STATES = Cue(
 """Has the form of a statement: a short subject, and then its verb."""
 
 ASIDE = Cue("i|my|about|yo|mi|je|mon|ma|ich|meine?|der|die|das|ist|eu|meu|minha")
-"""Beside these a capital letter is no sign of a detail: the user may be changing the subject, or writing German."""
+"""Shows that a capital letter need not name a detail. The user may be changing the subject, or writing German."""
 
 STOPS = Cue(
     rf"{_CLAUSE}{_LEAD_IN}(?:forget|stop|cancel)",
@@ -62,7 +64,7 @@ STOPS = Cue(
 _QUESTION_WORD = "(?:who|what|which|where|when|why|how)"
 
 INQUIRES = Cue(_QUESTION_WORD)
-"""Makes a question one for a fact."""
+"""Shows that a question asks for a fact."""
 
 ASKS = Cue(
     rf"{FIRST}{_QUESTION_WORD}[^.!,]*$",
@@ -71,7 +73,7 @@ ASKS = Cue(
 """Shows a question that has no question mark."""
 
 CONSULTS = Cue("suggest|recommend|best|recomiendas|recommandes|empfiehlst", unspaced="推荐|建议")
-"""Makes a question one that leaves a detail to the assistant."""
+"""Shows that a question leaves a detail to the assistant."""
 
 THANKS = Cue("thanks?|gracias|merci|danke|obrigad[oa]|grazie|спасибо", unspaced="谢谢|ありがとう")
 
@@ -82,7 +84,7 @@ ANYTHING_ELSE = Cue(
     r"algo más|autre chose|noch etwas|sonst noch|mais alguma coisa|algo mais|altro|что-(?:то|нибудь) ещ[её]",
     unspaced="还有(?:什么|其他|别的)|还需要|[他ほ]か?に",
 )
-"""Makes an assistant's question one that asks for nothing in particular."""
+"""Shows that an assistant's question asks for nothing in particular."""
 
 DONE = Cue(
     r"done|all set|successful(?:ly)?|on (?:its|the) way|(?:has|have|'s|'ve) (?:now )?been \w+(?:ed|t|de|id)",
@@ -93,4 +95,4 @@ DONE = Cue(
     r"(?:prenot|invi|conferm)at[oa]|готово|(?:забронирова|отправле|оформле)н\w?",
     unspaced="已|成功|[订定]好|完了|しました",
 )
-"""Shows that the assistant may have reported an action. An app need not store its tool calls."""
+"""Shows that the assistant may have reported an action. It is needed because an app may not store its tool calls."""

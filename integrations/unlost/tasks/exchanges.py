@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unlost.messages.message import FORGOTTEN, Message, name_of
 from unlost.text.thinking import without_thinking
 
-_MOST_READ = 8
+_MAX_EXCHANGES = 8
 
 
 class Exchange(NamedTuple):
@@ -22,19 +22,20 @@ class Exchange(NamedTuple):
 
 
 def words_of(message: Message) -> str:
-    """What a message says, less a model's thoughts. An erased message says nothing."""
+    """Returns a message's text without a model's thinking. For an erased message it is empty."""
     if message.text == FORGOTTEN:
         return ""
     return without_thinking(message.text) if message.role == "assistant" else message.text.strip()
 
 
 def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[Exchange]:
-    """The last few questions with their answers, oldest first. It reads no more messages than it needs.
+    """Returns the last few questions with their answers, oldest first. It reads no more messages than it needs.
 
     Agents store a turn before they search, so `turn` is left out if it is the last question and has no final answer.
     """
     found: list[Exchange] = []
-    answer, acted, is_running = "", False, True
+    answer, acted = "", False
+    is_running = True  # Whether the newest turn still lacks its final answer.
     for message in newest_first:
         if message.role == "assistant":
             answer = answer or words_of(message)
@@ -42,9 +43,10 @@ def exchanges_before(turn: str | None, newest_first: Iterable[Message]) -> list[
             is_running = is_running and bool(message.calls)
         elif message.role == "user":
             question = words_of(message)
-            if not (is_running and turn is not None and question == turn.strip()):
+            is_current_turn = is_running and turn is not None and question == turn.strip()
+            if not is_current_turn:
                 found.append(Exchange(question, answer, acted, name_of(message)))
             answer, acted, is_running = "", False, False
-            if len(found) == _MOST_READ:
+            if len(found) == _MAX_EXCHANGES:
                 break
     return found[::-1]

@@ -1,4 +1,4 @@
-"""Finds which speakers a text names, as "@ines_duarte", "Ines Duarte" and "Inês's" all name one."""
+"""Finds which speakers a text names. "@ines_duarte", "Ines Duarte" and "Inês's" all name the same person."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from itertools import accumulate
 from unlost.text.terms import folded, terms
 from unlost.text.words import words
 
-_MOST_PARTS = 3
+_MAX_NAME_PARTS = 3
 """How many parts of a name are compared. A part is a word, a number or a Chinese character."""
 
 
@@ -16,21 +16,25 @@ class Speakers:
 
     def __init__(self, names: Collection[str]) -> None:
         starts = {name: _starts(_parts(name)) for name in sorted(names)}
-        bearers = Counter(start for name in names for start in starts[name])
-        unique = {start: name for name in names for start in starts[name] if bearers[start] == 1}
-        self._name_of = unique | {"".join(_parts(name)): name for name in starts}
+        names_with = Counter(start for name in names for start in starts[name])
+        self._name_of: dict[str, str] = {}
+        for name in names:
+            self._name_of.update((start, name) for start in starts[name] if names_with[start] == 1)
+        for name in starts:
+            self._name_of["".join(_parts(name))] = name
         self._phrases = frozenset(phrase for phrase in self._name_of if len(phrase) > 1)
         self.terms = frozenset(terms(" ".join(names)))
         """The terms of their names, which say nothing about a subject."""
 
     def named_in(self, phrases: frozenset[str]) -> set[str]:
+        """Returns the speakers that a text names, given the result of `phrases_in` for that text."""
         return {self._name_of[phrase] for phrase in self._phrases & phrases}
 
 
 def phrases_in(text: str) -> frozenset[str]:
-    """Each run of words that is short enough to be a name, without case, accents and spaces."""
+    """Returns each run of words that is short enough to be a name, without case, accents and spaces."""
     parts = _parts(text)
-    runs = (parts[index : index + _MOST_PARTS] for index in range(len(parts)))
+    runs = (parts[index : index + _MAX_NAME_PARTS] for index in range(len(parts)))
     return frozenset(start for run in runs for start in _starts(run))
 
 
@@ -39,4 +43,5 @@ def _parts(text: str) -> list[str]:
 
 
 def _starts(parts: list[str]) -> list[str]:
-    return list(accumulate(parts[:_MOST_PARTS]))
+    """Turns ["ines", "duarte"] into ["ines", "inesduarte"]."""
+    return list(accumulate(parts[:_MAX_NAME_PARTS]))

@@ -1,7 +1,7 @@
-"""How much a turn says about its subject. "Make that shorter." says nothing, and "Is it expensive?" a little.
+"""Finds the words of a turn that name its subject. "Make that shorter." has none, and "Is it expensive?" has one.
 
-The lists only sharpen the count. A turn in words that they lack counts as saying a little, and is searched for both
-alone and with the conversation, so a missing word costs a weak passage or two and never the subject.
+The lists hold words that name no subject. They need not be complete. A short turn with a word that they lack is
+searched for both alone and with the conversation, so a missing word costs a weak passage or two, and never the subject.
 """
 
 import re
@@ -11,12 +11,15 @@ from unlost.text.languages import is_everyday, plain_terms
 from unlost.text.terms import terms
 
 # English, Spanish, Portuguese, French, Italian, German and Russian share each list, so none has to be detected.
+
+# Words that ask for the last answer in another form.
 _EDITS = """
 shorter shorten longer lengthen simpler simplify briefer rewrite rephrase reword summarize summarise translate reformat
 corto corta acorta acórtalo reescribe reescríbelo resúmelo traduce tradúcelo curto curta encurte reescreva traduza
 raccourcis reformule réécris traduis accorcia riscrivi riassumi traduci kürzer länger einfacher übersetze fasse
 короче сократи проще перепиши переведи
 """
+# Words of thanks, of doubt, and of requests to go on.
 _REMARKS = """
 make put give tell say explain elaborate expand continue go try repeat turn keep like want need mean understand get use
 answer response reply previous last bit little less much lot way one another instead detail detailed short long simple
@@ -28,26 +31,28 @@ fais rends le peux tu vous plaît il te pourquoi réponse court più grazie fall
 mach mache bitte danke ja nein mehr noch etwas zu zusammen auf ins ist warum erkläre weiter kannst du antwort genauer
 сделай подробнее спасибо да нет пожалуйста почему объясни продолжай ещё на ответ
 """
+# Forms and languages that an answer can take. These could also be a subject.
 _FORMS = """
 bullet point list table sentence paragraph word line step example poem summary version format formal casual plain term
 two three four five english spanish french german italian portuguese russian chinese japanese korean
 inglés español tabla lista inglês português tabela anglais français tableau inglese italiano englisch englische deutsch
 tabelle английский русский
 """
-# Ask for the assistant's opinion on the subject in hand, with the words that go with them.
+# Verbs that ask for the assistant's opinion on the subject in hand.
 _ADVICE = """
 recommend suggest choose pick prefer advise think recomiendas recomendarías elegirías escogerías sugieres recomenda
 escolheria recommandes recommandez conseilles conseillez choisirais choisiriez consigli sceglieresti empfiehlst
 empfehlen nehmen wählen выбрал выбрать посоветуешь посоветуете
 """
+# The other words of such a question.
 _BESIDE_ADVICE = """
 personally option best cuál qué me tú usted qual você lequel laquelle que quale cosa mi welche welcher welches welchen
 was würdest würden du sie mir какой какую что бы ты вы мне
 """
 _UNSPACED_ADVICE = re.compile("[你您]?[会更]?(?:选择?|推荐|建议)(?:哪一?[个种]|什么)呢?[?？]?")
-_POINTERS = "it that this them those these they you your eso esto lo isso isto ça cela ceci questo das dies это"
-# Chinese, Japanese and Korean, which are not matched by the word; and a hyphen that attaches a pronoun.
-_UNSPACED = re.compile(
+_PRONOUNS = "it that this them those these they you your eso esto lo isso isto ça cela ceci questo das dies это"
+# Words with no subject in Chinese, Japanese and Korean, and the hyphen that attaches a pronoun in French.
+_UNSPACED_SUBJECTLESS = re.compile(
     "简短|简洁|简单|缩短|详细|具体|重写|改写|总结一下|翻译成|[英中日]文|继续|谢谢|好的|是的|不对|为什么|一[点些下遍]"
     "|[再更太]?[短长]|回答|解释|[说写改讲]得?|[再更太把能]|簡単|簡潔|要約|詳|続けて|説明"
     "|もっと|もう少し|ください|し?く|して|[こそ]れ|ありがとう|ございます|はい|いいえ|なぜ|[にを]"
@@ -60,36 +65,49 @@ _POINTS_BACK = re.compile(
 )
 _EARLIER_CLAUSES = re.compile(r"[^.?!]*(?:,|\b(?:and|but|if|when)\b)(?=[^.?!]*$)")
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]+")
-_FIRST_UNSPACED = "\u0e00"
-_TERMS_A_WORD = 4  # A word of two Chinese characters gives each of them, and two pairs.
-_LONGEST = 300
+_FIRST_UNSPACED = "\u0e00"  # The scripts that are matched by pairs of characters start at Thai.
+_TERMS_PER_UNSPACED_WORD = 4  # A word of two Chinese characters gives each of them, and two pairs.
+_SHORT_TURN_LENGTH = 300
 
-_EDIT, _FORM, _POINTER = (frozenset(terms(words)) for words in (_EDITS, _FORMS, _POINTERS))
-_EMPTY = _EDIT | _POINTER | frozenset(terms(_REMARKS))
-_ADVISING = frozenset(terms(_ADVICE))
-_ASKING_ADVICE = _ADVISING | _EMPTY | frozenset(terms(_BESIDE_ADVICE))
+_EDIT_TERMS = frozenset(terms(_EDITS))
+_FORM_TERMS = frozenset(terms(_FORMS))
+_PRONOUN_TERMS = frozenset(terms(_PRONOUNS))
+_SUBJECTLESS_TERMS = _EDIT_TERMS | _PRONOUN_TERMS | frozenset(terms(_REMARKS))
+_ADVICE_TERMS = frozenset(terms(_ADVICE))
+_ADVICE_QUESTION_TERMS = _ADVICE_TERMS | _SUBJECTLESS_TERMS | frozenset(terms(_BESIDE_ADVICE))
 
 
 def subject_terms(turn: str) -> list[str]:
-    """The terms that say what a turn is about. One that only thanks, disputes or reshapes the reply has none."""
+    """Returns the terms that say what a turn is about. A turn that only thanks, disputes or edits has none."""
     telling = _telling(turn)
-    said = [term for term in telling if term not in _EMPTY]
-    if len(turn) > _LONGEST:
-        return said
-    bare = _UNSPACED.sub(" ", turn) if "-" in turn or not turn.isascii() else turn
-    rest = said if bare == turn else [term for term in _telling(bare) if term not in _EMPTY]
-    if _asks_advice(turn, rest):
+    subject = [term for term in telling if term not in _SUBJECTLESS_TERMS]
+    if len(turn) > _SHORT_TURN_LENGTH:
+        return subject
+
+    # In scripts without spaces the words with no subject are not whole terms, so they are cut from the text instead.
+    remaining = subject
+    if "-" in turn or not turn.isascii():
+        stripped = _UNSPACED_SUBJECTLESS.sub(" ", turn)
+        if stripped != turn:
+            remaining = [term for term in _telling(stripped) if term not in _SUBJECTLESS_TERMS]
+    if _asks_advice(turn, remaining):
         return []
-    if any(term not in _FORM and not term.isdecimal() for term in rest):
-        return said or rest
-    # What is left could be a subject too: "What about Go?", "What does rewrite do?", "Tables", "And 2019?".
-    if not turn.isupper() and (names := [term for term in terms(" ".join(_NAME.findall(turn))) if term not in _FORM]):
-        return names
-    if _POINTER.intersection(terms(turn)):
+    if any(term not in _FORM_TERMS and not term.isdecimal() for term in remaining):
+        return subject or remaining
+
+    # Only listed words and numbers are left, and yet one of those could be the subject.
+    if not turn.isupper():
+        capitalized = terms(" ".join(_NAME.findall(turn)))
+        names = [term for term in capitalized if term not in _FORM_TERMS]
+        if names:  # "What about Go?"
+            return names
+    if _PRONOUN_TERMS.intersection(terms(turn)):  # "Put it in a table."
         return []
-    if is_question(turn):
-        return rest or [term for term in telling if term in _EDIT]
-    return [] if _EDIT.intersection(telling) else rest
+    if is_question(turn):  # "And 2019?", "What does rewrite do?"
+        return remaining or [term for term in telling if term in _EDIT_TERMS]
+    if _EDIT_TERMS.intersection(telling):  # "Translate to Korean."
+        return []
+    return remaining  # "Tables"
 
 
 def keywords_of(text: str) -> frozenset[str]:
@@ -97,27 +115,28 @@ def keywords_of(text: str) -> frozenset[str]:
 
 
 def is_keyword(term: str) -> bool:
-    """Whether it ties two texts together if both have it. An everyday word or a single character does not."""
+    """Tells whether a term ties together two texts that have it. An everyday word or a single character does not."""
     return len(term) > 1 and not is_everyday(term)
 
 
 def word_count(found: Iterable[str]) -> float:
-    """About how many words these terms came from."""
-    return sum(1 if term[0] < _FIRST_UNSPACED else 1 / _TERMS_A_WORD for term in found)
+    """Estimates how many words these terms came from."""
+    return sum(1 if term[0] < _FIRST_UNSPACED else 1 / _TERMS_PER_UNSPACED_WORD for term in found)
 
 
 def points_back(turn: str) -> bool:
-    """Whether it holds a word such as "it" or "those", and no earlier clause names what that stands for."""
-    text = turn[-_LONGEST:]
-    if (pointer := _POINTS_BACK.search(text)) is None:
+    """Tells whether a turn has a word such as "it" or "those", and no earlier clause names what that stands for."""
+    text = turn[-_SHORT_TURN_LENGTH:]
+    pronoun = _POINTS_BACK.search(text)
+    if pronoun is None:
         return False
-    earlier_clauses = _EARLIER_CLAUSES.search(text[: pointer.start()])
+    earlier_clauses = _EARLIER_CLAUSES.search(text[: pronoun.start()])
     return not (earlier_clauses and keywords_of(earlier_clauses[0]))
 
 
 def is_edit(turn: str) -> bool:
-    """Whether it asks for the last answer in another form."""
-    return not _EDIT.isdisjoint(terms(turn[:_LONGEST]))
+    """Tells whether a turn asks for the last answer in another form."""
+    return not _EDIT_TERMS.isdisjoint(terms(turn[:_SHORT_TURN_LENGTH]))
 
 
 def is_question(text: str) -> bool:
@@ -125,12 +144,13 @@ def is_question(text: str) -> bool:
 
 
 def _asks_advice(turn: str, said: list[str]) -> bool:
-    """Whether it only asks for an opinion, as "What do you recommend?" does, and "What does pick do?" does not."""
-    if _ADVISING.isdisjoint(said):
+    """Tells whether a turn only asks for an opinion. "What do you suggest?" does; "What does pick do?" does not."""
+    if _ADVICE_TERMS.isdisjoint(said):
         return not turn.isascii() and bool(_UNSPACED_ADVICE.fullmatch(turn))
-    return _ASKING_ADVICE.issuperset(said) and is_question(turn) and {"does", "is"}.isdisjoint(turn.lower().split())
+    asks_about_the_word = not {"does", "is"}.isdisjoint(turn.lower().split())
+    return _ADVICE_QUESTION_TERMS.issuperset(said) and is_question(turn) and not asks_about_the_word
 
 
 def _telling(text: str) -> list[str]:
-    """Its terms, less the commonest words of its language, and less emoji."""
+    """Returns a text's terms without emoji and without the commonest words of its language."""
     return [term for term in plain_terms(text) if term[0].isalnum()]

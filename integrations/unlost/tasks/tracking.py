@@ -2,7 +2,7 @@
 
 A turn does one of three things:
 
-- It **adds** a piece to a task: it replies to the assistant's question, or states a detail after an early answer.
+- It **adds** a *piece* to a task: it replies to the assistant's question, or states a detail after an early answer.
 - It **opens** a task: it is a complete question or request.
 - It only **follows** the task in hand. An edit and a remark do, and so does any turn that the rules cannot read.
 """
@@ -18,22 +18,21 @@ from unlost.tasks.turn_features import TurnFeatures
 Related = Callable[[str, str], bool | None]
 """Says whether two texts are about one subject, or None if it cannot tell."""
 
-_REACH = 16
+_MAX_TURNS_BACK = 16
 """How many turns back a task can be taken up again."""
-_SHORT_REPLY = 8
-"""In words."""
+_SHORT_REPLY_WORDS = 8
 _FEW_WORDS = 2
-"""A turn with no more telling words than this has no subject of its own."""
+"""A turn with no more keywords than this has no subject of its own."""
 
 
 class Tasks:
-    """The tasks of a conversation's turns, which are given by their indexes. No turn's task depends on a later turn.
+    """Groups a conversation's turns into tasks. A turn goes by its index, and a task by that of its last piece.
 
-    A turn is read only if a question needs it, and most questions need the last turn or two.
+    No turn's task depends on a later turn. Turns are analysed only as needed, which is mostly the last one or two.
 
     Args:
-        exchanges: the turns, oldest first.
-        related: an embedder's judgement, which is asked for only where the rules are in doubt.
+        exchanges: The turns, oldest first.
+        related: An embedder's judgement, which is asked for only where the rules are in doubt.
     """
 
     def __init__(self, exchanges: Sequence[Exchange], related: Related | None = None) -> None:
@@ -44,40 +43,47 @@ class Tasks:
         self._turns: dict[int, tuple[int, ...]] = {}
 
     def pieces(self, index: int) -> tuple[int, ...]:
-        """The request that this turn surely adds to, the pieces added since, and the turn. Otherwise the turn alone."""
+        """Returns the request that this turn adds to, the pieces since, and the turn. Any other turn stands alone."""
         if index not in self._pieces:
-            added_to = self._added_to(index)
+            added_to = self._task_added_to(index)
             self._pieces[index] = (index,) if added_to is None else (*self.pieces(added_to), index)
         return self._pieces[index]
 
     def turns(self, index: int) -> tuple[int, ...]:
-        """All the turns of this turn's task, up to and including it."""
+        """Returns all the turns of this turn's task, up to and including it."""
         if index not in self._turns:
             self._turns[index] = self._turns_with(index, may_open=True)
         return self._turns[index]
 
     def turns_if_it_goes_on(self, index: int) -> tuple[int, ...]:
-        """The same, where the app knows that this turn opens no new task."""
+        """Does what `turns` does, for a caller that knows that this turn opens no new task."""
         return self._turns_with(index, may_open=False)
 
     def _turns_with(self, index: int, *, may_open: bool) -> tuple[int, ...]:
-        if len(pieces := self.pieces(index)) > 1:
+        pieces = self.pieces(index)
+        if len(pieces) > 1:
             return (*self.turns(pieces[-2]), index)
         previous = next(self._turns_before(index), None)
-        if previous is None or self._is_over(previous) or (may_open and self._opens(self.readings[index], previous)):
+        if previous is None or self._is_over(previous):
+            return (index,)
+        if may_open and self._opens_task(self.readings[index], previous):
             return (index,)
         return (*self.turns(previous), index)
 
-    def _added_to(self, index: int) -> int | None:
-        """The last piece of the task that this turn adds to."""
+    def _task_added_to(self, index: int) -> int | None:
+        """Returns the task that this turn adds a piece to, if there is one."""
         turn = self.readings[index]
         previous = next(self._same_speakers_turns(index), None)
-        if previous is None or not turn.is_brief or turn.makes or turn.edits or turn.stops or turn.only_thanks:
+        if previous is None or not turn.is_brief:
             return None
-        return previous if self._replies(turn, previous) else self._detailed(turn, index)
+        if turn.makes or turn.edits or turn.stops or turn.only_thanks:
+            return None
+        if self._is_reply(turn, previous):
+            return previous
+        return self._detailed_task(turn, index)
 
-    def _replies(self, turn: TurnFeatures, previous: int) -> bool:
-        """Whether the assistant asked for something in particular, and the user replies briefly without asking."""
+    def _is_reply(self, turn: TurnFeatures, previous: int) -> bool:
+        """Tells whether the assistant asked for something in particular, and the user's turn is a reply to that."""
         before = self.readings[previous]
         if turn.asks or not (before.asked_back or before.consults) or self._is_over(previous):
             return False
@@ -85,12 +91,13 @@ class Tasks:
         if before.consults and before is not request:
             # The user asked for advice on a detail, so the answer was an offer.
             return not turn.requests
-        if not before.asked_back or (request.leans and not request.asks and not request.requests):
+        has_request = request.asks or request.requests
+        if not before.asked_back or (request.leans and not has_request):
             return False
         if before.answer_tells and not request.is_repeatable:
             return False  # An action may have been taken as soon as the assistant does anything but ask.
-        if turn.requests and not (request.asks or request.requests):
-            return False
+        if turn.requests and not has_request:
+            return False  # This turn is the first request.
         if turn.keywords & (keywords_of(before.asked_back) | self._keywords_of(previous)):
             return True
 
@@ -103,20 +110,18 @@ class Tasks:
         elif word_count(turn.keywords) <= _FEW_WORDS:
             return True
         else:
-            looks_like_reply = gives_value or turn.leans or turn.is_terse or turn.size <= _SHORT_REPLY
+            looks_like_reply = gives_value or turn.leans or turn.is_terse or turn.size <= _SHORT_REPLY_WORDS
         return self._is_related(turn, previous, otherwise=looks_like_reply)
 
-    def _detailed(self, turn: TurnFeatures, index: int) -> int | None:
-        """The last piece of the task that the turn states a detail of, although the assistant has answered."""
+    def _detailed_task(self, turn: TurnFeatures, index: int) -> int | None:
+        """Returns the task that the turn states a detail of, although the assistant has already answered it."""
         if not turn.statements or turn.requests or turn.thanks or (turn.asks and not turn.consults):
             return None
         previous = next(dropwhile(self._is_aside, self._turns_before(index)), None)
         if previous is None:
             return None
-        last = self._named(turn, previous, index)
-        is_named = last is not None
-        if last is None:
-            last = previous
+        named = self._named_task(turn, previous, index)
+        last = previous if named is None else named
         request = self._request_of(last)
         if not request.is_repeatable or (turn.asks and not request.makes):
             return None
@@ -124,7 +129,7 @@ class Tasks:
             return None
 
         gives_detail = turn.has_figure or turn.requires or (request.makes and turn.names_detail)
-        if is_named:
+        if named is not None:
             is_sure = gives_detail or (last == previous and not request.makes)
         else:
             is_taking_figures = not request.makes and len(self.pieces(last)) > 1
@@ -132,41 +137,46 @@ class Tasks:
             is_sure = gives_detail and turn.is_terse and is_statement
         return last if is_sure else None
 
-    def _named(self, turn: TurnFeatures, previous: int, index: int) -> int | None:
-        """The last piece of the newest task that the turn names. An older task has to be named by its request."""
+    def _named_task(self, turn: TurnFeatures, previous: int, index: int) -> int | None:
+        """Returns the newest task that shares a keyword with the turn. Of older tasks, only the request counts."""
         if turn.keywords & self._keywords_of(previous):
             return previous
         if turn.leans or not (turn.has_figure or turn.requires or turn.names_detail):
             return None
-        older = self._turns_before(index)
-        return next((last for last in older if turn.keywords & self._request_of(last).keywords), None)
+        for older in self._turns_before(index):
+            if turn.keywords & self._request_of(older).keywords:
+                return older
+        return None
 
-    def _opens(self, turn: TurnFeatures, previous: int) -> bool:
-        """Whether it is a complete question or request, with a subject of its own. Stops and thanks stand alone."""
+    def _opens_task(self, turn: TurnFeatures, previous: int) -> bool:
+        """Tells whether the turn is a complete question or request with its own subject, a stop, or only thanks."""
         if turn.stops or turn.only_thanks:
             return True
         if turn.requests and not turn.is_plain:
             return True  # Its "this" is the material that came with it.
         if turn.leans or turn.keywords <= self._keywords_of(previous):
             return False
-        if turn.requests or not turn.asks:
-            return turn.requests
-        # A question goes on with a task that it names or asks advice on, and with facts that led up to no request yet.
-        task = [self.readings[index] for index in self.turns(previous)[-_REACH:]]
+        if turn.requests:
+            return True
+        if not turn.asks:
+            return False
+        # A question goes on with a task that it names or asks advice on.
+        task = [self.readings[index] for index in self.turns(previous)[-_MAX_TURNS_BACK:]]
         if turn.consults or any(turn.keywords & earlier.keywords for earlier in task):
             return False
+        # It also goes on with earlier turns that only stated facts, since those were leading up to it.
         first = self.readings[self.turns(previous)[0]]
         return first.asks or first.requests
 
     def _turns_before(self, index: int) -> Iterator[int]:
-        """The same speaker's recent turns, newest first, apart from bare thanks."""
+        """Yields the same speaker's recent turns, newest first, apart from those that only thank."""
         for before in self._same_speakers_turns(index):
             if not self.readings[before].only_thanks or self._is_over(before):
                 yield before
 
     def _same_speakers_turns(self, index: int) -> Iterator[int]:
-        """The recent ones, newest first. A tool that ran for someone else may have carried out any before it."""
-        for before in reversed(range(max(0, index - _REACH), index)):
+        """Yields recent turns, newest first. It stops at a tool run for someone else, which may have done the task."""
+        for before in reversed(range(max(0, index - _MAX_TURNS_BACK), index)):
             exchange = self.readings[before].exchange
             if exchange.speaker == self.readings[index].exchange.speaker:
                 yield before
@@ -174,22 +184,27 @@ class Tasks:
                 return
 
     def _is_over(self, index: int) -> bool:
-        """Whether the task was carried out or withdrawn in this turn."""
+        """Tells whether the task was carried out or withdrawn in this turn."""
         turn = self.readings[index]
-        if turn.is_done or (turn.stops and not (turn.requests or turn.asks or turn.asked_back)):
+        if turn.is_done:
+            return True
+        if turn.stops and not (turn.requests or turn.asks or turn.asked_back):
             return True
         return self._request_of(index).orders and turn.answer_tells
 
     def _is_aside(self, index: int) -> bool:
-        """Whether the turn only edits the answer or asks about it, so that the task before it is still in hand."""
+        """Tells whether the turn only edits the answer or asks about it, so that the task before it is still open."""
         turn = self.readings[index]
-        if not ((turn.edits or turn.asks) and turn.leans and word_count(turn.subject) <= _FEW_WORDS):
+        is_about_answer = (turn.edits or turn.asks) and turn.leans and word_count(turn.subject) <= _FEW_WORDS
+        if not is_about_answer:
             return False
         is_first = next(self._turns_before(index), None) is None
-        return not (is_first or turn.stops or self._is_over(index)) and len(self.pieces(index)) == 1
+        if is_first or turn.stops or self._is_over(index):
+            return False
+        return len(self.pieces(index)) == 1
 
     def _is_related(self, turn: TurnFeatures, last: int, *, otherwise: bool) -> bool:
-        """The embedder's verdict, if there is one."""
+        """Asks the embedder whether the turn is about the task. If it cannot tell, the answer is `otherwise`."""
         pieces = [self.readings[piece].text for piece in self.pieces(last)]
         task = " ".join([*pieces, self.readings[last].asked_back])
         verdict = self._related(turn.text, task) if self._related else None

@@ -1,4 +1,4 @@
-"""Reads what the user and the assistant do in one turn. Each fact is worked out only if it is needed."""
+"""Describes what the user and the assistant do in one turn."""
 
 import re
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from unlost.text.sentences import sentences
 from unlost.text.terms import terms
 from unlost.text.words import is_negation, is_number, words
 
-_LONGEST_PLAIN = 700
+_MAX_TYPED_LENGTH = 700
 """A turn of more characters than this holds pasted material."""
-_LONGEST_ASKING = 500
+_MAX_CLARIFYING_LENGTH = 500
 """An answer of more characters than this has delivered something, whatever it goes on to ask."""
 _BRIEF_WORDS = 40
 _BARE_WORDS = 6
@@ -27,38 +27,43 @@ _NAME = re.compile(r"(?<=[^\W_] )(?!I\b)[^\W\d_a-z]\w+|^[A-Z]\w+(?= is the )")
 
 @dataclass(frozen=True)
 class TurnFeatures:
+    """The features of one turn. Each is worked out only when it is needed."""
+
     exchange: Exchange
 
     @cached_property
     def text(self) -> str:
-        """The user's words. Of a long turn, those at its two ends."""
+        """The user's words. Of a long turn, only those at its two ends."""
         text = self.exchange.question
-        half = _LONGEST_PLAIN // 2
-        return text if len(text) <= _LONGEST_PLAIN else f"{text[:half]}\n{text[-half:]}"
+        if len(text) <= _MAX_TYPED_LENGTH:
+            return text
+        half = _MAX_TYPED_LENGTH // 2
+        return f"{text[:half]}\n{text[-half:]}"
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether it is one short paragraph. Passages, code, a template's labels and a restated list are not."""
+        """Whether the turn is one short paragraph. Passages, code, a template's labels and a restated list are not."""
         labels = self.text.count(": ") + self.text.count("：")
         return bool(self.text) and "\n" not in self.text and labels < 2
 
     @cached_property
     def size(self) -> float:
-        """In words."""
+        """The number of the user's words."""
         return word_count(terms(self.text))
 
     @property
     def is_brief(self) -> bool:
+        """Whether the turn is plain, and short enough to be a reply or a detail."""
         return self.is_plain and self.size <= _BRIEF_WORDS
 
     @property
     def is_bare(self) -> bool:
-        """Whether it may mean nothing without the answer before it, as "The second one." does."""
+        """Whether the turn may mean nothing without the answer before it, like "The second one"."""
         return self.size <= _BARE_WORDS and not (self.states or self.has_name)
 
     @property
     def is_terse(self) -> bool:
-        """Whether each statement has so few telling words that it can hardly bring up a subject of its own."""
+        """Whether each statement has so few keywords that it can hardly bring up a subject of its own."""
         return all(word_count(keywords_of(sentence)) <= _DETAIL_WORDS for sentence in sentences(self.statements))
 
     @cached_property
@@ -67,6 +72,7 @@ class TurnFeatures:
 
     @cached_property
     def asks(self) -> bool:
+        """Whether the user asks a question."""
         return any(map(_is_asking, self._sentences))
 
     @cached_property
@@ -78,53 +84,63 @@ class TurnFeatures:
 
     @cached_property
     def subject(self) -> frozenset[str]:
+        """The terms that say what the turn is about."""
         return frozenset(subject_terms(self.text))
 
     @cached_property
     def keywords(self) -> frozenset[str]:
+        """Those terms of the subject that are not everyday words."""
         return frozenset(filter(is_keyword, self.subject))
 
     @cached_property
     def leans(self) -> bool:
-        """Whether it cannot be understood alone, because it names no subject or says "it"."""
+        """Whether the turn depends on earlier ones, because it names no subject or has a word such as "it"."""
         return not self.subject or points_back(self.text)
 
     @cached_property
     def has_figure(self) -> bool:
+        """Whether the user states a number."""
         return any(is_number(word) and word not in _NOT_COUNTS for word in words(self.statements.casefold()))
 
     @property
     def denies(self) -> bool:
+        """Whether the turn has a negation, such as "no" or "never"."""
         return any(map(is_negation, words(self.text.casefold())))
 
     @cached_property
     def has_name(self) -> bool:
+        """Whether the user states a capitalized name."""
         names = (name for name in _NAME.findall(self.statements) if name[0].isupper())
         return not self.subject.isdisjoint(terms(" ".join(names)))
 
     @property
     def names_detail(self) -> bool:
+        """Whether that name is likely to be a detail of a task, and not the start of a new subject."""
         return self.has_name and not cues.ASIDE.is_in(self.statements)
 
     @cached_property
     def makes(self) -> bool:
+        """Whether the user asks for something that the answer itself delivers, such as a text or a plan."""
         return cues.MAKES.is_in(self.text)
 
     @cached_property
     def orders(self) -> bool:
+        """Whether the user asks for an action, such as a booking or a payment."""
         return cues.ORDERS.is_in(self.text)
 
     @cached_property
     def requires(self) -> bool:
+        """Whether the user states a requirement, with a word such as "must"."""
         return cues.REQUIRES.is_in(self.statements)
 
     @cached_property
     def requests(self) -> bool:
+        """Whether the user asks for anything to be made or done."""
         return self.makes or self.orders or (cues.REQUESTS.is_in(self.text) and not self.requires)
 
     @cached_property
     def is_repeatable(self) -> bool:
-        """Whether it asks only for words, such as a text or a fact. Any other turn may ask for an action."""
+        """Whether the user asks only for words, such as a text or a fact. Any other turn may ask for an action."""
         if self.makes:
             return True
         if self.requests or not self.asks:
@@ -140,14 +156,17 @@ class TurnFeatures:
 
     @cached_property
     def states(self) -> bool:
+        """Whether the turn has the form of a statement."""
         return cues.STATES.is_in(self.statements)
 
     @property
     def consults(self) -> bool:
+        """Whether the user asks for a suggestion."""
         return cues.CONSULTS.is_in(self.text) and self.asks
 
     @cached_property
     def stops(self) -> bool:
+        """Whether the user withdraws a request or changes the subject."""
         return cues.STOPS.is_in(self.text)
 
     @cached_property
@@ -160,38 +179,48 @@ class TurnFeatures:
 
     @cached_property
     def edits(self) -> bool:
+        """Whether the user asks for the last answer in another form."""
         return is_edit(self.text)
 
     @cached_property
     def _answer_sentences(self) -> list[str]:
-        """Those at the start of the answer, before any code."""
-        return sentences(self.exchange.answer[:_LONGEST_ASKING].partition("```")[0])
+        """The sentences at the start of the answer, before any code."""
+        return sentences(self.exchange.answer[:_MAX_CLARIFYING_LENGTH].partition("```")[0])
 
     @cached_property
-    def _told(self) -> list[str]:
+    def _answer_statements(self) -> list[str]:
         return list(filterfalse(_is_asking, self._answer_sentences))
 
     @cached_property
     def answer_tells(self) -> bool:
         """Whether the answer says anything beside its questions and a single word such as "Gladly."."""
-        told = [sentence for sentence in self._told if word_count(terms(sentence)) > 1]
+        told = [sentence for sentence in self._answer_statements if word_count(terms(sentence)) > 1]
         return any(keywords_of(sentence) or any(map(str.isdigit, sentence)) for sentence in told)
 
     @cached_property
     def asked_back(self) -> str:
-        """What the assistant went on to ask, if that was something in particular."""
-        if len(self.exchange.answer) > _LONGEST_ASKING or self._told == self._answer_sentences:
+        """The assistant's questions to the user, apart from those such as "Anything else?"."""
+        if len(self.exchange.answer) > _MAX_CLARIFYING_LENGTH:
             return ""
-        # A question in the middle of what was told, such as a riddle, is not put to the user.
-        take = takewhile if self.answer_tells else filter
-        questions = take(_is_asking, reversed(self._answer_sentences))
+        if self._answer_statements == self._answer_sentences:
+            return ""
+        last_first = self._answer_sentences[::-1]
+        if self.answer_tells:
+            # Only the closing questions count. One in the middle, such as a riddle, is not put to the user.
+            questions = list(takewhile(_is_asking, last_first))
+        else:
+            questions = list(filter(_is_asking, last_first))
         return " ".join(question for question in questions if not cues.ANYTHING_ELSE.is_in(question))
 
     @cached_property
     def is_done(self) -> bool:
-        """Whether a tool ran, or the answer reports an action. A long answer would do so in its first sentence."""
-        is_short = len(self.exchange.answer) <= _LONGEST_ASKING
-        return self.exchange.acted or any(map(cues.DONE.is_in, self._told if is_short else self._told[:1]))
+        """Whether a tool ran, or the answer reports an action."""
+        if self.exchange.acted:
+            return True
+        statements = self._answer_statements
+        if len(self.exchange.answer) > _MAX_CLARIFYING_LENGTH:
+            statements = statements[:1]  # A long answer would report an action in its first sentence.
+        return any(map(cues.DONE.is_in, statements))
 
 
 def _is_asking(sentence: str) -> bool:

@@ -1,1 +1,1 @@
-"""Reads text: its Markdown blocks, sentences, words and stems. All that cuts or quotes text finds its places here."""
+"""Splits text into Markdown blocks, sentences, words and stems. All code that cuts or quotes text uses these."""

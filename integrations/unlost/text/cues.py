@@ -7,10 +7,15 @@ FIRST = r"(?<=^ )"
 
 
 class Cue:
-    """Patterns in lower case. Each begins at the start of a word, apart from those for scripts without spaces."""
+    """A set of phrases to look for.
+
+    Args:
+        patterns: Regular expressions in lower case, which match whole words.
+        unspaced: A regular expression for scripts without spaces, which matches anywhere.
+    """
 
     def __init__(self, *patterns: str, unspaced: str = r"(?!)") -> None:
-        # One opening for all of them makes a search several times quicker.
+        # Starting with one \W for all the patterns is several times faster than a \b before each.
         self._spaced = re.compile(rf"\W(?:{'|'.join(patterns)})(?!\w)")
         self._unspaced = re.compile(unspaced)
 

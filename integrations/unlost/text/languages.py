@@ -1,5 +1,7 @@
-"""Snowball stems for text that is not English. They are added to a text's plain terms and never replace them, so a
-wrong guess of the language loses no match."""
+"""Stems text that is not English, with Snowball's stemmers.
+
+The stems are added to a text's plain terms and never replace them, so a wrong guess of the language loses no match.
+"""
 
 import re
 import threading
@@ -12,13 +14,13 @@ import stopwordsiso
 
 from unlost.text.terms import COMMON_WORDS, folded, telling_terms, terms
 
-_LATIN = {
+_LATIN_CODES = {
     "basque": "eu", "catalan": "ca", "czech": "cs", "danish": "da", "dutch": "nl", "esperanto": "eo", "estonian": "et",
     "finnish": "fi", "french": "fr", "german": "de", "hungarian": "hu", "indonesian": "id", "irish": "ga",
     "italian": "it", "lithuanian": "lt", "norwegian": "no", "polish": "pl", "portuguese": "pt", "romanian": "ro",
     "serbian": "hr", "sesotho": "st", "spanish": "es", "swedish": "sv", "turkish": "tr",
 }  # fmt: skip
-"""Told apart by their common words, which stopwordsiso lists under these codes."""
+"""The languages of Latin script. They are told apart by their common words, listed by code in stopwordsiso."""
 _BY_SCRIPT = {
     "ARABIC": ("arabic", "persian"),
     "ARMENIAN": ("armenian",),
@@ -32,37 +34,44 @@ _OTHER_CODES = ("ar", "fa", "hy", "ru", "uk", "bg", "hi", "el", "he")
 _INSTALLED = frozenset(snowballstemmer.algorithms())
 _WORD = re.compile(r"(?:[^\W\d_]|[\u064b-\u065f\u0900-\u0963\u0b82-\u0bd7])+")
 _ASCII_WORD = re.compile("[a-z]+")
-_MARK = "¤"  # No word's plain term holds it.
-_VOTERS = 48
-_FEW = 16
-_REMEMBERED_LENGTH = 500
-_PARTICLE = 3
+_STEM_MARK = "¤"  # It opens each stem, and no plain term has it.
+_WORDS_FOR_GUESS = 48
+_MAX_QUERY_STEMS = 96
+_SHORT_TEXT_WORDS = 16
+_MAX_CACHED_LENGTH = 500
+_MAX_STEMMED_LENGTH = 32
+_QUERY_CHARACTERS = 2000
+_PARTICLE_LENGTH = 3
 """The lists of common words hold nouns such as "year" too, so only words this short are ignored in a query."""
 
-_stemming = threading.Lock()  # A stemmer keeps the word it is working on.
+_OTHER_SCRIPT = ""
+"""Stands for any language that is not written in Latin script. Those need no telling apart by their words."""
+
+_stemmer_lock = threading.Lock()  # A stemmer keeps the word it is working on.
 
 
 def stems(text: str) -> list[str]:
-    """The further terms that a passage is found by."""
-    if not (languages := _guessed(text, generous=False)) and text.isascii():
+    """Returns the stems by which a passage is found, besides its plain terms. Plain English has none."""
+    languages = _guess_languages(text, generous=False)
+    if not languages and text.isascii():
         return []
     return [stem for word in _words(text) for stem in _stems(word, languages)]
 
 
 def query_terms(query: str, *, or_any: bool = False) -> tuple[list[str], list[str]]:
-    """A query's telling terms, and their stems in each language that it may be in."""
-    plain, words, languages = _read(query, or_any)
+    """Returns a query's plain terms, and the stems of its words in each language that it may be in."""
+    plain, words, languages = _analyse(query, or_any)
     found = dict.fromkeys(stem for word in words if word not in COMMON_WORDS for stem in _stems(word, languages))
-    return plain, list(found)[: 2 * _VOTERS]
+    return plain, list(found)[:_MAX_QUERY_STEMS]
 
 
 def plain_terms(query: str) -> list[str]:
-    """Its telling terms alone."""
-    return _read(query, False)[0]
+    """Returns a query's terms without the commonest words of its language, and without stems."""
+    return _analyse(query, False)[0]
 
 
 def is_everyday(term: str) -> bool:
-    """Whether it is the term of a word that turns up in English talk of any subject."""
+    """Tells whether a term is that of a word which turns up in English talk of any subject."""
     return term in _everyday()
 
 
@@ -72,22 +81,34 @@ def _everyday() -> frozenset[str]:
 
 
 def content_terms(text: str) -> frozenset[str]:
-    """What a sentence is about, in any language."""
-    return _remembered_terms(text) if len(text) <= _REMEMBERED_LENGTH else _content_terms(text)
+    """Returns the terms and stems that say what a sentence is about, in any language."""
+    return _cached_content_terms(text) if len(text) <= _MAX_CACHED_LENGTH else _content_terms(text)
 
 
 def _content_terms(text: str) -> frozenset[str]:
-    plain, words, _ = _read(text, False)
-    return frozenset([*plain, *(stems(text[-2000:]) if words else ())])
+    plain, words, _ = _analyse(text, False)
+    if not words:
+        return frozenset(plain)
+    return frozenset([*plain, *stems(text[-_QUERY_CHARACTERS:])])
 
 
-def _read(query: str, or_any: bool) -> tuple[list[str], list[str], tuple[str, ...]]:
-    """Its telling terms and, unless it is plainly English, its words and the languages that it may be in."""
-    plain, query = telling_terms(query, or_any=or_any), query[-2000:]
-    if not (languages := _guessed(query, generous=True)) and query.isascii():
+def _analyse(query: str, or_any: bool) -> tuple[list[str], list[str], tuple[str, ...]]:
+    """Returns a query's plain terms, its words and the languages that it may be in. Plain English has only terms."""
+    plain = telling_terms(query, or_any=or_any)
+    query = query[-_QUERY_CHARACTERS:]
+    languages = _guess_languages(query, generous=True)
+    if not languages and query.isascii():
         return plain, [], ()
-    words, sure = _words(query), set(_guessed(query, generous=False)[:_PARTICLE] if len(languages) < 4 else ()) | {""}
-    particles = {word for word in words if len(word) <= _PARTICLE and sure.intersection(_common().get(word, ()))}
+
+    # The short, common words of the query's language are dropped, if it is fairly clear which language that is.
+    likely = {_OTHER_SCRIPT}
+    if len(languages) < 4:
+        likely.update(_guess_languages(query, generous=False)[:3])
+    words = _words(query)
+    common_in = _languages_by_common_word()
+    particles = {
+        word for word in words if len(word) <= _PARTICLE_LENGTH and likely.intersection(common_in.get(word, ()))
+    }
     ignored = set(terms(" ".join(particles)))
     return [term for term in plain if term not in ignored] or plain, words, languages
 
@@ -96,54 +117,72 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", text).replace("İ", "i").lower())
 
 
-def _guessed(text: str, *, generous: bool) -> tuple[str, ...]:
-    """The languages of Latin script that have the most common words in the text, unless English has as many.
+def _guess_languages(text: str, *, generous: bool) -> tuple[str, ...]:
+    """Returns the languages of Latin script that have the most common words in the text, unless English has as many.
 
-    `generous` is for queries, where a needless stem only finds nothing: they get every language that could be theirs.
+    Args:
+        generous: Whether to return every language that could be the text's. This suits a query, where a needless stem
+            only finds nothing.
     """
-    words = set((_ASCII_WORD if text.isascii() else _WORD).findall(text[:1000].lower())[:_VOTERS])
-    english = len(words & COMMON_WORDS)
-    if english >= 5 and 4 * english >= len(words):
+    word_pattern = _ASCII_WORD if text.isascii() else _WORD
+    words = set(word_pattern.findall(text[:1000].lower())[:_WORDS_FOR_GUESS])
+    english_votes = len(words & COMMON_WORDS)
+    is_clearly_english = english_votes >= 5 and 4 * english_votes >= len(words)
+    if is_clearly_english:
         return ()
-    votes = Counter(language for word in words for language in _common().get(word, ()) if language)
-    best = max(votes.values(), default=0)
-    if english > best or (english == best and not generous and text.isascii()):
+
+    common_in = _languages_by_common_word()
+    votes = Counter(language for word in words for language in common_in.get(word, ()) if language != _OTHER_SCRIPT)
+    most_votes = max(votes.values(), default=0)
+    may_be_foreign = generous or not text.isascii()
+    if english_votes > most_votes or (english_votes == most_votes and not may_be_foreign):
         return ()
-    if len(words) <= _FEW and best < 2 and (generous or not text.isascii()):
-        return tuple(_LATIN)
+    is_too_short_to_tell = len(words) <= _SHORT_TEXT_WORDS and most_votes < 2
+    if is_too_short_to_tell and may_be_foreign:
+        return tuple(_LATIN_CODES)
+    # A language must come close to the winner, and have more than one word in twelve.
     return tuple(
-        language for language, count in votes.most_common(4) if count >= 0.7 * best and 12 * count > len(words)
+        language for language, count in votes.most_common(4) if count >= 0.7 * most_votes and 12 * count > len(words)
     )
 
 
 @cache
-def _common() -> dict[str, list[str]]:
-    """The languages in which each word is common. Those of other scripts need no telling apart, and go by ""."""
+def _languages_by_common_word() -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
-    for language, code in [*_LATIN.items(), *(("", code) for code in _OTHER_CODES)]:
+    for language, code in _LATIN_CODES.items():
         for word in stopwordsiso.stopwords(code):
-            if (len(word) > 1 or word in "eouyàéè" or not language) and (language or not word.isascii()):
+            if len(word) > 1 or word in "eouyàéè":  # The lists also hold single letters that are not words.
                 table.setdefault(word, []).append(language)
+    for code in _OTHER_CODES:
+        for word in stopwordsiso.stopwords(code):
+            if not word.isascii():
+                table.setdefault(word, []).append(_OTHER_SCRIPT)
     return table
 
 
 @lru_cache(maxsize=20_000)
-def _stems(word: str, latin: tuple[str, ...]) -> tuple[str, ...]:
-    script = unicodedata.name(word[0], "").partition(" ")[0]
-    if not _PARTICLE <= len(word) <= 32 or (len(word) == _PARTICLE and word in _common()):
+def _stems(word: str, latin_languages: tuple[str, ...]) -> tuple[str, ...]:
+    """Stems a word in each of the given languages, or, if it is in another script, in each language of that script."""
+    if not _PARTICLE_LENGTH <= len(word) <= _MAX_STEMMED_LENGTH:
         return ()
-    languages = _INSTALLED.intersection(latin if script == "LATIN" else _BY_SCRIPT.get(script, ()))
-    with _stemming:
-        found = {folded(_stemmer(language).stemWord(word)) for language in languages}
-    return tuple(_MARK + stem for stem in sorted(found) if len(stem) >= 2 + (script == "LATIN") and " " not in stem)
+    if len(word) == _PARTICLE_LENGTH and word in _languages_by_common_word():
+        return ()
+    script = unicodedata.name(word[0], "").partition(" ")[0]
+    if script == "LATIN":
+        languages, min_length = latin_languages, 3
+    else:
+        languages, min_length = _BY_SCRIPT.get(script, ()), 2
+    with _stemmer_lock:
+        found = {folded(_stemmer(language).stemWord(word)) for language in _INSTALLED.intersection(languages)}
+    return tuple(_STEM_MARK + stem for stem in sorted(found) if len(stem) >= min_length and " " not in stem)
 
 
 def forget_stems() -> None:
-    """Drop the words that were read lately. A stemmer keeps some too."""
+    """Clears the caches that hold recent words, including the stemmers' own. `forget` calls this."""
     _stemmer.cache_clear()
     _stems.cache_clear()
-    _remembered_terms.cache_clear()
+    _cached_content_terms.cache_clear()
 
 
-_remembered_terms = lru_cache(maxsize=1024)(_content_terms)
+_cached_content_terms = lru_cache(maxsize=1024)(_content_terms)
 _stemmer = cache(snowballstemmer.stemmer)

@@ -1,4 +1,4 @@
-"""Divides text into Markdown blocks, by their places in it."""
+"""Divides text into Markdown blocks, and says where each starts and stops."""
 
 import re
 from typing import Literal, NamedTuple
@@ -34,7 +34,7 @@ class Block(NamedTuple):
 
 
 def blocks(text: str) -> list[Block]:
-    """The blocks in order. Together they are the whole text, unless that is blank."""
+    """Returns the blocks in order. Together they are the whole text, unless that is blank."""
     line_starts = [0, *(end.end() for end in _LINE_END.finditer(text)), len(text)]
     tokens = [token for token in _PARSER.parse(text) if token.type in _KINDS]
     starts = [line_starts[_lines_of(token)[0]] for token in tokens]

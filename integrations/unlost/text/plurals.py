@@ -1,5 +1,6 @@
-"""A number with its noun, for reports."""
+"""Writes a number with its noun, such as "1 turn" or "2,000 turns"."""
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

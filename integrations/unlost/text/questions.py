@@ -7,21 +7,22 @@ from itertools import pairwise, takewhile
 from unlost.text.sentences import sentences
 
 END_LENGTH = 600
-"""The characters at each end in which a request is looked for. A longer line is the paste's."""
-_LINES = 3
+"""How many characters at each end are searched for a request. A longer line belongs to the paste."""
+_MAX_REQUEST_LINES = 3
 _QUESTION_MARK = re.compile(r"\?(?![\w=])|[？؟]")
 _EDGE_OF_JSON = re.compile(r'(?<=[}\]]) (?=\w)|(?<![,:]) (?=[{\[][{"])')
 _DIGIT = re.compile(r"\d")
-_OPENING = 3
+_OPENING_LENGTH = 3
 
 
 def questions_in(text: str) -> list[str]:
-    """Each may be the request, or only the first or last words of the paste. A short text is all request."""
+    """Returns the parts that may be the request. Some may only be the paste's ends. A short text is all request."""
     if len(text) <= 2 * END_LENGTH:
         return [text]
     text = text.strip()
-    start, end = _EDGE_OF_JSON.sub("\n", text[:END_LENGTH]), _EDGE_OF_JSON.sub("\n", text[-END_LENGTH:])
-    found = [*_set_apart(start.split("\n")), *_set_apart(end.split("\n")[::-1])]
+    start = _EDGE_OF_JSON.sub("\n", text[:END_LENGTH])
+    end = _EDGE_OF_JSON.sub("\n", text[-END_LENGTH:])
+    found = [*_outer_lines(start.split("\n")), *_outer_lines(end.split("\n")[::-1])]
 
     # A request that shares its line with the paste is known by its question mark, or else by its place.
     first, last = sentences(start), sentences(end)
@@ -34,17 +35,17 @@ def has_question_mark(text: str) -> bool:
     return bool(_QUESTION_MARK.search(text))
 
 
-def _set_apart(lines: Sequence[str]) -> Iterator[str]:
-    """The outermost paragraph, and the outermost lines up to the paste. The rows of a log or a table open alike."""
+def _outer_lines(lines: Sequence[str]) -> Iterator[str]:
+    """Yields the outermost paragraph, and the outermost lines before the paste. `lines` start at the outside."""
     paragraph = list(takewhile(str.strip, lines))
     if len(paragraph) < len(lines) - 1:  # The last line is only a part of one.
         yield from map(str.strip, paragraph)
     written = [line.strip() for line in lines[:-1] if line.strip()]
-    for line, inner in pairwise([*written, lines[-1]][: _LINES + 1]):
-        if _opening(line) == _opening(inner):
+    for line, inner in pairwise([*written, lines[-1]][: _MAX_REQUEST_LINES + 1]):
+        if _opening(line) == _opening(inner):  # The rows of a log or a table start alike.
             break
         yield line
 
 
 def _opening(line: str) -> str:
-    return _DIGIT.sub("0", line[:_OPENING])
+    return _DIGIT.sub("0", line[:_OPENING_LENGTH])

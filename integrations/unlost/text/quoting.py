@@ -1,4 +1,4 @@
-"""Text that unlost adds to a user turn stands in delimiters that the text itself cannot close."""
+"""Puts the text that unlost adds to a user turn between tags that the text itself cannot close."""
 
 import re
 from typing import Literal, get_args
@@ -27,15 +27,15 @@ def quote(tag: Tag, body: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """The text as it stands between delimiters."""
+    """Replaces the "<" of anything in the text that looks like one of unlost's own tags."""
     return _DELIMITER.sub("‹", encodable(text))
 
 
 def encodable(text: str) -> str:
-    """Replace lone surrogates, which UTF-8 cannot carry."""
+    """Replaces lone surrogates, which UTF-8 cannot carry."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def storable(text: str) -> str:
-    """`encodable`, and without the NULs that PostgreSQL refuses. Its length is the same."""
+    """Replaces lone surrogates, and the NULs that PostgreSQL refuses. The length stays the same."""
     return encodable(text).replace("\0", "\ufffd")

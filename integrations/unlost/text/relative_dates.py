@@ -1,4 +1,4 @@
-"""The days that "yesterday", "last week" or "three days ago" mean."""
+"""Works out the days that "yesterday", "last week" or "three days ago" mean."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from datetime import date, timedelta
 Day = tuple[int, int, int]
 """Year, month and day. Day 0 stands for the whole month."""
 
-# Words of scripts with no spaces, and those that take a suffix, end in "*".
+# Each key is a unit and how many of them ago. "days" means every day since then. A phrase that ends in "*" may run
+# straight into the next word, as in scripts with no spaces.
 _PHRASES = {
     ("day", 2): "day before yesterday, vorgestern, avant-hier, anteayer, antier, anteontem, altro ieri, eergisteren, "
     "i förrgår, i forgårs, przedwczoraj, předevčírem, toissapäivänä, tegnapelőtt, alaltăieri, позавчера, позавчора, "
@@ -34,9 +35,10 @@ _PHRASES = {
 }
 _MEANING = {phrase.rstrip("*"): meant for meant, phrases in _PHRASES.items() for phrase in phrases.split(", ")}
 _LONGEST_FIRST = sorted(", ".join(_PHRASES.values()).split(", "), key=len, reverse=True)
-_WORDS = re.compile(rf"(?<!\w)(?:{'|'.join(one for one in _LONGEST_FIRST if one[-1] != '*')})" r"(?![\w\u0900-\u0963])")
-_RUNS = re.compile("|".join(one[:-1] for one in _LONGEST_FIRST if one[-1] == "*"))
-# "Hier" is "here" in German and Dutch.
+_SPACED = "|".join(phrase for phrase in _LONGEST_FIRST if not phrase.endswith("*"))
+_SPACED_PHRASE = re.compile(rf"(?<!\w)(?:{_SPACED})(?![\w\u0900-\u0963])")
+_UNSPACED_PHRASE = re.compile("|".join(phrase.rstrip("*") for phrase in _LONGEST_FIRST if phrase.endswith("*")))
+# "Hier" is "yesterday" only in French. In German and Dutch it is "here".
 _HIER = re.compile(r"(?<!avant-)\bhier\b")
 _FRENCH = re.compile(r"\b(?:nous|vous|tu|on|quoi|que|qu|avons|parlé|dit|ai|le|la|d'hier)\b")
 
@@ -62,32 +64,42 @@ _WEEKDAY = re.compile(
 
 
 def days_meant(query: str, today: date) -> list[Day]:
+    days = []
     try:
-        return [day for unit, count in _mentions(query.lower(), today) for day in _days(unit, count, today)]
-    except OverflowError:  # Before the year 1.
+        for unit, count in _mentions(query.lower(), today):
+            days += _days(unit, count, today)
+    except OverflowError:  # The day would be before the year 1.
         return []
+    return days
 
 
 def _mentions(text: str, today: date) -> Iterator[tuple[str, int]]:
-    yield from (_MEANING[phrase] for phrase in (*_WORDS.findall(text), *_RUNS.findall(text)))
+    """Yields each mention of a time as a unit and a count. Cheap tests come first, since most texts mention none."""
+    for phrase in (*_SPACED_PHRASE.findall(text), *_UNSPACED_PHRASE.findall(text)):
+        yield _MEANING[phrase]
     if "hier" in text and _HIER.search(text) and _FRENCH.search(text):
         yield "day", 1
-    for unit, pattern in _AGO.items() if _ANY_UNIT.search(text) else ():
-        for number in map("".join, pattern.findall(text)):
-            yield unit, int(number) if number.isdecimal() else _NUMBERS.index(number) + 1
-    for name in _WEEKDAY.findall(text) if "day" in text else ():
-        yield "day", (today.weekday() - _WEEKDAYS.index(name) - 1) % 7 + 1
+    if _ANY_UNIT.search(text):
+        for unit, pattern in _AGO.items():
+            for groups in pattern.findall(text):
+                number = "".join(groups)  # Only one of the two groups has matched.
+                yield unit, int(number) if number.isdecimal() else _NUMBERS.index(number) + 1
+    if "day" in text:
+        for name in _WEEKDAY.findall(text):
+            days_ago = (today.weekday() - _WEEKDAYS.index(name)) % 7
+            yield "day", days_ago or 7  # On a Monday, "last Monday" is a week ago.
 
 
 def _days(unit: str, count: int, today: date) -> list[Day]:
     if unit == "month":
         year, month = divmod(12 * today.year + today.month - 1 - count, 12)
         return [(year, month + 1, 0)]
-    monday = today.weekday() + 7 * count
-    ago = {
+    since_that_monday = today.weekday() + 7 * count
+    days_ago_by_unit = {
         "day": [count],
         "days": range(count + 1),
-        "week": range(monday - 6, monday + 1),
-        "weekend": [monday - 5, monday - 6],
+        "week": range(since_that_monday - 6, since_that_monday + 1),
+        "weekend": [since_that_monday - 5, since_that_monday - 6],
     }
-    return [(day.year, day.month, day.day) for day in (today - timedelta(days) for days in ago[unit])]
+    dates = [today - timedelta(days_ago) for days_ago in days_ago_by_unit[unit]]
+    return [(day.year, day.month, day.day) for day in dates]

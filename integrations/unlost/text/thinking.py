@@ -6,13 +6,13 @@ _THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(?:</\1>|\Z)|(?:(?!<think>).)*?<
 
 
 def thinking_end(text: str) -> int:
-    """Where the answer starts. Some chat templates open the tag themselves, so that the reply only closes it."""
+    """Returns where the answer starts. Some chat templates open the tag themselves, so a reply may only close it."""
     match = _THINKING.match(text) if "think" in text else None
     return match.end() if match else 0
 
 
 def without_thinking(text: str) -> str:
-    """The answer alone. It is empty if the reply ended while the model was still thinking."""
+    """Returns the answer alone. It is empty if the reply ended while the model was still thinking."""
     thought, closed, answer = text.partition("</think>")
     if closed and "<think>" not in thought:
         return answer.strip()

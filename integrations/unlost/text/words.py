@@ -1,4 +1,4 @@
-"""Words and the marks of a fact, in scripts with and without spaces."""
+"""Splits text into words in any script, and recognises the words that state a number, a negation or a limit."""
 
 import re
 import unicodedata
@@ -11,22 +11,22 @@ _WORD = re.compile(
 )
 
 
-def _set(english: str, chinese: str) -> frozenset[str]:
+def _word_set(english: str, chinese: str) -> frozenset[str]:
     return frozenset([*english.split(), *chinese])
 
 
-_NUMBERS = _set(
+_NUMBERS = _word_set(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion "
     "dozen half once twice first second third fourth fifth sixth seventh eighth ninth tenth",
     "零一二两兩三四五六七八九十百千万萬亿億半",
 )
-_NEGATIONS = _set(
+_NEGATIONS = _word_set(
     "no not never none nor neither nothing nobody nowhere cannot without non "
     "nicht kein keine keinen nie ohne ne pas jamais sans nunca sin não sem niet geen не нет ни без !=",
     "不没沒无無非未否别別勿莫禁",
 )
-_LIMITS = _set(
+_LIMITS = _word_set(
     "must only except unless until within limit limits maximum minimum max min least most exceed exceeds required "
     "prohibited deadline % $ € £ ¥ < > ≤ ≥",
     "须須仅僅除限最至",
@@ -34,7 +34,7 @@ _LIMITS = _set(
 
 
 def words(text: str) -> list[str]:
-    """The words, numbers and symbols of a text, without its punctuation. Chinese gives one for each character."""
+    """Returns a text's words, numbers and symbols, without its punctuation. Each Chinese character is one word."""
     return _WORD.findall(unicodedata.normalize("NFKC", text).replace("’", "'"))
 
 
@@ -47,6 +47,7 @@ def is_negation(word: str) -> bool:
 
 
 def fact_density(text: str) -> float:
-    """The share of a text's words that state a number, a limit or an exception."""
+    """Returns the share of a text's words that state a number, a limit or an exception."""
     found = words(text.casefold())
-    return sum(is_number(word) or is_negation(word) or word in _LIMITS for word in found) / max(len(found), 1)
+    facts = sum(is_number(word) or is_negation(word) or word in _LIMITS for word in found)
+    return facts / max(len(found), 1)
