@@ -5,7 +5,6 @@ python -m tests.benchmarks.answers nq-open-oracle.jsonl.gz --model NAME --base-u
 
 import argparse
 import random
-from functools import partial
 from statistics import fmean
 
 from langchain_community.document_transformers import LongContextReorder
@@ -16,7 +15,6 @@ from tests.benchmarks.retrieval import (
     CACHE,
     DOCUMENT_PROMPT,
     MAX_GAP,
-    PRUNE,
     CachedScorer,
     among,
     holds_answer,
@@ -34,25 +32,13 @@ REPLY_TOKENS = 32
 def arrangements(scorer):
     """Those that tend to begin with the same passage are neighbours, so that a server can reuse the prefix."""
     by_order = HeadTailReranker(deduplicate=False)
-    selecting = partial(
-        HeadTailReranker, scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT
-    )
+    selecting = HeadTailReranker(scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT)
     return {
         "retriever order": lambda documents, query: documents,
         "unlost, order alone": by_order.compress_documents,
-        "unlost, with selection": selecting().compress_documents,
+        "unlost, with selection": selecting.compress_documents,
         "shuffled": lambda documents, query: random.Random(query).sample(documents, len(documents)),
         "LongContextReorder": lambda documents, query: LongContextReorder().transform_documents(documents),
-    }
-
-
-def prunings(scorer):
-    selecting = partial(
-        HeadTailReranker, scorer=scorer, scorer_timeout=None, max_gap=MAX_GAP, document_prompt=DOCUMENT_PROMPT
-    )
-    return {
-        f"with prune={PRUNE}": selecting(prune=PRUNE).compress_documents,
-        "selection": selecting().compress_documents,
     }
 
 
@@ -71,13 +57,13 @@ def main():
     parser.add_argument("--base-url", required=True)
     parser.add_argument("--questions", type=int, default=110)
     parser.add_argument("--candidates", type=int, default=4)
-    parser.add_argument("--pruning", action="store_true", help="compare selection with and without pruning")
     parser.add_argument("--cache", default=CACHE / "answers.jsonl", help="the replies so far; a run resumes from them")
     parser.add_argument("--cached-only", action="store_true", help="ask nothing, and report the finished questions")
     arguments = parser.parse_args()
 
     _, questions, corpus = natural_questions(arguments.data)
-    retriever, ways = BM25(corpus), (prunings if arguments.pruning else arrangements)(CachedScorer())
+    retriever = BM25(corpus)
+    ways = arrangements(CachedScorer())
     endpoint = Endpoint(arguments.model, base_url=arguments.base_url, timeout=1800)
     session = Session(Runner(endpoint, cache=arguments.cache, cached_only=arguments.cached_only))
 
@@ -86,11 +72,7 @@ def main():
         for name, arrange in ways.items():
             documents = arrange(candidates, question.text)
             reply = session.ask(prompt(documents, question.text), max_tokens=REPLY_TOKENS)
-            sent = (
-                candidates[document.metadata["original_rank"] - 1] if arguments.pruning else document
-                for document in documents
-            )
-            present = among(question.gold.page_content, (document.page_content for document in sent))
+            present = among(question.gold.page_content, (document.page_content for document in documents))
             outcome[name] = holds_answer(reply.text, question.answers), reply.prompt_tokens, present
         return outcome
 

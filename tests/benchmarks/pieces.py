@@ -92,7 +92,6 @@ def rewriter_table(sets, arguments):
     pieces = chance.sample([case for case in everything if case.needed], SAMPLED)
     others = chance.sample([case for case in [*everything, *sets["unrelated requests"]] if case.stale], SAMPLED)
     picker = {"rewriter": rewriters.rewriter_from(arguments, 20), "timeout": rewriters.WAIT}
-    merger = {"rewriter": rewriters.rewriter_from(arguments, 120), "timeout": rewriters.WAIT}
 
     rows = []
     for name, options in {"`auto`, rules": {}, "`auto`, rewriter": picker}.items():
@@ -102,9 +101,6 @@ def rewriter_table(sets, arguments):
 
         rows.append([name, gathered(pieces, consolidate), mixed(others, consolidate), str(rewriters.fallbacks_in(log))])
         log.flush()
-    for case in pieces:
-        unlost.consolidate(case.messages, "rewrite", **merger)
-    rows.append(["`rewrite`", "", "", str(rewriters.fallbacks_in(log))])
     return table(["Percent (turns)", "Gathered", "Another task", "Replies not used"], rows)
 
 

@@ -31,15 +31,20 @@ SECTIONS = {
 
 
 def introduction(run):
+    command = "nox -s bench -- --quick" if run.quick else "nox -s bench"
     yield "# Speed"
-    yield f"`nox -s bench{' -- --quick' * run.quick}` writes this page. {machine.describe(run.folder)}"
     yield (
-        f"Chats are generated, with messages of 10 to 50 words. The budget is {BUDGET:,} tokens of `{ENCODING}`, and "
-        "unlost has default settings and a SQLite file, unless stated. The "
-        "[peers](../../tests/benchmarks/timing/contestants.py) get the same budget and tokenizer, and LangChain's get "
-        "cached counts. Models are stand-ins that answer at once. Each figure is one run in a process of its own, so "
-        "small differences mean little."
+        "How much time and memory does unlost add to a turn, beside the memory classes of LangChain and LlamaIndex? "
+        "Every model on this page is a stand-in that answers at once, so the figures are for the libraries alone. Each "
+        "figure is one run in a process of its own, so small differences mean little."
     )
+    yield (
+        f"The chats are generated, with messages of 10 to 50 words. Unless a section says otherwise, the budget is "
+        f"{BUDGET:,} tokens of `{ENCODING}`, and unlost has default settings and a SQLite file. The "
+        "[other classes](../../tests/benchmarks/timing/contestants.py) get the same budget and tokenizer, and "
+        "LangChain's are given cached token counts."
+    )
+    yield f"The command `{command}` writes this page. {machine.describe(run.folder)}"
 
 
 def markdown(blocks):

@@ -144,16 +144,18 @@ def _steps(name, marks):
 def section(run):
     windows, marks = run.size([32_000, 128_000], [4000]), run.size([50, 200], [5, 10])
     yield (
-        f"A LangChain chain or LlamaIndex's `SimpleChatEngine` takes {TURNS} whole turns. unlost has consolidation, no "
-        "file, and a history of twice the window. The others send three quarters of the window."
+        "What does a whole turn of an app cost when the window is large? The app is a LangChain chain or LlamaIndex's "
+        f"`SimpleChatEngine`, and each figure is the mean of {TURNS} turns. unlost has memory and consolidation, no "
+        "database file, and a history of twice the window. The other apps send three quarters of the window."
     )
     rows = {name: [alone(ALLOWANCE, _turns, name, size, run.size(TURNS, 2)) for size in windows] for name in APPS}
-    yield grid("CPU ms a turn", [f"{size:,} tokens" for size in windows], rows)
+    yield grid("CPU ms a turn", [f"Window of {size:,}" for size in windows], rows)
     yield (
-        f"`create_agent` runs one loop, with {RESULT_WORDS}-word results in a window of {AGENT_WINDOW:,}. A figure is "
-        "the median of nine steps."
+        "Does an agent's step get slower as its tool loop goes on? `create_agent` runs one loop in a window of "
+        f"{AGENT_WINDOW:,} tokens, and each tool result has {RESULT_WORDS} words. Each figure is the median of the "
+        "nine steps up to the one named."
     )
     results = {name: alone(ALLOWANCE, _steps, name, marks) for name in AGENTS}
     costs = {name: (field(result, 0), field(result, 1)) for name, result in results.items()}
     rows = {name: [early, late, ratio(late, early)] for name, (early, late) in costs.items()}
-    yield grid("CPU ms", [*(f"Step {mark}" for mark in marks), "Ratio"], rows)
+    yield grid("CPU ms a step", [*(f"Step {mark}" for mark in marks), "Later / earlier"], rows)

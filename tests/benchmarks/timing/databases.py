@@ -13,7 +13,7 @@ import unlost
 from tests import postgres
 from tests.benchmarks.chats import BUDGET, Summarizer, english, exchanges, prose
 from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone, peak_mib, processes, together
-from tests.benchmarks.timing.reporting import grid, listed, number, ratio, worst
+from tests.benchmarks.timing.reporting import grid, number, ratio, worst
 
 RAM_DISK = "/dev/shm"
 NO_POSTGRES = "PostgreSQL was not measured: it needs the server's binaries and the `postgres` extra."
@@ -88,8 +88,9 @@ def _odd_text(run, kinds):
     ]
     slowest, growth = worst(long for _, long in times), worst(ratio(long, short) for short, long in times)
     return (
-        f"Storing, fitting and reading a {large:,}-character message, even one with NULs, lone surrogates or no "
-        f"spaces, takes at most {number(slowest)} ms, and at most {number(growth)} times as long as a quarter of it."
+        f"Storing a message of {large:,} characters, building its prompt and reading it back takes at most "
+        f"{number(slowest)} ms. That includes messages with NULs, with lone surrogates and with no spaces. It takes at "
+        f"most {number(growth)} times as long as for a message of a quarter the size."
     )
 
 
@@ -134,12 +135,17 @@ def _throughput(database, workers, shared, seconds):
 def section(run):
     seconds, counts = run.size((2, WORKERS), (0.1, WORKERS[:2]))
     with databases(run) as kinds:
-        yield f"{_many_conversations(run)} {_odd_text(run, kinds)}"
-        rows = {
-            name: [listed(*(_throughput(empty(), n, shared, seconds) for n in counts)) for shared in (False, True)]
-            for name, empty in kinds.items()
-        }
-    yield f"Below, {listed(*counts)} processes take turns for {seconds:g} s, with one synced commit a turn."
-    yield grid("Turns a second", ["A conversation each", "One shared"], rows)
+        yield _many_conversations(run)
+        yield _odd_text(run, kinds)
+        rows = {}
+        for name, empty in kinds.items():
+            for label, shared in (("a conversation each", False), ("one shared conversation", True)):
+                rows[f"{name}, {label}"] = [_throughput(empty(), workers, shared, seconds) for workers in counts]
+    yield (
+        f"How many turns can several processes take on one database? They run for {seconds:g} s, and each turn makes "
+        "one commit that is synced to disk."
+    )
+    columns = ["1 process" if workers == 1 else f"{workers} processes" for workers in counts]
+    yield grid("Turns a second, in all", columns, rows)
     if "PostgreSQL" not in kinds:
         yield NO_POSTGRES

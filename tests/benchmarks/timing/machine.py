@@ -24,8 +24,9 @@ def describe(folder):
         software.append(f"PostgreSQL {banner.split()[2]}")
     software += [f"{package} {version(package)}" for package in PACKAGES]
     return (
-        f"It ran under {platform.system()} on {cores} cores of {_processor()} with {memory:.0f} GiB, at a load of "
-        f"{os.getloadavg()[0]:.1f}, with {_fsync_ms(folder):.1f} ms for an fsync and with {', '.join(software)}."
+        f"It ran under {platform.system()} on {cores} cores of {_processor()} with {memory:.0f} GiB of memory. The "
+        f"load average was {os.getloadavg()[0]:.1f}, and an fsync took {_fsync_ms(folder):.1f} ms. The software was "
+        f"{', '.join(software)}."
     )
 
 

@@ -11,7 +11,7 @@ from langchain_unlost import HeadTailReranker
 from llama_index_unlost import HeadTailPostprocessor
 from tests.benchmarks.chats import BUDGET, prose
 from tests.benchmarks.timing.cells import Stopwatch, alone
-from tests.benchmarks.timing.reporting import listed, worst
+from tests.benchmarks.timing.reporting import grid, worst
 
 ALLOWANCE, REPEATS, WORDS = 15, 3, 100
 
@@ -51,9 +51,17 @@ def section(run):
         shares = 0, WORDS * 3 // 4
         return worst(alone(ALLOWANCE, _cpu, *PROCESSORS[name], count, shared) for name in names for shared in shares)
 
-    names = list(PROCESSORS)
-    ours, theirs = (listed(*(cost(pair, count) for count in counts)) for pair in (names[:2], names[2:]))
+    groups = {
+        "unlost": ["HeadTailReranker", "HeadTailPostprocessor"],
+        "LongContextReorder": ["LangChain LongContextReorder", "LlamaIndex LongContextReorder"],
+    }
+    rows = {label: [cost(names, count) for count in counts] for label, names in groups.items()}
     yield (
-        f"For {listed(*counts)} passages of {WORDS} words, distinct or mostly boilerplate, ours take up to {ours} ms "
-        f"of CPU (best of {REPEATS}). Either `LongContextReorder`, which only reorders, takes up to {theirs}."
+        f"What does it cost to fit and place retrieved passages of {WORDS} words each? `LongContextReorder` only "
+        "reorders them."
+    )
+    yield grid("CPU ms", [f"{count:,} passages" for count in counts], rows)
+    yield (
+        "Each figure is the slowest of four cases: either framework, with passages that are distinct or mostly "
+        f"boilerplate. Each case is the best of {REPEATS} runs."
     )

@@ -19,11 +19,6 @@ def grid(corner, columns, rows):
     return table([corner, *columns], [[name, *map(number, values)] for name, values in rows.items()])
 
 
-def listed(*values):
-    *first, last = map(number, values)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def worst(values):
     """The largest, or the first that is unfinished."""
     values = list(values)

@@ -7,7 +7,7 @@ from functools import cache
 from tests.benchmarks.chats import Summarizer, english, exchanges
 from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone, peak_mib, together
 from tests.benchmarks.timing.contestants import CONTESTANTS, LlamaIndexMemory, Unlost
-from tests.benchmarks.timing.reporting import field, grid, listed
+from tests.benchmarks.timing.reporting import field, grid, number
 
 ALLOWANCE = 120
 TURNS, SECONDS, FEWEST_TURNS = 200, 1.5, 3
@@ -79,14 +79,22 @@ def section(run):
     few, many = run.size((1000, 100_000), (100, 200))
     results = {name: (_cell(run, kind, few), _cell(run, kind, many)) for name, kind in CONTESTANTS.items()}
     yield (
-        f"A turn stores a question, builds the prompt and stores a reply. Times are in ms, the mean of up to {TURNS} "
-        "turns. Wall time and the growth of peak memory are for the longer history. Only unlost and LlamaIndex Memory "
-        "write to disk."
+        "What does a turn cost as the history grows? A turn stores a question, builds the prompt and stores a reply. "
+        f"Each time is the mean of up to {TURNS} turns. Only unlost and LlamaIndex Memory write to disk."
     )
     rows = {
         name: [field(short, "cpu"), *(field(long, key) for key in ("cpu", "wall", "peak"))]
         for name, (short, long) in results.items()
     }
-    yield grid("Messages", [f"CPU at {few:,}", f"CPU at {many:,}", "Wall", "MiB"], rows)
-    ours, theirs = (field(results[name][1], "open") for name in ("unlost", "LlamaIndex Memory"))
-    yield f"Opening the longer one, with its first turn, takes unlost and LlamaIndex Memory {listed(ours, theirs)} ms."
+    columns = [
+        f"CPU ms, {few:,} messages",
+        f"CPU ms, {many:,} messages",
+        f"Wall ms, {many:,} messages",
+        f"Peak MiB added, {many:,} messages",
+    ]
+    yield grid("Memory", columns, rows)
+    ours, theirs = (number(field(results[name][1], "open")) for name in ("unlost", "LlamaIndex Memory"))
+    yield (
+        f"Opening a conversation of {many:,} messages and taking its first turn takes {ours} ms with unlost, and "
+        f"{theirs} ms with LlamaIndex Memory."
+    )

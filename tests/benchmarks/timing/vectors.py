@@ -82,8 +82,8 @@ def section(run):
     own = alone(ALLOWANCE, _write, run.folder / "own", {"small": SMALL})
     cases = {
         f"{large:,} messages": (shared, "large"),
-        f"{SMALL}, alone": (own, "small"),
-        f"{SMALL}, beside those": (shared, "small"),
+        f"{SMALL} messages": (own, "small"),
+        f"{SMALL} messages, in the same index as the {large:,}": (shared, "small"),
     }
     rows = {}
     for label, (folder, name) in cases.items():
@@ -92,5 +92,8 @@ def section(run):
             for with_vectors in (False, True)
         )
         rows[label] = [words, both, ratio(both, words)]
-    yield f"The embedded index has {DIMENSIONS} dimensions. Of {turns} turns' mean, the embedder's time is left out."
-    yield grid("CPU ms", ["Words", "Vectors", "Ratio"], rows)
+    yield (
+        "What does an `embedder=` add to a turn? The vectors are in the embedded index, and have "
+        f"{DIMENSIONS} dimensions. Each figure is the mean of {turns} turns, without the embedder's own time."
+    )
+    yield grid("CPU ms a turn", ["Search by words", "By words and vectors", "Ratio"], rows)

@@ -7,7 +7,7 @@ import unlost
 from tests.benchmarks.chats import BUDGET, Summarizer, english, exchanges
 from tests.benchmarks.timing.cells import Stopwatch, Unfinished, alone, together
 from tests.benchmarks.timing.contestants import LlamaIndexMemory, Unlost
-from tests.benchmarks.timing.reporting import field, listed, number
+from tests.benchmarks.timing.reporting import field, grid, number
 from tests.benchmarks.timing.turns import stored, take_turn
 
 TICK = 0.001
@@ -45,8 +45,9 @@ def _background(run):
     cells = [(run.folder / f"background-{background}.db", background, seconds, 30) for background in (False, True)]
     waited, prepared = map(number, together(60, _longest_turn, cells))
     return (
-        f"With a {seconds:g} s summarizer and {seconds / 2:g} s between turns, the longest of 30 turns takes {waited} "
-        f"ms, or {prepared} with `background=True`."
+        f"How long does a user wait for a slow summarizer? Here it takes {seconds:g} s, and the user pauses for "
+        f"{seconds / 2:g} s between turns. The longest of 30 turns takes {waited} ms by default, and {prepared} ms "
+        "with `background=True`."
     )
 
 
@@ -89,14 +90,13 @@ def _event_loop(run):
     def stalls(kind):
         path = stored(run, kind, messages, "stalls")
         result = path if isinstance(path, Unfinished) else alone(20, _stalls, kind, path, turns, characters)
-        return listed(*(field(result, index) for index in range(3)))
+        return [field(result, index) for index in range(3)]
 
-    return (
-        f"At {messages:,} messages, the event loop's longest stalls are {stalls(Unlost)} ms: in {turns} turns with a "
-        f"blocking summarizer, for a {characters:,}-character question, and reading the history. LlamaIndex Memory's "
-        f"are {stalls(LlamaIndexMemory)}."
-    )
+    yield f"How long does async memory block the event loop? The conversation has {messages:,} messages."
+    columns = [f"{turns} turns with a blocking summarizer", f"A {characters:,}-character question", "Reading it all"]
+    yield grid("Longest stall, ms", columns, {"unlost": stalls(Unlost), "LlamaIndex Memory": stalls(LlamaIndexMemory)})
 
 
 def section(run):
-    yield f"{_background(run)} {_event_loop(run)}"
+    yield _background(run)
+    yield from _event_loop(run)

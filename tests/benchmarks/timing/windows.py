@@ -13,6 +13,13 @@ from tests.benchmarks.timing.reporting import field, grid
 ALLOWANCE = 60
 FILLING = 30
 """The first prompts, in which the window is still filling, are left out of reuse and fill."""
+HARD_CHATS = """\
+- `English` and `Chinese` are ordinary chats in those languages.
+- `calls` has parallel tool calls.
+- `result` has a tool result of 30,000 words.
+- `down` has a summarizer that always fails.
+- `verbose` has a summarizer that writes more than the budget holds.
+- `tokens` has the tokenizer's special tokens in its text."""
 COMPARED = {name: kind for name, kind in CONTESTANTS.items() if kind is not UnlostInMemory}
 
 
@@ -88,11 +95,17 @@ def section(run):
         name: [*(field(result, index) for index in range(3)), *_hard_chats(run, name, kind)]
         for (name, kind), result in zip(COMPARED.items(), together(ALLOWANCE, _reuse, cells), strict=True)
     }
+    yield "Can a provider cache the prompts, and do they stay valid in hard chats?"
+    yield grid("Memory", ["Reuse, %", "Fill, %", "Summaries", "Hard chats failed", "Histories whole"], rows)
     yield (
-        f"Over {messages // 2} turns, reuse is the share of tokens that repeat the previous prompt's start, and fill "
-        f"the share of the budget used, both from turn {FILLING}. Seven hard chats follow: English, Chinese, parallel "
-        "tool *calls*, a 30,000-word *result*, a summarizer that is *down* or *verbose*, and special *tokens*. One "
-        "fails if a prompt raises, overflows, misorders roles (as by starting on the assistant's), splits a tool pair, "
-        "or lacks the question or newest result. It is whole if every message comes back, without a checkpointer."
+        f"The first three columns are from one chat of {messages // 2} turns. Reuse is the share of the tokens that "
+        "repeat the start of the previous prompt, which a cache could hold. Fill is the share of the budget that is "
+        f"used. Both are counted from turn {FILLING}. Summaries is the number of calls to the summarizer."
     )
-    yield grid("Memory", ["Reuse, %", "Fill, %", "Summaries", "Failed", "Whole"], rows)
+    yield "The last two columns are from seven hard chats:"
+    yield HARD_CHATS
+    yield (
+        "A chat fails if building a prompt raises an error, or if a prompt is over the budget, has its roles in a "
+        "wrong order (such as the assistant first), parts a tool call from its result, or lacks the question or the "
+        "newest result. A history is whole if every message can be read back at the end, without a checkpointer."
+    )
