@@ -26,29 +26,29 @@ from unlost.storage.entries import Entry
 __all__ = ["digest", "stand_in_key", "stored_key"]
 
 _memories: WeakValueDictionary[str, Services] = WeakValueDictionary()
-"""Those that a framework may ask for again: each by its own token, and the latest of a database by that one's id."""
+"""The Memories that `resolve` can find. Each is filed under its own token, and under the id of its database."""
 
 
 class Unstored(NamedTuple):
     """What a list of messages adds to a conversation."""
 
     state: State
-    """The conversation without them, but with their instructions."""
+    """The conversation as it is stored, but with the list's system messages as its instructions."""
     entries: list[Entry]
 
     @property
     def only_adds(self) -> bool:
-        """False if the list edits the history."""
+        """Whether the list only adds to the history, and does not edit it."""
         return all(entry.kind in entries.MESSAGES for entry in self.entries)
 
     @property
     def messages(self) -> list[Message]:
-        """The new ones, apart from system messages."""
+        """The new messages, apart from system messages."""
         return [Message.parse(entry.value) for entry in self.entries if entry.kind in entries.SPOKEN]
 
 
 def checked_chat(chat: object, taker: str) -> Conversation:
-    """The conversation as an adapter may use it: if it was opened for no user, as a guest."""
+    """Checks the argument of the adapter named `taker`. A conversation opened for no user is used as a guest."""
     if not isinstance(chat, Conversation):
         raise ConfigurationError(
             f"{taker} takes a conversation, not a {type(chat).__name__}. Get one with memory.conversation(session_id)."
@@ -63,7 +63,7 @@ def _for_adapter(chat: Conversation) -> Conversation:
 
 
 def admitted(chat: Conversation, user: object) -> Conversation:
-    """`checked_chat` for a run that names `user`, or None. It refuses another user's conversation at once."""
+    """Returns the conversation for a run that names `user`, or no user. It raises at once if it is another user's."""
     journal = chat._journal
     if journal.owner is not None:
         return chat
@@ -76,7 +76,7 @@ def admitted(chat: Conversation, user: object) -> Conversation:
 
 
 def turn_away(chat: Conversation, state: Sequence[Message], keys: Keys) -> None:
-    """See `writing.turn_away`."""
+    """Keeps the messages that a refused run has added to a graph's state out of the conversation."""
     writing.turn_away(chat._journal, state, keys)
 
 
@@ -85,7 +85,7 @@ def options_of(chat: Conversation) -> Options:
 
 
 def notes_of(chat: Conversation) -> dict[str, Any]:
-    """For what saves an adapter work from one turn to the next. It may be emptied at any time."""
+    """Returns the conversation's cache, where an adapter may keep work between turns. It may be emptied at any time."""
     return chat._journal.cache.derived
 
 
@@ -94,7 +94,7 @@ def warn_once(chat: Conversation, message: str) -> None:
 
 
 def begin_turn(chat: Conversation, settings: TurnSettings, state: State | None = None) -> MemoryTurn:
-    """`state` is the conversation as the caller's own write left it, whatever others have added since."""
+    """Begins a turn. Pass the `state` that your own write returned, so that others' later messages are not shown."""
     return MemoryTurn(chat._services, chat._journal, settings, state)
 
 
@@ -103,7 +103,7 @@ def state_of(chat: Conversation) -> State:
 
 
 def unstored(chat: Conversation, messages: Sequence[Message], keys: Keys, extent: Extent) -> Unstored:
-    """What `sync` would store. Nothing is written."""
+    """Returns what `sync` would store, and writes nothing."""
     state, added = writing.unstored(chat._journal, messages, keys, extent)
     instructions = tuple(Message.parse(entry.value) for entry in added if entry.kind == "system")
     return Unstored(replace(state, instructions=instructions) if instructions else state, added)
@@ -125,13 +125,16 @@ def sync(chat: Conversation, messages: Sequence[Message], keys: Keys | None = No
 
 
 def aside(chat: Conversation, name: str) -> Conversation:
-    """A subagent's own conversation. It starts empty, is never recalled from, and is forgotten with `chat`."""
+    """Returns a subagent's own conversation. It starts empty, is never recalled from, and is forgotten with `chat`."""
     return Conversation(chat._services, forks.blank(chat._journal, f"{chat.id[:180]}~{name[-75:]}"))
 
 
 def ends_with(chat: Conversation, key: str | None) -> bool:
     """Whether the newest message in the queue was stored under this key."""
-    return bool(key) and any(item.key == writing.stored_key(key or "") for item in chat._journal.read().queue[-1:])
+    if not key:
+        return False
+    queue = chat._journal.read().queue
+    return bool(queue) and queue[-1].key == stored_key(key)
 
 
 def unanswered(chat: Conversation) -> CountedMessage | None:
@@ -140,15 +143,17 @@ def unanswered(chat: Conversation) -> CountedMessage | None:
 
 
 def add_missing(chat: Conversation, messages: Sequence[Message], keys: Sequence[str]) -> None:
-    """Store the messages after the last one whose key is on the tape. The keys must be one run's own."""
+    """Stores the messages that follow the last one whose key is on the tape. The keys must all be from one run."""
     line = chat._journal.read().line
 
-    def known(sql: Sql) -> int:
-        counts = range(len(keys), 0, -1)
-        return next((n for n in counts if entries.latest(sql, line, None, writing.stored_key(keys[n - 1]))), 0)
+    def count_stored(sql: Sql) -> int:
+        for count in range(len(keys), 0, -1):
+            if entries.latest(sql, line, None, stored_key(keys[count - 1])):
+                return count
+        return 0
 
-    count = chat._services.database.read(known)
-    add(chat, messages[count:], keys[count:])
+    stored = chat._services.database.read(count_stored)
+    add(chat, messages[stored:], keys[stored:])
 
 
 def reference(chat: Conversation) -> dict[str, str | None]:
@@ -159,19 +164,19 @@ def reference(chat: Conversation) -> dict[str, str | None]:
 
 
 def resolve(found_by: Mapping[str, Any]) -> Conversation | None:
-    """The conversation, if its Memory or another of the same database has been given to a framework here."""
-    known = (_memories.get(found_by.get(name, "")) for name in ("memory", "database"))
-    services = next((one for one in known if one and not one.database.closed), None)
-    if services is None:
-        return None
-    chat = Conversation(services, services.journal("conversation", found_by["id"], found_by["user"]))
-    return _for_adapter(chat)
+    """Finds the conversation of a `reference`, if this process has an open Memory of the same database."""
+    for name in ("memory", "database"):
+        services = _memories.get(found_by.get(name, ""))
+        if services and not services.database.closed:
+            journal = services.journal("conversation", found_by["id"], found_by["user"])
+            return _for_adapter(Conversation(services, journal))
+    return None
 
 
 def since_reset(chat: Conversation) -> list[Message]:
-    """The history as a framework expects it: empty after a reset."""
+    """Returns the history as a framework expects it, which is empty after a reset."""
     state = chat._journal.read()
     line = entries.clipped(state.line, state.reset_at)
     return chat._services.database.read(
-        lambda sql: [local_files.sendable(e) for e in entries.read(sql, line, entries.MESSAGES)]
+        lambda sql: [local_files.sendable(entry) for entry in entries.read(sql, line, entries.MESSAGES)]
     )

@@ -14,26 +14,31 @@ T = TypeVar("T")
 
 
 class Job(Generic[T]):
-    """Runs once, for whoever asks first. So nobody waits for a job that has not started."""
+    """Work that runs once, in the first thread that asks for its result. So nobody waits for a job to be started."""
 
     def __init__(self, body: Callable[[], T]) -> None:
-        self._unstarted = [on_this_loop(body)]
+        self._unstarted = [on_this_loop(body)]  # Popping from a list is atomic, so only one thread gets the body.
         self._future: Future[T] = Future()
         self._process = os.getpid()
         self._loop = callers_loop()
 
     @property
     def done(self) -> bool:
-        """A forked child has none of its parent's threads, so there an unfinished job has failed."""
+        """In a forked child every job is over, since the child has none of its parent's threads."""
         return self._future.done() or self._process != os.getpid()
 
     @property
     def failed(self) -> bool:
-        """Also where the event loop that it may need is paused, or is the very one that would wait for it."""
-        if not self.done:
-            loop = self._loop
-            return loop is not None and (loop is running_loop() or not (loop.is_running() or loop.is_closed()))
-        return not (self._future.done() and self._future.exception() is None)
+        """Whether the job raised, was lost in a fork, or might never finish if this thread waited for it."""
+        if self.done:
+            succeeded = self._future.done() and self._future.exception() is None
+            return not succeeded
+        if self._loop is None:
+            return False
+        # An async summarizer needs the event loop that the job was made on.
+        would_block_loop = self._loop is running_loop()
+        loop_is_paused = not self._loop.is_running() and not self._loop.is_closed()
+        return would_block_loop or loop_is_paused
 
     def result(self) -> T:
         try:
@@ -55,8 +60,12 @@ class Background:
         in_background(lambda: self._finish(job))
 
     def drain(self) -> None:
-        while jobs := [job for job in self._jobs.copy() if not job.done]:
-            self._finish(jobs[0])
+        """Waits until every job is done, including any that are submitted meanwhile."""
+        while True:
+            unfinished = [job for job in self._jobs.copy() if not job.done]
+            if not unfinished:
+                return
+            self._finish(unfinished[0])
 
     def _finish(self, job: Job[Any]) -> None:
         try:

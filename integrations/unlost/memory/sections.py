@@ -18,15 +18,18 @@ def notice_section(wording: MemoryWording) -> Section:
 
 
 def instructions_section(system: Message | None) -> Section | None:
-    """The system text, for a host that adds a system message of its own."""
+    """Quotes the system text, for a host that adds a system message of its own."""
     return Section("system", "standing_instructions", "", system.text, origin="instructions") if system else None
 
 
 def blocks_section(blocks: Mapping[str, Block], wording: MemoryWording) -> Section | None:
     if not blocks:
         return None
-    notes = (f"[{label}{', read-only' if block.read_only else ''}]\n{block.value}" for label, block in blocks.items())
-    return Section("blocks", "working_context", wording.blocks, "\n".join(notes), origin=", ".join(blocks))
+    lines = []
+    for label, block in blocks.items():
+        lines.append(f"[{label}, read-only]" if block.read_only else f"[{label}]")
+        lines.append(block.value)
+    return Section("blocks", "working_context", wording.blocks, "\n".join(lines), origin=", ".join(blocks))
 
 
 def handoff_section(anchor: Anchor | None, wording: MemoryWording) -> Section | None:
@@ -44,7 +47,7 @@ def summary_quote(summary: StoredSummary, *, cites: bool) -> Quote:
 
 
 def summary_section(log: Log, wording: MemoryWording, *, cites: bool) -> Section | None:
-    """The oldest stands for the most, so it gives way last. Of the others the newest do."""
+    """Lists the summaries with the most needed first: the oldest, which covers the most, and then from the newest."""
     if not log:
         return None
     heading = filled(wording.summary, first=day(log[0].first_at), last=day(log[-1].last_at))
@@ -65,7 +68,7 @@ def reminder_section(quotes: Sequence[Quote], wording: MemoryWording) -> Section
 
 
 def cited(quote: Quote, wording: MemoryWording) -> Quote:
-    """An excerpt with its handle, unless that is another conversation's and would open the wrong message here."""
+    """Adds its handle to an excerpt. One from another conversation gets none, as that would open the wrong message."""
     if quote.is_whole or quote.conversation or GAP not in quote.text:
         return quote
     return quote._replace(source=filled(wording.source, handle=quote.through or quote.seq))

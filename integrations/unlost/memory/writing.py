@@ -18,6 +18,8 @@ from unlost.storage.tapes import checked_name
 
 Keys = Sequence[str | None]
 
+_LONGEST_KEY = 256
+
 
 def add(
     journal: Journal,
@@ -30,12 +32,25 @@ def add(
     before: Sequence[Entry] = (),
     recorder: Recorder | None = None,
 ) -> None:
-    """`before` is what `unstored` gave. `recorder` has the prompt that they answer, by default the last one built."""
-    if messages or before:
-        at = entries.now() if at is None else at
-        offset = _offset(journal, at) if offset is None else offset
-        added = [message_entry(one, at, journal.options, key, source, offset) for one, key in _keyed(messages, keys)]
-        _write(journal, lambda sql, state: [*before, *added], recorder)
+    """Appends messages to the conversation.
+
+    Args:
+        keys: The framework's id of each message.
+        at: Their time, by default now. `offset` is that of the user's clock from UTC, in seconds.
+        source: The name of the store that they come from. See `sync`.
+        before: Entries from `unstored`, to be appended first.
+        recorder: Gives the record of the prompt that they answer. By default that is the last prompt that was built.
+    """
+    if not messages and not before:
+        return
+    if at is None:
+        at = entries.now()
+    if offset is None:
+        offset = _offset(journal, at)
+    added = [
+        message_entry(message, at, journal.options, key, source, offset) for message, key in _keyed(messages, keys)
+    ]
+    _write(journal, lambda sql, state: [*before, *added], recorder)
 
 
 def sync(
@@ -47,15 +62,16 @@ def sync(
     branch: bool = True,
     source: str | None = None,
 ) -> State:
-    """Store what the tape lacks of a framework's messages, matching them by id (`keys`) and by what they say.
+    """Stores those of a framework's messages that the tape lacks. They are matched by id and by what they say.
 
     Args:
-        extent: how much of the conversation they are.
-        branch: go back to where they differ from the tape. Turn it off after a run's first call, so that runs
-            which share a conversation add to it without undoing each other.
-        source: names the store, such as a graph's checkpointer, that they are the whole content of. What came from
-            there earlier and is not among them becomes a branch. If that is all of it, what the model wrote in
-            the conversation's blocks goes too.
+        keys: The framework's id of each message.
+        extent: How much of the conversation the messages are.
+        branch: Whether to go back to where they differ from the tape. Turn it off after a run's first call, so that
+            runs which share a conversation add to it and do not undo each other.
+        source: The name of a store, such as a graph's checkpointer, if the messages are all that it holds. What came
+            from that store earlier and is not among them becomes a branch. If the store has lost all of it, what the
+            model wrote in the conversation's blocks is taken out too.
     """
     if not messages and extent is Extent.INPUT:
         return journal.read()
@@ -63,7 +79,7 @@ def sync(
 
 
 def unstored(journal: Journal, messages: Sequence[Message], keys: Keys, extent: Extent) -> tuple[State, list[Entry]]:
-    """The conversation as it stands, and what `sync` would append to it. Nothing is written."""
+    """Returns the conversation as it stands, and what `sync` would append to it. Nothing is written."""
     decide = _what_is_new(journal, messages, keys, extent, branch=True, source=None)
 
     def read(sql: Sql) -> tuple[State, list[Entry]]:
@@ -78,28 +94,42 @@ def _what_is_new(
     journal: Journal, messages: Sequence[Message], keys: Keys | None, extent: Extent, branch: bool, source: str | None
 ) -> Decision:
     given = _keyed(messages, keys)
-    system = [one.message for one in given if one.message.role == "system"]
-    said = [one for one in given if one.message.role != "system"]
-    options, offset = journal.options, _offset(journal, entries.now())
-    own = f"{options.system or ''}\n\n{options.wording.guide}"
+    has_system = any(one.message.role == "system" for one in given)
+    given_spoken = [one for one in given if one.message.role != "system"]
+    options = journal.options
+    offset = _offset(journal, entries.now())
+    own_system_text = f"{options.system or ''}\n\n{options.wording.guide}"
     is_history = extent is not Extent.INPUT
 
     def decide(sql: Sql, state: State) -> list[Entry]:
+        # Take out of the list what was erased, and what memory itself added to a prompt.
         past = forgotten.past_of(sql, journal.name, state)
-        spoken: Sequence[Keyed] = erased_messages.as_left(past, said, is_history=is_history, only_adds=not branch)
-        # What is left of a list that held erased messages may share nothing with the tape, and yet replaces nothing.
-        reading = Extent.HISTORY if extent is Extent.REPLACEMENT and len(spoken) < len(said) else extent
-        spoken = as_written(sql, state, spoken) if is_history else spoken
-        place, known = reconciliation.reconcile(sql, state, spoken, extent=reading, branch=branch, source=source)
-        allowed = forgotten.kept_instructions(sql, journal.name, state, given, checkpointed=source is not None)
-        instructions = reconciliation.changed_instructions(state, allowed, own)
-        if source and branch and not system:
+        spoken: Sequence[Keyed]
+        spoken = erased_messages.without_erased(past, given_spoken, is_history=is_history, only_adds=not branch)
+        extent_left = extent
+        if extent is Extent.REPLACEMENT and len(spoken) < len(given_spoken):
+            extent_left = Extent.HISTORY  # What is left may share nothing with the tape, and yet must replace nothing.
+        if is_history:
+            spoken = as_written(sql, state, spoken)
+
+        added = []
+        branch_to, known = reconciliation.reconcile(
+            sql, state, spoken, extent=extent_left, branch=branch, source=source
+        )
+        if branch_to is not None:
+            added.append(Entry.new("branch", {"to": branch_to}))
+        if source and branch and state.blocks and reconciliation.starts_afresh(sql, state, spoken, source):
+            added += without_model_edits(sql, state)
+
+        if source and branch and not has_system:
             instructions = reconciliation.withdrawn_instructions(sql, state, source)
-        new, at = [*instructions, *spoken[known:]], entries.now()
-        jump = [] if place is None else [Entry.new("branch", {"to": place})]
-        afresh = source and branch and state.blocks and reconciliation.starts_afresh(sql, state, spoken, source)
-        blocks = without_model_edits(sql, state) if afresh else []
-        return [*jump, *blocks, *(message_entry(message, at, options, key, source, offset) for message, key in new)]
+        else:
+            allowed = forgotten.kept_instructions(sql, journal.name, state, given, checkpointed=source is not None)
+            instructions = reconciliation.changed_instructions(state, allowed, own_system_text)
+        at = entries.now()
+        for message, key in (*instructions, *spoken[known:]):
+            added.append(message_entry(message, at, options, key, source, offset))
+        return added
 
     return decide
 
@@ -115,46 +145,54 @@ def turn_away(journal: Journal, state: Sequence[Message], keys: Keys) -> None:
 
 
 def handoff(journal: Journal, name: str, carried: str) -> None:
-    name, options = checked_name(name, "The handoff's name"), journal.options
+    """Begins a new phase, which starts with the `carried` text."""
+    name = checked_name(name, "The handoff's name")
+    options = journal.options
     if not isinstance(carried, str):
         raise ConfigurationError(
             f"A handoff's state is text, not {type(carried).__name__}. Convert it with json.dumps()."
         )
-    if (tokens := options.counter.text(name + carried)) > options.max_tokens // 4:
+    tokens = options.counter.text(name + carried)
+    limit = options.max_tokens // 4
+    if tokens > limit:
         raise ConfigurationError(
-            f"The handoff's state has {tokens} tokens, and its limit is {options.max_tokens // 4}, a quarter of "
+            f"The handoff's state has {tokens} tokens, and its limit is {limit}, a quarter of "
             "max_tokens. Shorten it, and put the details in the archive."
         )
 
     def decide(sql: Sql, state: State) -> list[Entry]:
-        blocks = tokens_of(blocks_section(visible_blocks(journal, state, sql)[0], options.wording), options)
-        if (excess := tokens + blocks - journal.room_for_blocks_and_handoff) > 0:
+        blocks, _ = visible_blocks(journal, state, sql)
+        block_tokens = tokens_of(blocks_section(blocks, options.wording), options)
+        excess = tokens + block_tokens - journal.room_for_blocks_and_handoff
+        if excess > 0:
             raise ConfigurationError(
                 f"With the blocks, the handoff's state would leave the prompt no room. Shorten it by {excess} tokens, "
                 "and put the details in the archive."
             )
         question = state.running
-        anchor = Anchor(name, carried, question.seq - 1 if question else state.head, entries.now())
-        return [entry_of("anchor", anchor)]
+        after = question.seq - 1 if question else state.head  # A running turn moves into the new phase.
+        return [entry_of("anchor", Anchor(name, carried, after, entries.now()))]
 
     journal.write(decide)
 
 
 def reset(journal: Journal) -> None:
-    journal.write(
-        lambda sql, state: [entry_of("anchor", Anchor("reset", "", state.head, entries.now(), True), "reset")]
-    )
+    def decide(sql: Sql, state: State) -> list[Entry]:
+        anchor = Anchor("reset", "", state.head, entries.now(), reset=True)
+        return [entry_of("anchor", anchor, key="reset")]
+
+    journal.write(decide)
 
 
 def stored_key(key: str) -> str:
-    """A key is only compared, so any id that a framework allows can be spelled such that every database takes it."""
-    return ascii(key)[1:-1][-256:]
+    """Spells a framework's message id so that every database takes it. It is only compared, and never read back."""
+    return ascii(key)[1:-1][-_LONGEST_KEY:]
 
 
 def _offset(journal: Journal, at: int) -> int:
     if journal.options.timezone is None:
         return 0
-    return journal.options.offset(at, (journal if journal.owner else journal.read().tape or journal).owner)
+    return journal.options.offset(at, journal.find_owner())
 
 
 def _keyed(messages: Sequence[Message], keys: Keys | None) -> list[Keyed]:
@@ -163,19 +201,23 @@ def _keyed(messages: Sequence[Message], keys: Keys | None) -> list[Keyed]:
 
 
 def _write(journal: Journal, decide: Decision, recorder: Recorder | None = None) -> State:
-    """A reply is stored together with the record of the prompt that it answers."""
+    """Writes the entries. If a reply is among them, the record of the prompt that it answers goes just before it."""
     cache = journal.cache
-    record, recorded = recorder or cache.unrecorded, False
+    record = recorder or cache.unrecorded
+    was_recorded = False
 
     def with_record(sql: Sql, state: State) -> Sequence[Entry]:
-        nonlocal recorded
+        nonlocal was_recorded
         added = list(decide(sql, state))
-        if record and "assistant" in (kinds := [entry.kind for entry in added]):
-            reply = kinds.index("assistant")
-            added[reply:reply], recorded = record(state, added[:reply]), True
-        return added
+        kinds = [entry.kind for entry in added]
+        if not record or "assistant" not in kinds:
+            return added
+        reply = kinds.index("assistant")
+        record_entries = record(state, added[:reply])
+        was_recorded = True
+        return [*added[:reply], *record_entries, *added[reply:]]
 
     state = journal.write(with_record)
-    if recorded and cache.unrecorded is record:
+    if was_recorded and cache.unrecorded is record:
         cache.unrecorded = None
     return state

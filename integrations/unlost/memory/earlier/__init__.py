@@ -1,1 +1,1 @@
-"""What stays in view of the messages that have left the prompt: the user's words, and a line for each step."""
+"""Chooses and lays out the quotes that stand for evicted messages: the user's words, and a line for each step."""

@@ -1,4 +1,4 @@
-"""Puts the notes and the other earlier words together, within their part of the prompt. Pure policy."""
+"""Lays out the section of earlier messages: the notes, and the other quotes from evicted turns."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,34 +13,42 @@ from unlost.prompt.parts import Section
 from unlost.prompt.quotes import Quote
 
 _NOTES_SHARE = 0.6
-"""What the notes are sure of. They also get what the other words leave."""
-
-
-def of_notes(notes: Sequence[ActiveNote], room: int, options: Options, *, cites: bool = False) -> Packing:
-    """The notes that fit their share of the room."""
-    packing = Packing(room, options, cites=cites)
-    packing.take_each(_groups(notes), keep_free=int((1 - _NOTES_SHARE) * room))
-    return packing
+"""The share of the section that the notes get first. They also get whatever the other quotes leave."""
 
 
 def section(
     state: State, notes: Sequence[ActiveNote], limits: HeadLimits, options: Options, *, cites: bool
 ) -> Section | None:
-    """The most needed come first. What might undo a note comes before it, so the note is never left without it."""
-    room = limits.earlier - sections.tokens_of(sections.earlier_section((), options.wording), options)
-    pinned = state.eviction.pinned if state.eviction else None
+    """Returns the section, with its quotes listed from the most needed to the least."""
+    pinned = state.eviction.pinned if state.eviction else None  # That question is still in the prompt.
     notes = [one for one in notes if one.note.quote.seq != pinned or one.note.quote.conversation]
-    noted = {note.quote.seq for note in state.noted.notes} if options.notes else set()
+    packing = pack_notes(notes, limits, options, cites=cites)
 
-    packing = of_notes(notes, room, options, cites=cites)
-    packing.left += min(limits.steps, sum(packing.cost(quote) for quote in state.earlier if quote.through))
-    packing.take_each([quote] for quote in state.earlier if quote.seq not in noted)
-    packing.take_each(_groups(notes))
+    step_tokens = sum(packing.cost(quote) for quote in state.earlier if quote.through)
+    packing.left += min(limits.steps, step_tokens)
+    with_notes = seqs_with_notes(state, options)
+    packing.take_each([quote] for quote in state.earlier if quote.seq not in with_notes)
+    packing.take_each(_with_sequels(notes))
     if not packing.quotes:
         return None
     return sections.counted(sections.earlier_section(packing.quotes, options.wording), options)
 
 
-def _groups(notes: Sequence[ActiveNote]) -> Iterator[list[Quote]]:
+def pack_notes(notes: Sequence[ActiveNote], limits: HeadLimits, options: Options, *, cites: bool = False) -> Packing:
+    """Begins the section with the notes that fit their share of it."""
+    heading = sections.tokens_of(sections.earlier_section((), options.wording), options)
+    room = limits.earlier - heading
+    packing = Packing(room, options, cites=cites)
+    packing.take_each(_with_sequels(notes), keep_free=int((1 - _NOTES_SHARE) * room))
+    return packing
+
+
+def seqs_with_notes(state: State, options: Options) -> set[int]:
+    """Returns the messages that hold notes. They are quoted only as notes, so that a removed note does not return."""
+    return {note.quote.seq for note in state.noted.notes} if options.notes else set()
+
+
+def _with_sequels(notes: Sequence[ActiveNote]) -> Iterator[list[Quote]]:
+    """Yields each note after the messages that might undo it, so that it is never left in a prompt without them."""
     for note in by_priority([one.note for one in notes]):
         yield [*(sequel.quote for sequel in note.sequels), note.quote]

@@ -8,40 +8,45 @@ from unlost.prompt.parts import Section, Span
 from unlost.prompt.quotes import Quote
 from unlost.storage.entries import DAY, day
 
-_MOST_CHARACTERS = 12
-"""In a token."""
+_MOST_CHARACTERS_PER_TOKEN = 12
 _SHORTEST_LINE = 6
+
+_SpansByMessage = dict[tuple[str, int], list[Span]]
+"""The parts of each message that are shown, by the message's conversation and seq."""
 
 
 class Packing:
-    """Quotes that fit a number of tokens, with their days' headings, in the order in which they were taken."""
+    """Collects quotes for as long as they fit a number of tokens. A heading for each day is counted too."""
 
     def __init__(self, room: int, options: Options, *, cites: bool = False) -> None:
-        """`cites` gives each excerpt its handle."""
-        self._wording = options.wording if cites else None
+        """With `cites`, each excerpt is given the handle of its message."""
         self.quotes: list[Quote] = []
         self.left = room
+        self._cites = cites
+        self._wording = options.wording
         self._measure = options.measure
         self._days: set[int] = set()
-        self._by_message: dict[tuple[str, int], list[Span]] = {}
-        self._elsewhere: dict[tuple[str, int], list[Span]] = {}
+        self._shown_here: _SpansByMessage = {}
+        self._shown_elsewhere: _SpansByMessage = {}
 
     def count_as_shown(self, section: Section) -> None:
-        """What another part of the prompt shows is not taken again."""
+        """Keeps what another section of the prompt shows from being taken again."""
         if Packing not in section.derived:
-            section.derived[Packing] = by_message = dict[tuple[str, int], list[Span]]()
-            for quote in section.passages:
-                by_message.setdefault((quote.conversation, quote.seq), []).extend(quote.spans)
-        self._elsewhere = section.derived[Packing]
+            shown: _SpansByMessage = {}
+            _add_spans(shown, section.passages)
+            section.derived[Packing] = shown
+        self._shown_elsewhere = section.derived[Packing]
 
     def shows(self, conversation: str, seq: int, *spans: Span) -> bool:
+        """Whether the prompt already quotes all of these parts of a message."""
         key = conversation, seq
-        if key not in self._by_message and key not in self._elsewhere:
+        if key not in self._shown_here and key not in self._shown_elsewhere:
             return False
-        shown = [*self._by_message.get(key, ()), *self._elsewhere.get(key, ())]
+        shown = [*self._shown_here.get(key, ()), *self._shown_elsewhere.get(key, ())]
         return all(any(first <= start and stop <= end for first, end in shown) for start, stop in spans)
 
     def take_each(self, groups: Iterable[Sequence[Quote]], keep_free: int = 0) -> None:
+        """Takes each group of quotes that fits whole."""
         for group in groups:
             if self.left - keep_free < _SHORTEST_LINE:
                 break
@@ -51,23 +56,32 @@ class Packing:
         return self._measure(f"{quote.line}\n")
 
     def take(self, *quotes: Quote, keep_free: int = 0) -> bool:
-        """Add all of them, or none."""
-        new, days, tokens = [], set(), 0
+        """Adds all of these quotes if they fit, or else none. Returns whether they fit."""
+        room = self.left - keep_free
+        new = []
+        new_days = set()
+        tokens = 0
         for quote in quotes:
             if self.shows(quote.conversation, quote.seq, *quote.spans):
                 continue
-            if len(quote.text) > _MOST_CHARACTERS * (self.left - keep_free - tokens):  # It need not be counted.
+            if len(quote.text) > _MOST_CHARACTERS_PER_TOKEN * (room - tokens):  # It cannot fit, so skip the counting.
                 return False
-            new.append(sections.cited(quote, self._wording) if self._wording else quote)
-            tokens += self.cost(new[-1])
-            if (number := quote.local // DAY) not in self._days and number not in days:
-                days.add(number)
+            shown = sections.cited(quote, self._wording) if self._cites else quote
+            new.append(shown)
+            tokens += self.cost(shown)
+            day_number = quote.local // DAY
+            if day_number not in self._days and day_number not in new_days:
+                new_days.add(day_number)
                 tokens += self._measure(f"[{day(quote.local)}]\n")
-        if tokens > self.left - keep_free:
+        if tokens > room:
             return False
         self.left -= tokens
-        self._days |= days
+        self._days |= new_days
         self.quotes += new
-        for quote in new:
-            self._by_message.setdefault((quote.conversation, quote.seq), []).extend(quote.spans)
+        _add_spans(self._shown_here, new)
         return True
+
+
+def _add_spans(shown: _SpansByMessage, quotes: Iterable[Quote]) -> None:
+    for quote in quotes:
+        shown.setdefault((quote.conversation, quote.seq), []).extend(quote.spans)

@@ -1,10 +1,10 @@
-"""Works out what will stand for the messages that leave a prompt: summaries, notes and the user's earlier words."""
+"""Works out what will stand for the messages that an eviction takes: summaries, notes and quotes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from unlost.memory import sections
 from unlost.memory.allocation import HeadLimits
 from unlost.memory.earlier import earlier_section, selection
 from unlost.memory.notes import stored_notes
@@ -23,8 +23,11 @@ from unlost.storage.codec import Plain
 
 
 class Boundary(NamedTuple):
+    """Where an eviction ends."""
+
     through: int
     pinned: int | None = None
+    """If it ends inside a turn, the seq of that turn's question, which stays."""
 
 
 class Outcome(NamedTuple):
@@ -33,7 +36,7 @@ class Outcome(NamedTuple):
     noted: Noted
     summaries: Log
     written: Sequence[StoredSummary]
-    """The summaries that are still to be stored, also those that a higher one holds already."""
+    """The new summaries, which are still to be stored. A higher one among them may already condense others."""
 
     def applied_to(self, state: State) -> State:
         return replace(evicted(state, self.eviction), earlier=self.earlier, noted=self.noted, summaries=self.summaries)
@@ -41,63 +44,78 @@ class Outcome(NamedTuple):
 
 def outcome_of(journal: Journal, state: State, boundary: Boundary, limits: HeadLimits, *, summarizes: bool) -> Outcome:
     options = journal.options
-    # A pinned question is among them each time, as the steps and the answer that leave later belong to it.
+    # A pinned question is among these at each eviction, since the steps and the answer that leave later belong to it.
     leaving = [item for item in state.queue if item.seq <= boundary.through]
     unread = _unread_questions(journal, state) if state.backlog else []
-    noted = stored_notes.scanned(state.noted, [*unread, *leaving], boundary.through)
+    to_scan = [*unread, *leaving]
+    noted = stored_notes.scanned(state.noted, to_scan, boundary.through)
 
-    log, written, covered = state.summaries, list[StoredSummary](), boundary.through
+    log = state.summaries
+    written = _summaries_of_older_format(state)
+    covered = boundary.through
     if summarizes and options.summarizer:
-        writer = _written(journal, state, noted, Stretch(state.start, boundary.through, leaving), limits.summaries)
-        log, written, covered = writer.log, writer.written, max(writer.skipped, _covered(state))
-        if writer.verdicts.picked:  # What follows a picked sentence may undo it too.
-            noted = stored_notes.scanned(state.noted, [*unread, *leaving], boundary.through, writer.verdicts.picked)
-        noted = stored_notes.judged(noted, *writer.verdicts)
-    if state.eviction:  # Formats 1 and 2 kept the summary in the eviction, which the new one replaces.
-        written[:0] = [summary for summary in state.summaries if summary.seq == state.eviction.seq != 0]
+        writer = _summarize(journal, state, noted, Stretch(state.start, boundary.through, leaving), limits.summaries)
+        log = writer.log
+        written += writer.written
+        covered = max(writer.skipped, _covered(state))
+        picked, retired = writer.verdicts
+        if picked:  # Scan again, since later messages may undo a picked sentence too.
+            noted = stored_notes.scanned(state.noted, to_scan, boundary.through, picked)
+        noted = stored_notes.judged(noted, picked, retired)
 
-    gone = [item for item in (*unread, *leaving) if item.seq != boundary.pinned]
+    quotable = [item for item in to_scan if item.seq != boundary.pinned]
     if not options.keep_tool_traffic and boundary.pinned is None:
-        gone = [item for item in gone if item.message.role == "user"]
-    earlier = _earlier_words(journal, replace(state, noted=noted), gone, limits)
+        quotable = [item for item in quotable if item.message.role == "user"]
+    earlier = _choose_quotes(journal, replace(state, noted=noted), quotable, limits)
     eviction = Eviction(boundary.through, covered, boundary.pinned, Plain(map(reference_to, earlier)))
     return Outcome(eviction, tuple(earlier), noted, log, written)
 
 
-def _earlier_words(journal: Journal, state: State, gone: Sequence[CountedMessage], limits: HeadLimits) -> list[Quote]:
+def _choose_quotes(
+    journal: Journal, state: State, leaving: Sequence[CountedMessage], limits: HeadLimits
+) -> list[Quote]:
+    """Returns the quotes that fit beside the notes."""
     options = journal.options
-    room = limits.earlier - sections.tokens_of(sections.earlier_section((), options.wording), options)
-    notes = earlier_section.of_notes(active_notes(journal, state), room, options)
-    noted = {note.quote.seq for note in state.noted.notes} if options.notes else set()
-    noted.update(quote.seq for quote in notes.quotes if not quote.conversation)
-    return selection.chosen(state.earlier, gone, noted, notes.left, limits.steps, notes.cost)
+    notes = earlier_section.pack_notes(active_notes(journal, state), limits, options)
+    shown_as_notes = earlier_section.seqs_with_notes(state, options)
+    shown_as_notes.update(quote.seq for quote in notes.quotes if not quote.conversation)
+    return selection.chosen(state.earlier, leaving, shown_as_notes, notes.left, limits.steps, notes.cost)
 
 
-def _written(journal: Journal, state: State, noted: Noted, new: Stretch, limit: int) -> LogWriter:
-    """The log, once the summarizer has been given the new messages and those that it still owes a summary."""
+def _summarize(journal: Journal, state: State, noted: Noted, new: Stretch, limit: int) -> LogWriter:
+    """Has the summarizer write up the new messages, and any older ones for which it failed before."""
     options = journal.options
     notes = [note for note in noted.notes if note.status != "retired" and note.key not in state.corrections]
-    # An imported history may end in a tool loop of any length, which gets no more calls than the rest of it.
+    # An imported history may end in a tool loop of any length, which must get no more calls than the rest of it.
     running = None if state.backlog else state.running
     writer = LogWriter(options, limit, state.summaries, notes, running)
-    owed = []
+    missed = []
     for after, through in gaps(state.summaries, _covered(state), state.start):
         line = entries.clipped(state.line, after, through)
-        items, has_older = journal.database.read(lambda sql: newest(sql, line, options))  # noqa: B023 - called at once
+        items, has_older = journal.database.read(partial(newest, line=line, options=options))
         if has_older:
-            after = writer.skipped = items[0].seq - 1
-        owed.append(Stretch(after, through, [item for item in items if item.message.text != FORGOTTEN]))
+            after = items[0].seq - 1
+            writer.skipped = after
+        missed.append(Stretch(after, through, [item for item in items if item.message.text != FORGOTTEN]))
     if state.backlog:
-        first = next((item.seq for item in new.items if item.seq > state.start), new.through + 1)
-        new = replace(new, after=first - 1)
+        first_loaded = next((item.seq for item in new.items if item.seq > state.start), new.through + 1)
+        new = replace(new, after=first_loaded - 1)
         writer.skipped = new.after
-    writer.write(owed, new)
+    writer.write(missed, new)
     return writer
 
 
+def _summaries_of_older_format(state: State) -> list[StoredSummary]:
+    """Formats 1 and 2 kept the summary in the eviction. The next eviction replaces that, and so must store it anew."""
+    if state.eviction is None or state.eviction.seq == 0:
+        return []
+    return [summary for summary in state.summaries if summary.seq == state.eviction.seq]
+
+
 def _covered(state: State) -> int:
-    if state.eviction is None or any(summary.seq == state.eviction.seq != 0 for summary in state.summaries):
-        return state.anchor.after if state.anchor else 0
+    """Returns the seq up to which no message needs a further summary."""
+    if state.eviction is None or _summaries_of_older_format(state):
+        return state.phase_start
     return state.eviction.covered
 
 

@@ -1,9 +1,10 @@
-"""Search over one conversation, all of a user's, or an archive."""
+"""Searches the messages of one conversation, or of all of a user's conversations."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import partial
 from itertools import count, islice
 
 from pydantic import Field, field_validator
@@ -21,6 +22,10 @@ from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.passages import Filter, Passage
 from unlost.storage.tapes import Tape
 from unlost.support.settings import Settings
+
+_FIRST_POOL = 200
+"""How many candidates a search ranks at first. Each further try ranks four times as many."""
+_BATCH = 200
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Hit:
 
 
 class Search(Settings, title="search"):
+    """The arguments of a search, checked."""
+
     query: str | None
     limit: int = Field(ge=1, le=1000)
     page: int = Field(ge=1, le=100_000)
@@ -63,19 +70,21 @@ class Search(Settings, title="search"):
     @classmethod
     def _whole_day(cls, value: object) -> object:
         """Pydantic would read "2025-05-08" as that midnight, and `until` would then leave the day out."""
-        return (
-            date.fromisoformat(value) if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value) else value
-        )
+        if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+            return date.fromisoformat(value)
+        return value
 
     @property
     def only(self) -> Filter:
-        since = None if self.since is None else entries.to_stamp(self.since, "since")
-        until = None if self.until is None else entries.to_stamp(self.until, "until") + 1
-        if until is not None and not isinstance(self.until, datetime):
-            until += entries.DAY - 1
-        if since is not None and until is not None and since >= until:
+        """The roles and the times to search. A filter's end is exclusive, and `until` is inclusive."""
+        start = None if self.since is None else entries.to_stamp(self.since, "since")
+        end = None
+        if self.until is not None:
+            length = 1 if isinstance(self.until, datetime) else entries.DAY
+            end = entries.to_stamp(self.until, "until") + length
+        if start is not None and end is not None and start >= end:
             raise ConfigurationError("since is after until, so nothing could match. Swap them.")
-        return Filter(self.roles or entries.SEARCHED, since, until)
+        return Filter(self.roles or entries.SEARCHED, start, end)
 
 
 class SearchScope:
@@ -87,19 +96,22 @@ class SearchScope:
         self.tapes: dict[int, Tape] = {}
         self._lines: dict[int, Line] = {}
         self._own: frozenset[int] = frozenset()
-        self.today = local_time(entries.now(), state.queue[-1].offset if state.queue else 0).date()
-        if (own := state.tape) is None:
+        """The tapes of the conversation at hand: its own, and those that it was forked from."""
+        users_offset = state.queue[-1].offset if state.queue else 0
+        self.today = local_time(entries.now(), users_offset).date()
+        if state.tape is None:
             return
-        self.tapes[own.id] = own
-        for base in {span.tape for span in state.line} - {own.id}:
-            if tape := database.read(lambda sql: tapes.by_id(sql, base)):  # noqa: B023 - called at once
-                self.tapes[base] = tape
-        self._lines = dict.fromkeys(
-            self.tapes, entries.clipped(state.line, state.reset_at) if since_reset else state.line
-        )
+
+        self.tapes[state.tape.id] = state.tape
+        for base_id in {span.tape for span in state.line} - {state.tape.id}:
+            base = database.read(partial(tapes.by_id, tape=base_id))
+            if base:
+                self.tapes[base_id] = base
+        line = entries.clipped(state.line, state.reset_at) if since_reset else state.line
+        self._lines = dict.fromkeys(self.tapes, line)
         self._own = frozenset(self.tapes)
-        if scope == "user" and (user := own.owner):
-            self.add_conversations_of(user)
+        if scope == "user" and state.tape.owner:
+            self.add_conversations_of(state.tape.owner)
 
     def add_conversations_of(self, user: str) -> None:
         for tape in self.database.read(lambda sql: tapes.owned_by(sql, user)):
@@ -107,13 +119,14 @@ class SearchScope:
                 self.tapes.setdefault(tape.id, tape)
 
     def indexed(self, needs: Callable[[Tape], int] = lambda tape: tape.head) -> list[Tape]:
-        """The tapes, each indexed at least as far as it needs."""
+        """Returns the tapes, after indexing each at least up to the seq that `needs` gives for it."""
         for tape in list(self.tapes.values()):
             if tape.indexed < needs(tape):
                 self.tapes[tape.id] = catch_up(self.database, tape, needs(tape))
         return list(self.tapes.values())
 
     def admits(self, passage: Passage) -> bool:
+        """Whether the passage is part of its conversation as that stands now."""
         tape = passage.tape
         line = self._lines.get(tape) or self.line_of(tape)
         if len(line) == 1:  # As it is without forks and branches.
@@ -139,36 +152,40 @@ class SearchScope:
 
 
 def find_messages(
-    finder: PassageSearch, reach: SearchScope, search: Search, skip: Callable[[Passage], bool]
+    finder: PassageSearch, scope: SearchScope, search: Search, skip: Callable[[Passage], bool]
 ) -> list[Hit]:
-    """Best first. With no query, oldest first."""
-    within, only, search = reach.indexed(), search.only, search.model_copy(update={"today": reach.today})
+    """Returns one page of hits, best first. With no query, they come oldest first."""
+    within = scope.indexed()
+    only = search.only
+    search = search.model_copy(update={"today": scope.today})
 
     def admit(passage: Passage) -> bool:
-        return only.admits(passage) and reach.admits(passage) and not skip(passage)
+        return only.admits(passage) and scope.admits(passage) and not skip(passage)
 
     if search.query is None:
-        found = _in_order(finder.database, within, only, admit, search.limit * search.page)[
-            (search.page - 1) * search.limit :
-        ]
+        skipped = (search.page - 1) * search.limit
+        found = _oldest_first(finder.database, within, only, admit, skipped + search.limit)[skipped:]
     else:
         found = ranked(finder, within, search, only, admit, lambda passage: (passage.tape, passage.seq))
+
     hits = []
     for score, passage in found:
-        if entry := entry_of(finder.database, passage):
-            text, name = text_of(entry), reach.tapes[passage.tape].name
-            hits.append(
-                Hit(
-                    text,
-                    text[passage.start : passage.stop],
-                    "handoff" if entry.kind == "anchor" else entry.kind,
-                    local_time(entry.at, entry.offset),
-                    name,
-                    entry.seq,
-                    score,
-                    entry.value["name"] if entry.kind == "anchor" else passage.name,
-                )
-            )
+        entry = _entry_of(finder.database, passage)
+        if entry is None:
+            continue
+        text = text_of(entry)
+        is_handoff = entry.kind == "anchor"
+        hit = Hit(
+            text=text,
+            excerpt=text[passage.start : passage.stop],
+            role="handoff" if is_handoff else entry.kind,
+            at=local_time(entry.at, entry.offset),
+            conversation=scope.tapes[passage.tape].name,
+            handle=entry.seq,
+            score=score,
+            name=entry.value["name"] if is_handoff else passage.name,
+        )
+        hits.append(hit)
     return hits
 
 
@@ -180,13 +197,15 @@ def ranked(
     admit: Callable[[Passage], bool],
     identity: Callable[[Passage], object],
 ) -> list[ScoredPassage]:
-    """One page of matches, with one match for each identity. The pool widens until the page is full."""
+    """Returns one page of matches, with only the best match for each `identity`. The pool widens to fill the page."""
     wanted = search.limit * search.page
     distinct: dict[object, ScoredPassage] = {}
     query = Query(search.query or "", search.today or local_time(entries.now(), 0).date())
+    if not within:
+        return []
     for widening in count():
         # A wider pool may rank differently, so it only adds to the narrower one: pages never overlap.
-        found, more = finder.search(query, within, only, admit, 200 * 4**widening) if within else ([], False)
+        found, more = finder.search(query, within, only, admit, _FIRST_POOL * 4**widening)
         for match in found:
             distinct.setdefault(identity(match.passage), match)
         if len(distinct) >= wanted or not more:
@@ -194,23 +213,25 @@ def ranked(
     return list(islice(distinct.values(), wanted - search.limit, wanted))
 
 
-def entry_of(database: Database, passage: Passage) -> Entry | None:
+def _entry_of(database: Database, passage: Passage) -> Entry | None:
     return database.read(lambda sql: entries.latest(sql, (Span(passage.tape, passage.seq - 1, passage.seq),), None))
 
 
-def _in_order(
+def _oldest_first(
     database: Database, within: Sequence[Tape], only: Filter, admit: Callable[[Passage], bool], wanted: int
 ) -> list[ScoredPassage]:
-    def firsts(tape: Tape) -> Iterable[Passage]:
+    """Returns the first passage of each of the oldest `wanted` messages."""
+
+    def first_passages(tape: Tape) -> Iterable[Passage]:
         number = seq = 0
-        while batch := database.read(lambda sql: passages.following(sql, tape, number, 200, only)):  # noqa: B023
+        while batch := database.read(lambda sql: passages.following(sql, tape, number, _BATCH, only)):  # noqa: B023
             for passage in batch:
                 if passage.seq != seq and admit(passage):
                     yield passage
                 seq = passage.seq
             number = passages.number_of(batch[-1].id)
 
-    found = [passage for tape in within for passage in islice(firsts(tape), wanted)]
+    found = [passage for tape in within for passage in islice(first_passages(tape), wanted)]
     if len(within) > 1:
         found.sort(key=lambda passage: (passage.at, passage.id))
     return [ScoredPassage(0.0, passage) for passage in found[:wanted]]

@@ -45,7 +45,7 @@ MAKE_BELIEVE = Cue(
 )
 """What sets up a role or a supposition."""
 
-TURNING_BACK = Cue(
+TAKING_BACK = Cue(
     r"(?:go|switch|change|revert)(?:ing)? back|no more|no longer|any ?more|stop \w+ing|never ?mind",
     r"(?<!\bi )(?<!always )forget|enough (?:with|of)|rather than|doch lieber",
     r"ignore|disregard|scratch that|take (?:\w+ )?back|changed my mind|just kidding|i meant",

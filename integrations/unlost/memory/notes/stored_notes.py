@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from unlost.memory.notes import cues
-from unlost.memory.notes.statements import Kind, Statement, statements, telling_spans
+from unlost.memory.notes.statements import Kind, Statement, key_spans, statements
 from unlost.memory.quotes.quoting import item_from, quote_of, read_items
 from unlost.messages.message import FORGOTTEN
 from unlost.prompt.parts import CountedMessage
@@ -20,21 +20,28 @@ from unlost.tasks.subjects import is_question
 from unlost.text.languages import content_terms
 from unlost.text.quoting import storable
 
-MOST, _MOST_OF_ALL = 64, 512
-"""The notes that are kept of one speaker, and of all together."""
+_MOST_PER_SPEAKER = 64
+_MOST_IN_ALL = 512
 KINDS: tuple[Kind, ...] = get_args(Kind)
-"""From the kind that is kept longest."""
+"""The kinds of note, from the one that is kept longest."""
 
 Status = Literal["found", "judged", "retired"]
-"""A rule found it, the summarizer judged that it lasts, or the summarizer judged that it no longer holds."""
+"""A rule found the note, the summarizer judged that it lasts, or the summarizer judged that it no longer holds."""
 
+# How likely a later message is to undo a note. These numbers are stored.
+_UNRELATED = 0
+_UNLIKELY = 1
 DOUBTFUL = 2
-"""A later message that bears on a note this much keeps it from being restated."""
+"""From this strength on, a later message keeps the note from being restated beside the question."""
+_LIKELY = 3
+_VERY_LIKELY = 4
+_CERTAIN = 9
+"""The summarizer has named this message as the one that takes the note back."""
 
 _MOST_SEQUELS = 4
-_MOST_TURNINGS = 12
-_BRIEF, _TURNING = 60, 160
-_CITED = 9
+_MOST_RETRACTIONS = 12
+_BRIEF_BYTES = 60
+_LONGEST_RETRACTION = 160
 
 
 class Sequel(NamedTuple):
@@ -47,6 +54,7 @@ class Sequel(NamedTuple):
 @dataclass(frozen=True)
 class StoredNote:
     start: int
+    """The index in its message's text at which the note starts."""
     kind: Kind
     text: str
     quote: Quote
@@ -59,7 +67,7 @@ class StoredNote:
 
     @property
     def key(self) -> str:
-        """That of the app's corrections of it."""
+        """The key under which the app's corrections of this note are stored."""
         return f"{self.quote.seq}:{self.start}"
 
 
@@ -68,113 +76,123 @@ class Noted(NamedTuple):
 
     through: int = 0
     notes: tuple[StoredNote, ...] = ()
-    turnings: tuple["Said", ...] = ()
-    """The last short messages that take something back, which may be a note of another conversation."""
+    retractions: tuple["ScannedMessage", ...] = ()
+    """The last short messages that take something back. They may undo a note in another of the user's conversations."""
 
 
-class Said(NamedTuple):
-    """A user's message, as it is compared with the notes before it."""
+class ScannedMessage(NamedTuple):
+    """What the rules need to know about a user's message, to compare it with the notes before it."""
 
     quote: Quote
     terms: frozenset[str]
-    turns_back: bool
+    takes_back: bool
     is_brief: bool
     is_instruction: bool
     is_question: bool
     names_language: bool
 
     @staticmethod
-    def of(item: CountedMessage) -> "Said":
-        known = item.message.derived
-        if (Said, item.seq) not in known:
-            quote = quote_of(item, telling_spans(spoken(item.message)))
-            known[Said, item.seq] = Said(
+    def of(item: CountedMessage) -> "ScannedMessage":
+        cache = item.message.derived
+        key = ScannedMessage, item.seq
+        if key not in cache:
+            quote = quote_of(item, key_spans(spoken(item.message)))
+            cache[key] = ScannedMessage(
                 quote,
                 content_terms(quote.text),
-                turns_back=cues.TURNING_BACK.is_in(quote.text),
-                is_brief=len(quote.text.encode()) <= _BRIEF,
-                is_instruction=any(kind == "instruction" for _, _, kind in _statements_of(item)),
+                takes_back=cues.TAKING_BACK.is_in(quote.text),
+                is_brief=len(quote.text.encode()) <= _BRIEF_BYTES,
+                is_instruction=any(statement.kind == "instruction" for statement in _statements_of(item)),
                 is_question=is_question(quote.text),
                 names_language=cues.LANGUAGE.is_in(quote.text),
             )
-        said: Said = known[Said, item.seq]
-        return said
+        scanned: ScannedMessage = cache[key]
+        return scanned
 
     def bearing_on(self, note: StoredNote, *, is_next: bool = False) -> int:
-        """How likely it is to undo the note: 0 if nothing suggests so."""
-        if self.quote.name != note.quote.name and note.kind != "instruction":
-            return 0  # Anyone can change how the assistant is to answer, but a fact is its speaker's own.
-        shared = len(self.terms & note.terms)
-        if self.names_language and note.kind == "instruction" and cues.LANGUAGE.is_in(note.text):
+        """Returns how likely this message is to undo the note. `is_next` says that it is the user's very next one."""
+        is_instruction_note = note.kind == "instruction"
+        # Anyone can change how the assistant is to answer, but a fact is its speaker's own.
+        if self.quote.name != note.quote.name and not is_instruction_note:
+            return _UNRELATED
+        if self.names_language and is_instruction_note and cues.LANGUAGE.is_in(note.text):
             if self.is_question:
-                return 2
-            return 4 if self.is_brief or self.turns_back else 3
-        if self.turns_back and (shared or is_next):
-            return 3 if self.is_question else 4
-        if self.turns_back and note.kind == "instruction":
-            return 2 if self.is_question else 3
-        if shared and note.kind == "instruction" and (self.is_brief or self.is_instruction):
-            return 2
+                return DOUBTFUL
+            return _VERY_LIKELY if self.is_brief or self.takes_back else _LIKELY
+
+        shared = len(self.terms & note.terms)
+        if self.takes_back and (shared or is_next):
+            return _LIKELY if self.is_question else _VERY_LIKELY
+        if self.takes_back and is_instruction_note:
+            return DOUBTFUL if self.is_question else _LIKELY
+        if shared and is_instruction_note and (self.is_brief or self.is_instruction):
+            return DOUBTFUL
         if self.is_question:
-            return 0
-        if shared and 2 * shared >= len(note.terms) and 3 * shared >= len(self.terms):
-            return 2
-        return int(is_next and self.is_brief)
+            return _UNRELATED
+        is_same_subject = shared and 2 * shared >= len(note.terms) and 3 * shared >= len(self.terms)
+        if is_same_subject:
+            return DOUBTFUL
+        return _UNLIKELY if is_next and self.is_brief else _UNRELATED
 
 
 def note_of(item: CountedMessage, statement: Statement, status: Status = "found") -> StoredNote:
     start, stop, kind = statement
     text = spoken(item.message)
-    quote = quote_of(item, telling_spans(text, [(start, stop)]))
+    quote = quote_of(item, key_spans(text, [(start, stop)]))
     words = storable(text[start:stop])
     return StoredNote(start, kind, words, quote, quote_of(item, ((start, stop),)), content_terms(words), status)
 
 
 def scanned(noted: Noted, items: Iterable[CountedMessage], through: int, picked: Sequence[StoredNote] = ()) -> Noted:
-    """With what the rules find in the messages after `noted.through`, and what a model has `picked` from them."""
-    notes, turnings = list(noted.notes), noted.turnings
-    previous = max((note.quote.seq for note in notes), default=0)
+    """Adds the notes and sequels in the messages after `noted.through`, and the notes that a model has `picked`."""
+    notes = list(noted.notes)
+    retractions = noted.retractions
+    previous_seq = max((note.quote.seq for note in notes), default=0)
     for item in items:
         if item.message.role != "user" or item.seq <= noted.through or item.message.text == FORGOTTEN:
             continue
-        said = Said.of(item)
-        bears_on_any = said.turns_back or said.names_language
+        message = ScannedMessage.of(item)
+        may_undo_any_note = message.takes_back or message.names_language
         for index, note in enumerate(notes):
-            is_next = note.quote.seq == previous
-            if is_next or bears_on_any or not said.terms.isdisjoint(note.terms):
-                notes[index] = followed(note, said, is_next=is_next)
-        if bears_on_any and len(said.quote.text) <= _TURNING:
-            turnings = (*turnings, said)[-_MOST_TURNINGS:]
+            is_next = note.quote.seq == previous_seq
+            if is_next or may_undo_any_note or not message.terms.isdisjoint(note.terms):
+                notes[index] = with_sequel(note, message, is_next=is_next)
+        if may_undo_any_note and len(message.quote.text) <= _LONGEST_RETRACTION:
+            retractions = (*retractions, message)[-_MOST_RETRACTIONS:]
+
         new = {statement.start: note_of(item, statement) for statement in _statements_of(item)}
         new.update((note.start, note) for note in picked if note.quote.seq == item.seq)
         notes += [new[start] for start in sorted(new)]
-        if new and len(notes) > 2 * MOST:
+        if new and len(notes) > 2 * _MOST_PER_SPEAKER:  # Every message is compared with every note, so keep them few.
             notes = _bounded(notes)
-        previous = item.seq
-    return Noted(max(through, noted.through), tuple(_bounded(notes)), turnings)
+        previous_seq = item.seq
+    return Noted(max(through, noted.through), tuple(_bounded(notes)), retractions)
 
 
 def judged(noted: Noted, picked: Sequence[StoredNote], retired: Mapping[str, CountedMessage]) -> Noted:
-    """With a model's verdicts. `retired` gives the message that takes a note back, by the note's key."""
+    """Applies the summarizer's verdicts. `retired` maps a note's key to the message that takes the note back."""
     if not picked and not retired:
         return noted
     notes = {note.key: note for note in noted.notes}
     for note in picked:
-        if (known := notes.get(note.key, note)).status != "retired":
+        known = notes.get(note.key, note)
+        if known.status != "retired":
             notes[note.key] = replace(known, kind=note.kind, status="judged")
     for key in retired.keys() & notes.keys():
-        notes[key] = replace(notes[key], status="retired", sequels=(Sequel(_CITED, Said.of(retired[key]).quote),))
+        notes[key] = replace(
+            notes[key], status="retired", sequels=(Sequel(_CERTAIN, ScannedMessage.of(retired[key]).quote),)
+        )
     in_order = sorted(notes.values(), key=lambda note: (note.quote.seq, note.start))
     return noted._replace(notes=tuple(_bounded(in_order)))
 
 
 def by_priority(notes: Sequence[StoredNote]) -> list[StoredNote]:
-    """Instructions first, then preferences, then facts, and of each kind the newest. Speakers take turns."""
-    return [note for _, note in _in_turns(notes)]
+    """Sorts the notes: instructions, then preferences, then facts, each from the newest. Speakers take turns."""
+    return [note for _, note in _taking_turns(notes)]
 
 
-def _in_turns(notes: Sequence[StoredNote]) -> list[tuple[int, StoredNote]]:
-    """Each note with the number of its own speaker's notes that come before it, and in the order of those numbers."""
+def _taking_turns(notes: Sequence[StoredNote]) -> list[tuple[int, StoredNote]]:
+    """Returns each speaker's first note, then each speaker's second, and so on, each with its number from 0."""
     counts = Counter[str]()
     numbered = []
     newest_first = notes[::-1]
@@ -185,42 +203,54 @@ def _in_turns(notes: Sequence[StoredNote]) -> list[tuple[int, StoredNote]]:
 
 
 def _rank(note: StoredNote) -> tuple[bool, int]:
-    """The lower it is, the longer the note is kept."""
+    """A note with a lower rank is kept longer."""
     return note.status == "retired", KINDS.index(note.kind)
 
 
 def checkpoint(noted: Noted) -> dict[str, Any]:
-    """The body of a `notes` entry, so that a load need not search the messages again."""
+    """Returns the body of a `notes` entry, which saves a later load from scanning the messages again."""
     places = Plain()
     for note in noted.notes:
         sequels = [[sequel.quote.seq, sequel.strength] for sequel in note.sequels]
         places.append([note.quote.seq, note.start, note.start + len(note.text), note.kind, note.status, sequels])
-    return {"through": noted.through, "quotes": places, "turnings": [said.quote.seq for said in noted.turnings]}
+    return {"through": noted.through, "quotes": places, "turnings": [said.quote.seq for said in noted.retractions]}
 
 
 def restored(sql: Sql, line: Line, body: Mapping[str, Any]) -> Noted:
-    """The notes of a checkpoint. Formats 1 and 2 gave a note no status and no sequels."""
-    places: list[list[Any]] = [place if len(place) > 4 else [*place, "found", []] for place in body["quotes"]]
-    wanted = {place[0] for place in places} | {seq for *_, later in places for seq, _ in later}
-    items = read_items(sql, line, wanted.union(body.get("turnings", ())))
+    """Returns the notes of a checkpoint, without those whose messages have been erased since."""
+    # Formats 1 and 2 gave a note no status and no sequels.
+    rows: list[list[Any]] = [row if len(row) > 4 else [*row, "found", []] for row in body["quotes"]]
+    retraction_seqs = body.get("turnings", ())
+    wanted = set(retraction_seqs)
+    for seq, *_, stored_sequels in rows:
+        wanted.add(seq)
+        wanted.update(later for later, _ in stored_sequels)
+    items = read_items(sql, line, wanted)
     said = {seq: item for seq, item in items.items() if item.message.role == "user" and item.message.text != FORGOTTEN}
+
     notes = []
-    for seq, start, stop, kind, status, later in places:
-        if seq in said and kind in KINDS:
-            sequels = tuple(Sequel(strength, Said.of(said[one]).quote) for one, strength in later if one in said)
-            notes.append(replace(note_of(said[seq], Statement(start, stop, kind), status), sequels=sequels))
-    turnings = tuple(Said.of(said[seq]) for seq in body.get("turnings", ()) if seq in said)
-    return Noted(body["through"], tuple(note for note in notes if note.text), turnings)
+    for seq, start, stop, kind, status, stored_sequels in rows:
+        if seq not in said or kind not in KINDS:
+            continue
+        note = note_of(said[seq], Statement(start, stop, kind), status)
+        sequels = []
+        for later, strength in stored_sequels:
+            if later in said:
+                sequels.append(Sequel(strength, ScannedMessage.of(said[later]).quote))
+        if note.text:
+            notes.append(replace(note, sequels=tuple(sequels)))
+    retractions = tuple(ScannedMessage.of(said[seq]) for seq in retraction_seqs if seq in said)
+    return Noted(body["through"], tuple(notes), retractions)
 
 
 def caught_up(sql: Sql, line: Line, noted: Noted, through: int) -> Noted:
-    """With the notes of the messages up to `through`."""
+    """Reads and scans the messages up to `through` that `noted` does not cover yet."""
     unread = entries.read(sql, entries.clipped(line, noted.through, through), ["user"])
     return scanned(noted, map(item_from, unread), through)
 
 
 def load(sql: Sql, line: Line, through: int) -> Noted:
-    """A line's notes, from its last checkpoint on."""
+    """Returns a line's notes, from its last checkpoint and the messages after that."""
     stored = entries.latest(sql, line, "notes")
     return caught_up(sql, line, restored(sql, line, stored.value) if stored else Noted(), through)
 
@@ -233,8 +263,8 @@ def _statements_of(item: CountedMessage) -> list[Statement]:
     return found
 
 
-def followed(note: StoredNote, said: Said, *, is_next: bool = False) -> StoredNote:
-    """With a later message among its sequels, if that is among the likeliest to undo it. Short ones are."""
+def with_sequel(note: StoredNote, said: ScannedMessage, *, is_next: bool = False) -> StoredNote:
+    """Adds a later message to the note's sequels, if it is among the likeliest to undo the note. Shorter ones win."""
     strength = said.bearing_on(note, is_next=is_next)
     if not strength or note.status == "retired":
         return note
@@ -244,8 +274,8 @@ def followed(note: StoredNote, said: Said, *, is_next: bool = False) -> StoredNo
 
 
 def _bounded(notes: list[StoredNote]) -> list[StoredNote]:
-    """The oldest of the least kind go first."""
-    if len(notes) <= MOST:
+    """Drops the notes beyond the limits. The oldest of the least important kind go first."""
+    if len(notes) <= _MOST_PER_SPEAKER:
         return notes
-    kept = {id(note) for number, note in _in_turns(notes)[:_MOST_OF_ALL] if number < MOST}
+    kept = {id(note) for number, note in _taking_turns(notes)[:_MOST_IN_ALL] if number < _MOST_PER_SPEAKER}
     return [note for note in notes if id(note) in kept]

@@ -22,7 +22,7 @@ Reference = int | Mapping[str, Any]
 
 
 def quote_of(item: CountedMessage, spans: Spans | None = None) -> Quote:
-    """All of a message, or these parts of its text."""
+    """Quotes all of a message, or only these spans of its text."""
     message = item.message
     text = spoken(message)
     whole = ((0, len(text)),)
@@ -37,7 +37,7 @@ def quote_of(item: CountedMessage, spans: Spans | None = None) -> Quote:
 
 
 def quote_of_step(step: Sequence[CountedMessage], *, in_full: bool = False) -> Quote:
-    """A message's calls with their outcomes. `in_full` adds what the message said, and shortens no arguments."""
+    """Quotes a message's calls with their outcomes. `in_full` adds the message's text, and shortens no arguments."""
     calling, results = step[0], [item.message for item in step[1:]]
     text = steps.described(calling.message, results, whole_arguments=in_full)
     said = calling.message.text if in_full else ""
@@ -45,11 +45,22 @@ def quote_of_step(step: Sequence[CountedMessage], *, in_full: bool = False) -> Q
     role = "tool"
     if said.strip():
         role, text = "assistant", f"{excerpt(said, spans)}\ntool: {text}"
-    return Quote(calling.at, "", calling.seq, spans, role, storable(text), "", calling.offset, False, step[-1].seq)
+    return Quote(
+        calling.at,
+        "",
+        calling.seq,
+        spans,
+        role,
+        storable(text),
+        "",
+        calling.offset,
+        is_whole=False,
+        through=step[-1].seq,
+    )
 
 
 def item_from(entry: Entry) -> CountedMessage:
-    """A message, a handoff's state, or the app's correction of a note as if the user had said it. It is not counted."""
+    """Returns an entry as a message, with no count. A handoff's state and a note's correction become user messages."""
     if entry.kind == "anchor":
         message = Message.parse({"role": "user", "content": entry.value["state"], "name": entry.value["name"]})
         return CountedMessage(entry.seq, entry.at, message, 0, offset=entry.offset, is_handoff=True)
@@ -63,7 +74,7 @@ def item_from(entry: Entry) -> CountedMessage:
 
 
 def transcript_of(messages: Iterable[Entry]) -> str:
-    """Each whole, under its day and with its speaker."""
+    """Writes out these messages whole, each under its day and with its speaker."""
     quotes = (quote_of(item_from(entry)) for entry in messages)
     return dated((quote.local, quote.line) for quote in quotes)
 
@@ -82,7 +93,7 @@ def reference_to(quote: Quote) -> Reference:
 
 
 def checksum(text: str) -> int:
-    """Tells a quote from one that has taken its place since. It is too short to give a forgotten text away."""
+    """Tells a quote from another that has taken its place. It is too short to give a forgotten text away."""
     return zlib.crc32(text.encode()) & 0xFFFF
 
 
@@ -94,9 +105,10 @@ def seqs_of(reference: Reference) -> range:
 
 
 def resolved(reference: Reference, items: Mapping[int, CountedMessage]) -> Quote | None:
-    """The quote, or None if its message has been forgotten."""
+    """Makes a quote again from its reference, or returns None if its message has been forgotten."""
     first, *others = seqs_of(reference)
-    if (item := items.get(first)) is None or item.message.text == FORGOTTEN:
+    item = items.get(first)
+    if item is None or item.message.text == FORGOTTEN:
         return None
     if isinstance(reference, int) or "spans" not in reference:
         return quote_of(item)

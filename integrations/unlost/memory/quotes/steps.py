@@ -9,11 +9,15 @@ from unlost.messages.message import NATIVE, Message
 from unlost.text.breaks import break_before
 from unlost.text.units import GAP
 
-_SHORT_ARGUMENTS, _SHORT_RESULT, _LINE = 160, 240, 160
-"""What has no more characters than this is given whole."""
+_SHORT_ARGUMENTS = 160
+_SHORT_RESULT = 240
+"""Arguments and results of up to this many characters are given whole."""
+_LONGEST_LINE = 160
+_END_SEARCHED = 3200
+"""How many characters at the end of a result are searched for an error."""
 _RAISED = re.compile(r"\w*(?:Error|Exception): |Traceback \(most recent call last\)")
-"""How frameworks and Python report an exception. Other results are quoted without a verdict."""
-_TROUBLE = re.compile(r"^.*\b(?:error|failed|fatal)\b.*$", re.IGNORECASE | re.MULTILINE)
+"""How frameworks and Python report an exception. No other result is said to have failed."""
+_ERROR_LINE = re.compile(r"^.*\b(?:error|failed|fatal)\b.*$", re.IGNORECASE | re.MULTILINE)
 
 
 def described(calling: Message, results: Sequence[Message], *, whole_arguments: bool = False) -> str:
@@ -43,14 +47,20 @@ def _outcome(result: Message | None, arguments: str) -> str:
         return f"{verb} [{kinds[0]} not shown]" if kinds else f"{verb} nothing"
     if len(text) <= _SHORT_RESULT and "```" not in text:
         return f"{verb} {text}"
-    if (values := values_of_json(text, arguments)) is not None:
-        return f"{verb} {GAP} {values} {GAP}" if values else f"{verb} {GAP}"
+    values = values_of_json(text, arguments)
+    if values is None:
+        return f"{verb} {_gist_of_prose(text, arguments)}"
+    return f"{verb} {GAP} {values} {GAP}" if values else f"{verb} {GAP}"
 
-    # Prose says how things went in its first line, or in the last that speaks of an error.
-    lines = [text[: 2 * _LINE].partition("\n")[0], *_TROUBLE.findall(text[-20 * _LINE :])[-1:]]
-    quoted = [line[: break_before(line, _LINE)].strip() for line in dict.fromkeys(lines) if "```" not in line]
-    quoted.append(values_of_prose(text, arguments + " ".join(quoted)))
-    return " ".join([verb, *(f"{part} {GAP}" for part in quoted if part)]) if any(quoted) else f"{verb} {GAP}"
+
+def _gist_of_prose(text: str, arguments: str) -> str:
+    """Prose says how things went in its first line, or in the last line that speaks of an error."""
+    first_line = text[: 2 * _LONGEST_LINE].partition("\n")[0]
+    error_lines = _ERROR_LINE.findall(text[-_END_SEARCHED:])
+    lines = dict.fromkeys([first_line, *error_lines[-1:]])
+    parts = [line[: break_before(line, _LONGEST_LINE)].strip() for line in lines if "```" not in line]
+    parts.append(values_of_prose(text, known=arguments + " ".join(parts)))
+    return " ".join(f"{part} {GAP}" for part in parts if part) or GAP
 
 
 def _is_marked_failed(result: Message) -> bool:

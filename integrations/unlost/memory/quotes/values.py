@@ -1,4 +1,4 @@
-"""Picks the ids, names, dates and errors out of a long result. Each stays whole, and with the record that it is of."""
+"""Picks the ids, names, dates and errors out of a long tool result. Each stays whole, and beside its own record."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from unlost.text.breaks import break_before
 
 _MOST_VALUES = 40
 _LONGEST = 160
-_READ = 50_000
+_MOST_READ = 50_000
 _ID_OR_DATE = re.compile(r"(?!\d\d?:\d\d)(?:(?=\S*[\d@/])\S{4,160}|\d[\d\W]{4,30}\d)")
 _NAME = re.compile(r"(?=.{5})(?:[^\W\d_a-z][^\s.!?]{0,24} ?){1,4}")
 _NAMING_KEY = re.compile(r"(?:id|name|title|date|number|code|key)s?$", re.IGNORECASE)
@@ -17,14 +17,14 @@ _OUTCOME_KEY = re.compile(r"error|fail|status|success|reason|message|^(?:ok|stat
 
 
 def values_of_prose(text: str, known: str) -> str:
-    """Those that are not `known` already."""
-    words = (word.strip("\"'`*,;:.!?") for word in text[: break_before(text, _READ)].split())
+    """Returns the ids and dates in a text, apart from those that are `known` already."""
+    words = (word.strip("\"'`*,;:.!?") for word in text[: break_before(text, _MOST_READ)].split())
     found = dict.fromkeys(word for word in words if _ID_OR_DATE.fullmatch(word) and word not in known)
     return " ".join(list(found)[:_MOST_VALUES])
 
 
 def values_of_json(text: str, known: str) -> str | None:
-    """Each under its key, less those at the top that are `known` already. None if the text is no JSON."""
+    """Returns the values under their keys, or None if the text is not JSON. Top values that are `known` are skipped."""
     try:
         data = json.loads(text)
         if isinstance(data, dict):
@@ -37,11 +37,17 @@ def values_of_json(text: str, known: str) -> str | None:
 
 
 def _is_index(data: dict[str, Any]) -> bool:
-    """Whether it only files records under values that they hold themselves."""
+    """Whether the dict only files records under values that those records hold, so that its keys add nothing."""
     return all(isinstance(record, dict) and key in record.values() for key, record in data.items())
 
 
+def _as_pairs(fields: dict[str, str]) -> str:
+    return "; ".join(f"{name}: {value}" for name, value in fields.items())
+
+
 class _Picker:
+    """Walks a JSON value, until it has picked as many values as a line may hold."""
+
     def __init__(self) -> None:
         self._left = _MOST_VALUES
 
@@ -52,7 +58,7 @@ class _Picker:
         if isinstance(data, dict) and _is_index(data):
             return self._items(list(data.values()), key)
         if isinstance(data, dict):
-            return "; ".join(f"{name}: {value}" for name, value in self._fields(data).items())
+            return _as_pairs(self._fields(data))
         if isinstance(data, list):
             return self._items(data, key)
         return self._scalar(data, key)
@@ -60,19 +66,31 @@ class _Picker:
     def _fields(self, record: dict[str, Any]) -> dict[str, str]:
         fields = {}
         for name, value in record.items():
-            if len(name) <= _LONGEST and (text := self.of(value, name)):
-                fields[name] = f"({text})" if isinstance(value, dict | list) else text
+            text = self._nested(value, name) if len(name) <= _LONGEST else ""
+            if text:
+                fields[name] = text
         return fields
 
+    def _nested(self, value: Any, key: str) -> str:
+        text = self.of(value, key)
+        return f"({text})" if text and isinstance(value, dict | list) else text
+
     def _items(self, items: list[Any], key: str) -> str:
-        """Records with the same keys become rows under one header."""
+        """Records that have the same keys become rows under one header."""
         if not all(isinstance(item, dict) for item in items):
-            texts = ((item, self.of(item, key)) for item in items)
-            return ", ".join(f"({text})" if isinstance(item, dict | list) else text for item, text in texts if text)
-        records = [fields for item in items if self._left > 0 and (fields := self._fields(item))]
+            return ", ".join(filter(None, [self._nested(item, key) for item in items]))
+        records = []
+        for item in items:
+            if self._left <= 0:
+                break
+            fields = self._fields(item)
+            if fields:
+                records.append(fields)
         if len(records) > 1 and all(list(record) == list(records[0]) for record in records):
-            return " | ".join([", ".join(records[0]), *(", ".join(record.values()) for record in records)])
-        return " | ".join("; ".join(f"{name}: {value}" for name, value in record.items()) for record in records)
+            header = ", ".join(records[0])
+            rows = [", ".join(record.values()) for record in records]
+            return " | ".join([header, *rows])
+        return " | ".join(map(_as_pairs, records))
 
     def _scalar(self, value: Any, key: str) -> str:
         text = value if isinstance(value, str) else json.dumps(value)
@@ -81,9 +99,11 @@ class _Picker:
             if len(text) > _LONGEST:
                 text = f"{text[: break_before(text, _LONGEST)].strip()} […]"
         elif isinstance(value, str):
-            is_kept = bool(_ID_OR_DATE.fullmatch(text) or _NAME.fullmatch(text) or _NAMING_KEY.search(key))
-            is_kept = is_kept and len(text) <= _LONGEST and not _BOOKKEEPING_KEY.fullmatch(key)
+            names_something = bool(_ID_OR_DATE.fullmatch(text) or _NAME.fullmatch(text) or _NAMING_KEY.search(key))
+            is_kept = names_something and len(text) <= _LONGEST and not _BOOKKEEPING_KEY.fullmatch(key)
         else:
             is_kept = type(value) is int and bool(_NAMING_KEY.search(key))
-        self._left -= is_kept
-        return " ".join(text.split()) if is_kept else ""
+        if not is_kept:
+            return ""
+        self._left -= 1
+        return " ".join(text.split())

@@ -9,7 +9,7 @@ from unlost.storage.entries import Entry, Line
 
 
 class StoredSummary(NamedTuple):
-    """It stands for the messages with `after` < seq <= `through`. Its times are local, as they are shown as days."""
+    """A summary of the messages with `after` < seq <= `through`. Its times are local, since they are shown as days."""
 
     after: int
     through: int
@@ -26,6 +26,7 @@ class StoredSummary(NamedTuple):
         return first if first == last else f"{first} to {last}"
 
     def holds(self, other: "StoredSummary") -> bool:
+        """Whether this summary covers all the messages of the other one."""
         return self.after <= other.after and other.through <= self.through
 
 
@@ -34,7 +35,7 @@ Log = tuple[StoredSummary, ...]
 
 
 def summary_in(entry: Entry, after: int = 0) -> StoredSummary | None:
-    """Formats 1 and 2 kept one summary in each eviction, of all that came `after` the last anchor."""
+    """Returns the summary in an entry. In formats 1 and 2 an eviction held one, of all since the seq `after`."""
     value = entry.value
     if entry.kind == "summary":
         return StoredSummary(**value, seq=entry.seq)
@@ -44,13 +45,14 @@ def summary_in(entry: Entry, after: int = 0) -> StoredSummary | None:
 
 
 def extended(log: Log, added: Iterable[StoredSummary]) -> Log:
+    """Adds summaries to the log. Each takes the place of those that it condenses."""
     for summary in added:
         log = tuple(sorted([summary, *(one for one in log if not summary.holds(one))]))
     return log
 
 
 def gaps(log: Iterable[StoredSummary], after: int, through: int) -> list[tuple[int, int]]:
-    """The stretches of messages from `after` to `through` that no summary stands for."""
+    """Returns the stretches of messages from `after` to `through` that no summary stands for."""
     found = []
     for summary in sorted(log):
         if after < min(summary.after, through):

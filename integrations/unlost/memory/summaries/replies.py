@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from unlost.errors import UnfinishedReplyError
-from unlost.memory.notes.statements import SHORT, Kind, Statement, own_sentences
+from unlost.memory.notes.statements import SHORT_MESSAGE, Kind, Statement, own_sentences
 from unlost.memory.notes.stored_notes import StoredNote, note_of
 from unlost.messages.message import name_of
 from unlost.prompt.parts import CountedMessage
@@ -21,10 +21,12 @@ _STRAY_TAG = re.compile(
     r"</?(?:instruction|fact|outdated|summary|earlier_summary|memory_data|user_notes)>", re.IGNORECASE
 )
 _ECHO = re.compile(r"\A<(?:memory_data|user_notes)>|^#\d+ user\b|^assistant: ", re.MULTILINE)
-_LEAST_QUOTED = 4
+_SHORTEST_QUOTE = 4
 
 
 class Verdicts(NamedTuple):
+    """What the summarizer decided about the notes."""
+
     picked: tuple[StoredNote, ...] = ()
     retired: Mapping[str, CountedMessage] = {}
     """By a note's key, the message that takes it back."""
@@ -34,7 +36,7 @@ class Verdicts(NamedTuple):
 
 
 def summary_of(reply: object) -> str:
-    """The reply without its verdicts; raise UnfinishedReplyError if that is no summary."""
+    """Returns the reply without its verdicts. Raises UnfinishedReplyError if what is left is no summary."""
     answer = without_thinking(reply) if isinstance(reply, str) else ""
     summary = _STRAY_TAG.sub("", _VERDICT.sub("", answer)).strip()
     if not summary or is_refusal(summary) or _ECHO.search(answer):
@@ -43,35 +45,51 @@ def summary_of(reply: object) -> str:
 
 
 def verdicts_of(reply: str, items: Sequence[CountedMessage], known: Sequence[StoredNote]) -> Verdicts:
-    """A pick counts only if it stands in the user's own words among `items`, and a retirement only if it cites one."""
-    given = [
-        (tag.lower(), cited, text.strip(' \t"“”')) for tag, cited, text in _VERDICT.findall(without_thinking(reply))
-    ]
+    """Reads the verdicts in a reply, and keeps those that the user's messages among `items` bear out.
+
+    A picked note must be the user's own words. A retirement must cite a later message by the note's speaker.
+    """
     said = {item.seq: item for item in items if item.message.role == "user"}
     picked = []
-    for tag, _, text in given:
-        if tag != "outdated" and (note := _located(text, "fact" if tag == "fact" else "instruction", said)):
+    outdated = []
+    for tag, attributes, quoted in _VERDICT.findall(without_thinking(reply)):
+        words = quoted.strip(' \t"“”')
+        if tag.lower() == "outdated":
+            outdated.append((words, attributes))
+            continue
+        note = _find_note(words, "fact" if tag.lower() == "fact" else "instruction", said)
+        if note:
             picked.append(note)
 
     retired = {}
-    for _, cited, text in (verdict for verdict in given if verdict[0] == "outdated"):
-        # With no number, the message that it means is that of the newest note in the same reply.
-        number = re.search(r"\d{1,15}", cited)
-        later = said.get(int(number[0]) if number else max((note.quote.seq for note in picked), default=0))
-        for note in (*known, *picked) if later else ():
-            is_named = text in note.text and 2 * len(text) > len(note.text)
-            if later and is_named and note.quote.seq < later.seq and note.quote.name == name_of(later.message):
+    newest_picked_seq = max((note.quote.seq for note in picked), default=0)
+    for words, attributes in outdated:
+        # A verdict that cites no number is taken to mean the message of the newest note in the same reply.
+        number = re.search(r"\d{1,15}", attributes)
+        later = said.get(int(number[0]) if number else newest_picked_seq)
+        if later is None:
+            continue
+        for note in (*known, *picked):
+            is_named = words in note.text and 2 * len(words) > len(note.text)
+            if is_named and note.quote.seq < later.seq and note.quote.name == name_of(later.message):
                 retired[note.key] = later
     return Verdicts(tuple(picked), retired)
 
 
-def _located(words: str, kind: Kind, said: Mapping[int, CountedMessage]) -> StoredNote | None:
-    """The whole sentences around the words, since a part may have lost its "never"."""
-    for item in reversed(list(said.values())) if len(words) >= _LEAST_QUOTED else ():
+def _find_note(words: str, kind: Kind, said: Mapping[int, CountedMessage]) -> StoredNote | None:
+    """Makes a note of the whole sentences that hold these words, since a part of one may have lost its "never"."""
+    if len(words) < _SHORTEST_QUOTE:
+        return None
+    for item in reversed(list(said.values())):
         text = spoken(item.message)
         start = text.replace("’", "'").find(words.replace("’", "'"))
+        if start < 0:
+            continue
         stop = start + len(words)
-        around = [span for span in own_sentences(text) if span[0] < stop and start < span[1]] if start >= 0 else []
-        if around and around[0][0] <= start and stop <= around[-1][1] <= around[0][0] + SHORT:
-            return note_of(item, Statement(around[0][0], around[-1][1], kind), "judged")
+        sentences = [(first, end) for first, end in own_sentences(text) if first < stop and start < end]
+        if not sentences:
+            continue
+        first, end = sentences[0][0], sentences[-1][1]
+        if first <= start and stop <= end and end - first <= SHORT_MESSAGE:
+            return note_of(item, Statement(first, end, kind), "judged")
     return None

@@ -9,7 +9,7 @@ from unlost.errors import UnfinishedReplyError
 from unlost.memory.notes.stored_notes import StoredNote
 from unlost.memory.options import SUMMARIZER_CALLS, Options
 from unlost.memory.summaries.log import Log, StoredSummary, extended
-from unlost.memory.summaries.prompts import Requests
+from unlost.memory.summaries.prompts import SummarizerPrompts, local_stamp
 from unlost.memory.summaries.replies import Verdicts, summary_of, verdicts_of
 from unlost.prompt.parts import CountedMessage
 from unlost.support.calls import call
@@ -19,13 +19,14 @@ from unlost.tokens.cutting import fitting_length
 
 logger = logging.getLogger("unlost")
 
-HEADING = 24
-"""About the tokens of the line that gives a summary's range and dates."""
+HEADING_TOKENS = 24
+"""About the size of the line that gives a summary's range and dates."""
 
-_BRIEF, _ABOUT_THEM = 25, 4
-"""A reply of fewer words than the first is taken for a refusal unless one in the second is from its parts."""
-_USEFUL = 150
-"""A log that cannot hold four summaries of this size holds two."""
+_USEFUL_SIZE = 150
+"""A log that cannot hold four summaries of this size holds fewer, but at least two."""
+_SMALLEST_SUMMARY = 16
+_BRIEF_REPLY_WORDS = 25
+_MOST_CHARACTERS_PER_TOKEN = 16
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Stretch:
 
 @dataclass
 class LogWriter:
-    """One eviction's calls. A call that fails leaves a gap in the log, and changes nothing else."""
+    """Makes the summarizer's calls for one eviction. A call that fails leaves a gap in the log, and nothing else."""
 
     options: Options
     limit: int
@@ -54,38 +55,45 @@ class LogWriter:
     skipped: int = 0
     """Messages up to here were too many for the calls of one eviction, and get no summary."""
     _is_down: bool = False
+    """Whether the last call raised an error of its own, as against giving a reply that was of no use."""
 
-    def write(self, owed: Sequence[Stretch], new: Stretch) -> None:
-        """In the order in which things were said, so that a note is judged before what takes it back."""
-        batches = [batch for stretch in (*owed, new) for batch in self._batches(stretch)]
-        most = max(SUMMARIZER_CALLS, sum(self._requests.is_running(batch.through) for batch in batches))
+    def write(self, missed: Sequence[Stretch], new: Stretch) -> None:
+        """Summarizes what earlier calls missed and then the new messages, so that notes are judged in order."""
+        batches = [batch for stretch in (*missed, new) for batch in self._batches(stretch)]
+        running_batches = sum(self._prompts.is_running(batch.through) for batch in batches)
+        most = max(SUMMARIZER_CALLS, running_batches)
         if len(batches) > most:
             batches = batches[-most:]
             self.skipped = max(self.skipped, batches[0].after)
-        # Messages that the summarizer will never take must cost one call an eviction, and hold up no later ones.
-        for batch in (one for one in batches if one.after < new.after):
-            if not self._summarize(batch):
+
+        # The summarizer may never accept the missed messages. They must then cost one call, and hold up no new ones.
+        for batch in batches:
+            if batch.after < new.after and not self._summarize(batch):
                 break
         self._is_down = False
-        for batch in (one for one in batches if one.after >= new.after):
-            if not self._is_down:
+        for batch in batches:
+            if batch.after >= new.after and not self._is_down:
                 self._summarize(batch)
-        while not self._is_down and (oldest := self._to_condense()) and self._condense(oldest):
-            pass
+
+        while not self._is_down:
+            oldest = self._to_condense()
+            if not oldest or not self._condense(oldest):
+                break
 
     @property
     def _entry_limit(self) -> int:
-        """The size that is asked for. A longer summary is kept whole if the log can hold it."""
-        return max(16, max(self.limit // 4, min(self.limit // 2, _USEFUL)) - HEADING)
+        """The size that each summary is asked to have. A longer one is kept whole if the log can hold it."""
+        with_heading = max(self.limit // 4, min(self.limit // 2, _USEFUL_SIZE))
+        return max(_SMALLEST_SUMMARY, with_heading - HEADING_TOKENS)
 
     @cached_property
-    def _requests(self) -> Requests:
-        return Requests(self.options, self._entry_limit, self.running)
+    def _prompts(self) -> SummarizerPrompts:
+        return SummarizerPrompts(self.options, self._entry_limit, self.running)
 
     def _batches(self, stretch: Stretch) -> list[Stretch]:
         batches: list[Stretch] = []
         after = stretch.after
-        for items in self._requests.batches(stretch.items):
+        for items in self._prompts.batches(stretch.items):
             through = stretch.through if items[-1] is stretch.items[-1] else items[-1].seq
             if items[-1].seq > after:
                 batches.append(Stretch(after, through, items))
@@ -97,11 +105,12 @@ class LogWriter:
         if self.verdicts.picked or self.verdicts.retired:
             known = {note.key: note for note in (*self.notes, *self.verdicts.picked)}
             notes = [note for key, note in known.items() if key not in self.verdicts.retired]
-        listed = self._requests.listed([note for note in notes if note.quote.seq <= batch.after])
-        if (answer := self._ask(self._requests.for_messages(batch.items, listed))) is None:
+        listed = self._prompts.listed([note for note in notes if note.quote.seq <= batch.after])
+        answer = self._ask(self._prompts.for_messages(batch.items, listed))
+        if answer is None:
             return False
         text, reply = answer
-        times = [item.at + item.offset * 10**6 for item in batch.items]
+        times = [local_stamp(item) for item in batch.items]
         saw = {*(note.quote.seq for note in listed), *(item.seq for item in batch.items if item.seq <= batch.after)}
         self._add(StoredSummary(batch.after, batch.through, text, min(times), max(times), sorted(saw)))
         if self.options.notes:
@@ -109,11 +118,11 @@ class LogWriter:
         return True
 
     def _to_condense(self) -> Sequence[StoredSummary]:
-        """If the log is too long, its oldest entries: so many that the next one will fit, as far as one call can."""
-        sizes = [self.options.measure(summary.text) + HEADING for summary in self.log]
+        """If the log is too long, returns its oldest entries: enough to make room for the next, within one call."""
+        sizes = [self.options.measure(summary.text) + HEADING_TOKENS for summary in self.log]
         if sum(sizes) <= self.limit or len(sizes) < 2:
             return ()
-        entry = self._entry_limit + HEADING
+        entry = self._entry_limit + HEADING_TOKENS
         count = 2
         while count < len(sizes) and sum(sizes[count:]) > max(entry, self.limit - 2 * entry):
             if sum(sizes[: count + 1]) > self.options.summarizer_limit // 2:
@@ -122,20 +131,22 @@ class LogWriter:
         return self.log[:count]
 
     def _condense(self, children: Sequence[StoredSummary]) -> bool:
-        if (answer := self._ask(self._requests.for_summaries(children))) is None:
+        answer = self._ask(self._prompts.for_summaries(children))
+        if answer is None:
             return False
-        # A refusal in words that are not known here would otherwise take the place of all that the children say.
-        said, theirs = set(terms(answer[0])) - COMMON, {term for child in children for term in terms(child.text)}
-        if theirs and len(said) < _BRIEF and _ABOUT_THEM * len(said & theirs) < len(said):
+        text, _ = answer
+        if _looks_like_refusal(text, children):
             logger.warning("A condensed summary shares too few words with its parts, so those stay as they are.")
             return False
-        after, through = children[0].after, children[-1].through
-        first_at, last_at = min(one.first_at for one in children), max(one.last_at for one in children)
+        after = children[0].after
+        through = children[-1].through
+        first_at = min(child.first_at for child in children)
+        last_at = max(child.last_at for child in children)
         seen = {seq for child in children for seq in child.saw}
-        if self.running and self._requests.is_running(through):
+        if self.running and self._prompts.is_running(through):
             seen.add(self.running.seq)
         saw = sorted(seq for seq in seen if seq <= after)
-        self._add(StoredSummary(after, through, answer[0], first_at, last_at, saw))
+        self._add(StoredSummary(after, through, text, first_at, last_at, saw))
         return True
 
     def _add(self, summary: StoredSummary) -> None:
@@ -143,10 +154,10 @@ class LogWriter:
         self.log = extended(self.log, [summary])
 
     def _ask(self, prompt: str) -> tuple[str, str] | None:
-        """The summary and the whole reply, or None."""
+        """Calls the summarizer. Returns the summary and the whole reply, or None if the call failed."""
         try:
             reply = self._reply_to(prompt)
-            return self._within(summary_of(reply), max(self._entry_limit, self.limit - HEADING)), reply
+            return self._shortened(summary_of(reply), max(self._entry_limit, self.limit - HEADING_TOKENS)), reply
         except Exception as error:
             self._is_down = not isinstance(error, UnfinishedReplyError)
             logger.warning(
@@ -163,14 +174,25 @@ class LogWriter:
         except UnfinishedReplyError as error:
             # A reply that was cut off serves if it had gone past the size that was asked for.
             written = summary_of(error.written)
-            reply = self._within(written, self._entry_limit)
+            reply = self._shortened(written, self._entry_limit)
             if reply == written:
                 raise
         return reply
 
-    def _within(self, text: str, limit: int) -> str:
+    def _shortened(self, text: str, limit: int) -> str:
         counter = self.options.counter
-        if len(text) < 16 * limit and self.options.measure(text) <= limit:
+        if len(text) < _MOST_CHARACTERS_PER_TOKEN * limit and self.options.measure(text) <= limit:
             return text
         length = fitting_length(text, limit - counter.text(f" {GAP}"), counter)
         return excerpt(text, [(0, length)])
+
+
+def _looks_like_refusal(text: str, children: Sequence[StoredSummary]) -> bool:
+    """Whether a condensed summary is brief, and has less than a quarter of its words from the summaries it replaces.
+
+    A refusal in wording that `is_refusal` does not know would otherwise take the place of all that they say.
+    """
+    words = set(terms(text)) - COMMON
+    childrens_words = {term for child in children for term in terms(child.text)}
+    shared = words & childrens_words
+    return bool(childrens_words) and len(words) < _BRIEF_REPLY_WORDS and 4 * len(shared) < len(words)

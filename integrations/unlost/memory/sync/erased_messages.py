@@ -1,4 +1,7 @@
-"""Tells which of the messages that a checkpointer or a client sends were erased, and takes those out."""
+"""Recognizes erased messages in a list that a checkpointer or a client sends, and takes them out.
+
+An erased message is known only by its id and a short trace, so it is matched by its place among its neighbours.
+"""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -9,26 +12,28 @@ from unlost.memory.tape.state import digest
 from unlost.messages.message import FORGOTTEN, Message
 
 Places = dict[int, int]
-"""For the index of a given message, the index of the past message that it is."""
+"""Maps the index of a given message to the index of the same message in the conversation's past."""
 
 
-def as_left(past: Sequence[PastMessage], given: Sequence[Keyed], *, is_history: bool, only_adds: bool) -> list[Keyed]:
-    """The given messages as forgetting has left them: an erased one is its placeholder, or is left out.
+def without_erased(
+    past: Sequence[PastMessage], given: Sequence[Keyed], *, is_history: bool, only_adds: bool
+) -> list[Keyed]:
+    """Returns the given messages with each erased one replaced by its placeholder, or left out if it has none.
 
     Args:
-        is_history: they are a history. Otherwise their last turn is being run now.
-        only_adds: they carry a run on, so only an id can show that one of them is old.
+        is_history: Whether they are a history. Otherwise their last turn is being run now.
+        only_adds: Whether they carry on a run, so that only an id can show that one of them is old.
     """
     if not past:
         return list(given)
     traces = [trace_of(one.message.role, digest(one.message)) for one in given]
     places: Places = {}
     if not only_adds:
-        settled = _start_of_running_turn(given, is_history)
-        places = _lined_up(past, traces[:settled])
-        _add_moved(places, past, traces[:settled])
-        _add_answers(places, past, given[:settled])
-        _add_replayed_turn(places, past, traces, settled, is_history)
+        running_from = _start_of_running_turn(given, is_history)
+        places = _lined_up(past, traces[:running_from])
+        _add_moved(places, past, traces[:running_from])
+        _add_answers(places, past, given[:running_from])
+        _add_replayed_turn(places, past, traces, running_from, is_history)
     replayed = set(places)
     places.update(_by_id(past, given, traces))
 
@@ -53,7 +58,7 @@ def _start_of_running_turn(given: Sequence[Keyed], is_history: bool) -> int:
 
 
 def _lined_up(past: Sequence[PastMessage], traces: Sequence[str | None]) -> Places:
-    """Both lists are read backwards, so that words which were said twice are taken for their latest saying."""
+    """Aligns the two lists from their ends, so that words which were said twice match the latest time."""
     newest_first = [message.trace for message in reversed(past)]
     matcher = SequenceMatcher(None, newest_first, traces[::-1], autojunk=False)
     places = {}
@@ -64,7 +69,7 @@ def _lined_up(past: Sequence[PastMessage], traces: Sequence[str | None]) -> Plac
 
 
 def _add_moved(places: Places, past: Sequence[PastMessage], traces: Sequence[str | None]) -> None:
-    """An edit moves the later messages, so one with a placeholder is known in any place that nothing else explains."""
+    """Matches a message that has a placeholder wherever it stands, since an edit moves the messages after it."""
     blanked = {message.trace: place for place, message in enumerate(past) if message.placeholder}
     for index, trace in enumerate(traces):
         if trace in blanked:
@@ -72,7 +77,7 @@ def _add_moved(places: Places, past: Sequence[PastMessage], traces: Sequence[str
 
 
 def _add_answers(places: Places, past: Sequence[PastMessage], given: Sequence[Keyed]) -> None:
-    """A client may keep an answer in a form of its own, so an erased answer is also known by its question."""
+    """Matches an answer through its question, since a client may keep the answer in a form of its own."""
     for index, one in enumerate(given):
         question = places.get(index - 1)
         if index in places or one.message.role != "assistant" or question is None or not past[question].is_of("user"):
@@ -85,23 +90,23 @@ def _add_answers(places: Places, past: Sequence[PastMessage], given: Sequence[Ke
 
 
 def _add_replayed_turn(
-    places: Places, past: Sequence[PastMessage], traces: Sequence[str | None], settled: int, is_history: bool
+    places: Places, past: Sequence[PastMessage], traces: Sequence[str | None], running_from: int, is_history: bool
 ) -> None:
-    """A user may say again what was erased. The running turn is old only if it carries straight on from the rest."""
-    if settled - 1 in places:
-        following = places[settled - 1] + 1
-    elif is_history and settled == 0 and (past[0].placeholder or len(past) == 1):
+    """Matches the running turn only if it carries straight on from the rest. A user may say again what was erased."""
+    if running_from - 1 in places:
+        following = places[running_from - 1] + 1
+    elif is_history and running_from == 0 and (past[0].placeholder or len(past) == 1):
         following = 0
     else:
         return
-    for index, place in zip(range(settled, len(traces)), range(following, len(past)), strict=False):
+    for index, place in zip(range(running_from, len(traces)), range(following, len(past)), strict=False):
         if past[place].trace != traces[index]:
             return
         places[index] = place
 
 
 def _by_id(past: Sequence[PastMessage], given: Sequence[Keyed], traces: Sequence[str | None]) -> Places:
-    """A client may number its messages anew, so an erased question's id counts only with its words."""
+    """Matches messages by id. A client may number its messages anew, so an erased question needs the same words too."""
     by_key = {message.key: place for place, message in enumerate(past) if message.key}
     places = {}
     for index, one in enumerate(given):

@@ -57,18 +57,22 @@ def _leave_traces(sql: Sql, tape: Tape) -> None:
 
 
 def turn_away(sql: Sql, tape: Tape, state: Sequence[Keyed]) -> None:
-    """Bar what a refused run has added to a graph's state, where the owner's next run would find it."""
+    """Bars the messages that a refused run has added to a graph's state, where the owner's next run would find them."""
     whole = lineage.ancestry(sql, tape)
-    seen = {entry.key for entry in entries.outline(sql, whole, entries.SPOKEN) if entry.key}
-    seen |= {message.key for message in barred_from(sql, tape.name) if message.key}
-    # With no id to go by, the run's input is what follows the last answer.
-    known = [index for index, one in enumerate(state) if one.key in seen]
-    known = known or [index for index, one in enumerate(state) if one.message.role in ("assistant", "tool")]
-    after = state[known[-1] + 1 :] if known else state
+    known_keys = {entry.key for entry in entries.outline(sql, whole, entries.SPOKEN) if entry.key}
+    known_keys |= {message.key for message in barred_from(sql, tape.name) if message.key}
+
+    def is_reply(one: Keyed) -> bool:
+        return one.message.role in ("assistant", "tool")
+
+    known = [index for index, one in enumerate(state) if one.key in known_keys]
+    if not known:  # With no id to go by, the run's input is what follows the last reply.
+        known = [index for index, one in enumerate(state) if is_reply(one)]
+    unknown = state[known[-1] + 1 :] if known else state
     refused = []
-    for message, key in dropwhile(lambda one: one.message.role in ("assistant", "tool"), after):
-        is_system = message.role == "system"
-        refused.append(PastMessage(key, trace_of("system", digest(message)) if is_system else None))
+    for message, key in dropwhile(is_reply, unknown):
+        trace = trace_of("system", digest(message)) if message.role == "system" else None
+        refused.append(PastMessage(key, trace))
     bar(sql, tape.name, refused)
 
 
@@ -89,7 +93,7 @@ def barred_from(sql: Sql, conversation: str) -> list[PastMessage]:
 
 
 def past_of(sql: Sql, conversation: str, state: State) -> list[PastMessage]:
-    """Every message that the conversation has had, oldest first. Empty if none of them was erased."""
+    """Returns every message that the conversation has had, oldest first, or nothing if none of them was erased."""
     barred = barred_from(sql, conversation)
     if not barred and not _may_hold_erasures(state):
         return []
@@ -104,15 +108,15 @@ def past_of(sql: Sql, conversation: str, state: State) -> list[PastMessage]:
 def kept_instructions(
     sql: Sql, conversation: str, state: State, given: Sequence[Keyed], *, checkpointed: bool
 ) -> list[Message]:
-    """The system messages among these, less those that were erased."""
+    """Returns the system messages among the given ones, without those that were erased."""
     system = {index: one.message for index, one in enumerate(given) if one.message.role == "system"}
     traces = {index: trace_of("system", digest(message)) for index, message in system.items()}
     gone = set()
     if system and state.tape and _may_hold_erasures(state):
         whole = lineage.ancestry(sql, state.tape)
-        noted = _traces(sql, whole)
-        by_handle = {noted.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
-        gone |= {index for index, trace in traces.items() if trace in by_handle}
+        recorded = _traces(sql, whole)
+        erased_traces = {recorded.get(entry.seq) for entry in entries.outline(sql, whole, ["system"])}
+        gone |= {index for index, trace in traces.items() if trace in erased_traces}
     if system and checkpointed:
         # An app may send the same instructions again. The erased copy is the one that stands before a barred message.
         barred = barred_from(sql, conversation)
@@ -131,15 +135,15 @@ def _may_hold_erasures(state: State) -> bool:
 
 
 def _traces(sql: Sql, whole: Line) -> dict[int, str | None]:
-    """The trace of each erased message, by its seq. It is None for one that was erased before format 3."""
+    """Returns the trace of each erased message, by its seq. It is None for one that was erased before format 3."""
     traces: dict[int, str | None] = {}
     for span in entries.clipped(whole):
         # A base notes an erasure at its head, which may be past the place where the fork left it.
         for erasure in entries.read(sql, (Span(span.tape, span.after, _TO_THE_END),), ["erasure"]):
-            noted = dict.fromkeys(erasure.value.get("blanked", ())) | dict(erasure.value.get("traces", ()))
+            recorded = dict.fromkeys(erasure.value.get("blanked", ())) | dict(erasure.value.get("traces", ()))
             if erasure.key:
                 traces.setdefault(erasure.seq, None)
-            for seq, trace in noted.items():
+            for seq, trace in recorded.items():
                 if seq <= span.through and not traces.get(seq):  # A placeholder that expires later has a trace too.
                     traces[seq] = trace
     return traces
@@ -150,12 +154,13 @@ def _on_tape(sql: Sql, whole: Line, traces: dict[int, str | None]) -> list[PastM
     for entry in entries.outline(sql, whole, (*entries.SPOKEN, "erasure")):
         if entry.seq in traces:
             stored = entries.at_seq(sql, whole, entry.seq) if entry.kind != "erasure" else None
-            past.append(PastMessage(entry.key, traces[entry.seq], True, stored and Message.parse(stored.value)))
+            placeholder = Message.parse(stored.value) if stored else None
+            past.append(PastMessage(entry.key, traces[entry.seq], erased=True, placeholder=placeholder))
         elif entry.kind != "erasure":
             past.append(PastMessage(entry.key, trace_of(entry.kind, entry.digest)))
     return past
 
 
 def _erased_name(conversation: str) -> str:
-    """An id may say whose the conversation was, so it is not kept."""
+    """Names the tape that holds a conversation's traces. The id is hashed, since it may say whose that was."""
     return hashlib.sha256(conversation.encode()).hexdigest()[:32]

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from unlost.memory import wording
-from unlost.memory.sync.alignment import Said, already_stored, start_of
+from unlost.memory.sync.alignment import Signature, already_stored, start_of
 from unlost.memory.sync.returned_prompts import Keyed, identity
 from unlost.memory.tape.state import REPLACES, State, digest
 from unlost.messages.message import Message
@@ -23,51 +23,58 @@ class Extent(Enum):
     INPUT = "A run's input: new messages, perhaps after some or all of the history."
 
 
-class Outcome(NamedTuple):
+class Reconciled(NamedTuple):
     branch_to: int | None
     """The seq to go on from, if that is not the head."""
     known: int
     """How many of the given messages the tape holds already."""
 
 
-def changed_instructions(state: State, given: Sequence[Message], configured: str | None) -> list[Keyed]:
+def changed_instructions(state: State, given: Sequence[Message], own_text: str) -> list[Keyed]:
+    """Returns the system messages to store in place of the instructions, or none if they say the same.
+
+    `own_text` is the Memory's own system text and guide, which a prompt that is sent back holds too.
+    """
+
     def paragraphs(texts: Iterable[str]) -> set[str]:
         return {paragraph for text in texts for paragraph in text.split("\n\n")}
 
-    # A prompt that is handed back also holds the Memory's own system text and guide.
-    new, old = (
-        paragraphs(m.text for m in messages) - paragraphs(["", configured or "", wording.GUIDE])
-        for messages in (given, state.instructions)
-    )
+    own = paragraphs(["", own_text, wording.GUIDE])
+    new = paragraphs(message.text for message in given) - own
+    old = paragraphs(message.text for message in state.instructions) - own
     if not new or new == old:
         return []
-    return [Keyed(message, None if index else REPLACES) for index, message in enumerate(given)]
+    first, *others = given
+    return [Keyed(first, REPLACES), *(Keyed(message, None) for message in others)]
 
 
 def withdrawn_instructions(sql: Sql, state: State, source: str) -> list[Keyed]:
-    """For a source that holds no system message: the end of those in force, if they came from it."""
+    """For a source that now holds no system message, returns a message that ends the instructions that it stored."""
     last = entries.latest(sql, state.line, "system") if state.instructions else None
-    return [Keyed(Message.of("system", ""), REPLACES)] if last and last.source == source else []
+    if last and last.source == source:
+        return [Keyed(Message.of("system", ""), REPLACES)]
+    return []
 
 
 def reconcile(
     sql: Sql, state: State, given: Sequence[Keyed], *, extent: Extent, branch: bool, source: str | None
-) -> Outcome:
-    """See `writing.sync` for the arguments."""
+) -> Reconciled:
+    """Finds how many of the messages are stored, and where they leave the tape. See `writing.sync` for arguments."""
     if state.tape is None or not state.line:
-        return Outcome(None, 0)
+        return Reconciled(None, 0)
     if not branch:
-        for count in range(len(given), 0, -1):
-            if (key := given[count - 1].key) and _stored(sql, state.line, given[count - 1].message, key):
-                return Outcome(None, count)
+        known = _count_stored_by_key(sql, state.line, given)
         # A run's next steps are new, even if they repeat earlier ones.
-        if all(one.key and one.message.role != "user" for one in given):
-            return Outcome(None, 0)
+        if known or all(one.key and one.message.role != "user" for one in given):
+            return Reconciled(None, known)
+
     digests = [identity(sql, state, one.message) for one in given]
-    every = lineage.ancestry(sql, state.tape)
+    all_branches = lineage.ancestry(sql, state.tape)
+
+    # Find the stored message that the list starts at: by its id, by its source, or else by what it says.
     first = None
     if given and given[0].key and extent is not Extent.WHOLE:
-        first = _stored(sql, every, given[0].message, given[0].key)
+        first = _stored(sql, all_branches, given[0].message, given[0].key)
     if source and branch:  # What the source has stored and no longer holds is left behind.
         stored = entries.read(sql, entries.clipped(state.line, state.reset_at, first and first.seq), SPOKEN)
         first = next((entry for entry in stored if entry.source == source), first)
@@ -75,15 +82,17 @@ def reconcile(
         return _asked_again(state, digests, branch)
     floor = 0 if extent is Extent.INPUT else state.reset_at
     if first is None:
-        line = entries.outline(sql, entries.clipped(state.line, floor), SPOKEN)
-        history = [Said(entry.kind, entry.digest) for entry in line]
-        listed = [Said(one.message.role, said) for one, said in zip(given, digests, strict=True)]
+        outline = entries.outline(sql, entries.clipped(state.line, floor), SPOKEN)
+        history = [Signature(entry.kind, entry.digest) for entry in outline]
+        listed = [Signature(one.message.role, said) for one, said in zip(given, digests, strict=True)]
         start = 0 if extent is Extent.WHOLE else start_of(history, listed, replaces=extent is Extent.REPLACEMENT)
         if start is None:
-            return Outcome(None, already_stored(history, listed))
-        first = line[start] if line else None
-    place, known = _walk(sql, state, every, first.seq - 1 if first else state.head, digests, floor)
-    return Outcome(place if branch else None, known)
+            return Reconciled(None, already_stored(history, listed))
+        first = outline[start] if outline else None
+
+    origin = first.seq - 1 if first else state.head
+    branch_to, known = _follow(sql, state, all_branches, origin, digests, floor)
+    return Reconciled(branch_to if branch else None, known)
 
 
 def starts_afresh(sql: Sql, state: State, given: Sequence[Keyed], source: str) -> bool:
@@ -99,43 +108,63 @@ def _stored(sql: Sql, line: Line, message: Message, key: str) -> Entry | None:
     return entry if entry and entry.kind == message.role else None
 
 
-def _asked_again(state: State, digests: list[str], branch: bool) -> Outcome:
-    """A question that the last turn asked, and that got no answer, is a retry."""
-    if (question := state.running) is None:
-        return Outcome(None, 0)
+def _count_stored_by_key(sql: Sql, line: Line, given: Sequence[Keyed]) -> int:
+    """Counts the given messages up to the last one whose id is on the line."""
+    for count in range(len(given), 0, -1):
+        message, key = given[count - 1]
+        if key and _stored(sql, line, message, key):
+            return count
+    return 0
+
+
+def _asked_again(state: State, digests: list[str], branch: bool) -> Reconciled:
+    """Recognizes a retry: a question that the last turn asked too, and that got no answer."""
+    question = state.running
+    if question is None:
+        return Reconciled(None, 0)
     queue = state.queue
-    asked = [item.seq for item in queue].index(question.seq)
-    questions = [digest(item.message) for item in queue[max(0, asked + 1 - len(digests)) : asked + 1]]
-    known = next((n for n in range(len(questions), 0, -1) if questions[-n:] == digests[:n]), 0)
-    return Outcome(queue[asked].seq if branch and known and asked + 1 < len(queue) else None, known)
+    end = [item.seq for item in queue].index(question.seq) + 1
+    stored = [digest(item.message) for item in queue[max(0, end - len(digests)) : end]]
+    for known in range(len(stored), 0, -1):
+        if stored[-known:] == digests[:known]:
+            has_steps_to_abandon = branch and end < len(queue)
+            return Reconciled(question.seq if has_steps_to_abandon else None, known)
+    return Reconciled(None, 0)
 
 
-def _walk(
-    sql: Sql, state: State, every: Line, origin: int, digests: Sequence[str], floor: int
-) -> tuple[int | None, int]:
-    """Follow the messages through the tree of messages, from the place `origin`, among those after `floor`."""
-    jumps = lineage.branches(sql, every)
-    before = entries.read(sql, lineage.path(every, jumps, origin), SPOKEN, newest_first=True)
+def _follow(sql: Sql, state: State, all_branches: Line, origin: int, digests: Sequence[str], floor: int) -> Reconciled:
+    """Follows the given messages down the tree of all branches, from the seq `origin`, for as long as they match.
+
+    Only messages after the seq `floor` can match.
+    """
+    jumps = lineage.branches(sql, all_branches)
+    before = entries.read(sql, lineage.path(all_branches, jumps, origin), SPOKEN, newest_first=True)
     root = next((entry.seq for entry in before), 0)
     children: dict[int, list[Entry]] = {}
-    last_message = {root: root}  # For each place, the last message on the path to it.
-    for entry in entries.outline(sql, entries.clipped(every, root), ()):
-        parent = last_message.get(jumps.get(entry.seq, entry.seq - 1), -1)
+    last_message = {root: root}  # For each seq, the last message on the path to it.
+    for entry in entries.outline(sql, entries.clipped(all_branches, root), ()):
+        previous = jumps.get(entry.seq, entry.seq - 1)
+        parent = last_message.get(previous, -1)
         last_message[entry.seq] = entry.seq if entry.kind in SPOKEN else parent
         if entry.kind in SPOKEN and entry.seq > floor:
             children.setdefault(parent, []).append(entry)
 
-    def current(seq: int) -> bool:
-        return any(span.after < seq <= span.through for span in state.line)
+    def current_then_newest(seq: int) -> tuple[bool, int]:
+        is_current = any(span.after < seq <= span.through for span in state.line)
+        return is_current, seq
 
-    node, known = root, 0
+    node = root
+    known = 0
     for wanted in digests:
         matches = [child.seq for child in children.get(node, ()) if child.digest == wanted]
         if not matches:
             break
-        node, known = max(matches, key=lambda seq: (current(seq), seq)), known + 1
+        node = max(matches, key=current_then_newest)
+        known += 1
     if last_message.get(state.head) == node:
-        return None, known
-    # Go on from just before the next message, so that an anchor or a summary between the two still holds.
+        return Reconciled(None, known)
     following = [child.seq for child in children.get(node, ())]
-    return (max(following, key=lambda seq: (current(seq), seq)) - 1 if following else node), known
+    if not following:
+        return Reconciled(node, known)
+    # Go on from just before the next message, so that an anchor or a summary between the two still holds.
+    return Reconciled(max(following, key=current_then_newest) - 1, known)

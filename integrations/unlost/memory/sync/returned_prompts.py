@@ -1,6 +1,7 @@
-"""For an app that hands a prompt back as plain data: takes off what assembly added, where the tape bears that out.
+"""Undoes what memory added to a prompt, for an app that sends the prompt back as its history.
 
-What a message looks like is only a guess. One that the tape does not explain is the user's own, and stays as it is.
+Memory adds filler messages and quoted sections, and cuts long messages. A user could write the same things, so a
+message is changed only where the tape shows what it was made from.
 """
 
 import re
@@ -27,52 +28,67 @@ class Keyed(NamedTuple):
 
 
 def as_written(sql: Sql, state: State, given: Sequence[Keyed]) -> Sequence[Keyed]:
-    if not state.line or not any(map(_suspect, given)):
+    """Returns the messages without memory's fillers and sections."""
+    if not state.line or not any(map(_may_be_memorys, given)):
         return given
     digests = [entry.digest for entry in entries.outline(sql, state.line, entries.SPOKEN)]
-    stored, neighbours = set(digests), set(pairwise(digests))
+    stored = set(digests)
+    neighbours = set(pairwise(digests))
     kept: list[Keyed] = []
-    last: str | None = None
-    acknowledged = False
+    last_digest: str | None = None
 
-    def follows(message: Message) -> bool:
+    def comes_next_on_tape(message: Message) -> bool:
         found = identity(sql, state, message)
-        return found in stored if last is None else (last, found) in neighbours
+        return found in stored if last_digest is None else (last_digest, found) in neighbours
 
-    for one, later in zip(given, [*(keyed.message for keyed in given[1:]), None], strict=True):
-        message, skipped, acknowledged = one.message, acknowledged, False
-        if skipped:
+    acknowledgement_at = None
+    for index, one in enumerate(given):
+        if index == acknowledgement_at:
             continue
-        if _suspect(one) and not follows(message):
-            bare = list(_without_sections(message))
-            # A filler stands next to a stored message, and sections alone stand before one or before their filler.
-            if (message.role, message.text) in _FILLERS and (follows(later) if later and not kept else last in stored):
-                continue
-            if later and not kept and bare and not bare[-1].text and not message.attachments:
-                acknowledged = (later.role, later.text) == ("assistant", ACKNOWLEDGED)
-                if acknowledged or follows(later):
+        message = one.message
+        if _may_be_memorys(one) and not comes_next_on_tape(message):
+            # For the message that opens the list, only the one after it can tell.
+            second = given[index + 1].message if not kept and index + 1 < len(given) else None
+            if _is_filler(message):
+                is_beside_stored = comes_next_on_tape(second) if second else last_digest in stored
+                if is_beside_stored:
                     continue
-            message = next(filter(follows, bare), message)
+            stripped = list(_without_sections(message))
+            holds_only_sections = stripped and not stripped[-1].text and not message.attachments
+            if second and holds_only_sections:
+                if (second.role, second.text) == ("assistant", ACKNOWLEDGED):
+                    acknowledgement_at = index + 1
+                    continue
+                if comes_next_on_tape(second):
+                    continue
+            message = next(filter(comes_next_on_tape, stripped), message)
         kept.append(one._replace(message=message))
-        last = identity(sql, state, message)
+        last_digest = identity(sql, state, message)
     return kept
 
 
 def identity(sql: Sql, state: State, message: Message) -> str:
-    """A message's digest, or that of the stored message which it is a cut of."""
-    if " characters left out; " in message.text and (marker := _HANDLE.search(message.text)):
-        entry = entries.at_seq(sql, state.line, int(marker[1]))
-        if entry and entry.digest and entry.kind == message.role:
-            whole, (head, _, _) = Message.parse(entry.value).flattened(), message.text.partition("[… ")
-            if whole.call_id == message.call_id and whole.text.startswith(head.removesuffix("\n")):
-                return entry.digest
+    """Returns a message's digest or, if it was cut from a stored message, that message's digest."""
+    marker = _HANDLE.search(message.text) if " characters left out; " in message.text else None
+    entry = entries.at_seq(sql, state.line, int(marker[1])) if marker else None
+    if entry and entry.digest and entry.kind == message.role:
+        whole = Message.parse(entry.value).flattened()
+        before_cut = message.text.partition("[… ")[0].removesuffix("\n")
+        if whole.call_id == message.call_id and whole.text.startswith(before_cut):
+            return entry.digest
     return digest(message)
 
 
-def _suspect(one: Keyed) -> bool:
+def _is_filler(message: Message) -> bool:
+    return (message.role, message.text) in _FILLERS
+
+
+def _may_be_memorys(one: Keyed) -> bool:
     message = one.message
-    return (message.role, message.text) in _FILLERS or (message.role == "user" and message.text.startswith("<"))
+    return _is_filler(message) or (message.role == "user" and message.text.startswith("<"))
 
 
 def _without_sections(message: Message) -> Iterator[Message]:
-    return (message.spliced(0, end.end(), "") for end in _SECTION_END.finditer(message.text))
+    """Yields the message without its first section, then without its first two, and so on."""
+    for section_end in _SECTION_END.finditer(message.text):
+        yield message.spliced(0, section_end.end(), "")

@@ -1,1 +1,1 @@
-"""The tape of a conversation: its state, and how entries get onto it."""
+"""A conversation's tape: its state, its owner, its phases and its forks."""

@@ -11,29 +11,29 @@ from unlost.storage.entries import Entry
 
 
 def fork(journal: Journal, at: int | None, name: str | None) -> Journal:
-    name = (
-        tapes.checked_name(name, "The fork's id")
-        if name is not None
-        else f"{journal.name[:200]}~{uuid.uuid4().hex[:8]}"
-    )
+    """Creates a fork that starts with the first `at` messages, or with all of them."""
+    made_up = f"{journal.name[:200]}~{uuid.uuid4().hex[:8]}"
+    fork_name = made_up if name is None else tapes.checked_name(name, "The fork's id")
 
     def create(sql: Sql, state: State) -> list[Entry]:
         assert state.tape is not None
-        if tapes.find(sql, "conversation", name):
-            raise ConfigurationError(f"There is a conversation {name!r} already. Give the fork another id.")
-        place = state.head
-        if at is not None:
-            messages = entries.outline(sql, state.line, entries.MESSAGES)
-            if not isinstance(at, int) or abs(at) > len(messages):
-                raise ConfigurationError(
-                    f"at is {at!r:.20}. Give how many of the {len(messages)} messages the fork starts with."
-                )
-            place = messages[at].seq - 1 if at < len(messages) else place
-        tapes.lock_or_create(sql, "conversation", name, state.tape.owner, state.tape, place)
+        if tapes.find(sql, "conversation", fork_name):
+            raise ConfigurationError(f"There is a conversation {fork_name!r} already. Give the fork another id.")
+        base_seq = state.head if at is None else _seq_before_message(sql, state, at)
+        tapes.lock_or_create(sql, "conversation", fork_name, state.tape.owner, state.tape, base_seq)
         return []
 
     journal.write(create)
-    return journal.of_conversation(name)
+    return journal.of_conversation(fork_name)
+
+
+def _seq_before_message(sql: Sql, state: State, index: int) -> int:
+    messages = entries.outline(sql, state.line, entries.MESSAGES)
+    if not isinstance(index, int) or abs(index) > len(messages):
+        raise ConfigurationError(
+            f"at is {index!r:.20}. Give how many of the {len(messages)} messages the fork starts with."
+        )
+    return messages[index].seq - 1 if index < len(messages) else state.head
 
 
 def blank(journal: Journal, name: str) -> Journal:
@@ -60,10 +60,10 @@ def end(journal: Journal, *, merge: bool) -> None:
                 f"The conversation {journal.name!r} is not a fork. Call this on what fork() returned."
             )
         if merge and not state.ended:
-            own = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
-            kept = entries.read(sql, lineage.own(tape), ("block", "document"))
-            added = sorted([*own, *kept])
-            journal.of_conversation(base.name).append(sql, lambda _, now: _moved(added, now.head))
+            said = entries.read(sql, entries.clipped(state.line, tape.base_seq), (*entries.MESSAGES, "anchor"))
+            saved = entries.read(sql, lineage.own(tape), ("block", "document"))
+            added = sorted([*said, *saved])
+            journal.of_conversation(base.name).append(sql, lambda _, now: _renumbered(added, now.head))
         return [Entry.new("end", {"how": "merged" if merge else "discarded"})]
 
     def close(sql: Sql) -> State:
@@ -76,7 +76,7 @@ def end(journal: Journal, *, merge: bool) -> None:
     journal.remember(journal.database.write(close))
 
 
-def _moved(added: list[Entry], head: int) -> list[Entry]:
+def _renumbered(added: list[Entry], head: int) -> list[Entry]:
     """The entries as they will stand after `head`. An anchor names a seq, so it is renumbered."""
     moved = []
     for entry in added:

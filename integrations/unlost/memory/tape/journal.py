@@ -1,10 +1,10 @@
-"""One tape as this process sees it: a cached state that is checked against the database at every use."""
+"""Reads and writes one tape. Its state is cached, and checked against the database at every use."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from unlost.errors import ConfigurationError
 from unlost.memory.background import Job
@@ -18,15 +18,20 @@ from unlost.storage.database import Database, Sql
 from unlost.storage.entries import Entry, Line, Span
 from unlost.storage.tapes import Tape, TapeKind
 
+T = TypeVar("T")
+
 CACHED_TAPES = 256
-_FOLDED_AT_MOST = 2000
+_MOST_FOLDED = 2000
+"""If more entries than this are new, loading the state afresh is cheaper than applying each of them."""
+_SIZE_CHECK_INTERVAL = 64
 _COUNTED_BY = attrgetter("counted_by")
 _UPKEEP = ("eviction", "notes", "summary", "warning")
-"""What assembly may write, even to a fork that has ended."""
+"""The kinds of entry that building a prompt may write. They are allowed even in a fork that has ended."""
 
 Decision = Callable[[Sql, State], Sequence[Entry]]
+"""Given the latest state, inside the write's transaction, returns the entries to append."""
 Recorder = Callable[[State, Sequence[Entry]], list[Entry]]
-"""Gives the record of a prompt, to be appended to a state after some entries."""
+"""Given a state and the entries that will be appended first, returns the entries that record a prompt."""
 
 
 class PendingEviction(NamedTuple):
@@ -57,8 +62,17 @@ class Cache:
     window: int | None = None
     """The Budget or the model's window that the last whole request was held to."""
 
+    def reuse(self, name: str, key: object, make: Callable[[], T]) -> T:
+        """Returns the value that was last made under this name if its key was equal, or else makes a new one."""
+        known: tuple[object, T] | None = self.derived.get(name)
+        value = known[1] if known is not None and known[0] == key else make()
+        self.derived[name] = key, value  # Keep the newest key: identical objects compare much faster than equal ones.
+        return value
+
 
 class Caches:
+    """The caches of the tapes that were used most recently."""
+
     def __init__(self) -> None:
         self._caches: OrderedDict[tuple[TapeKind, str], Cache] = OrderedDict()
 
@@ -86,6 +100,8 @@ class Caches:
 
 @dataclass(frozen=True)
 class Journal:
+    """One tape, as one caller may use it. Every read and write checks that the caller owns it."""
+
     database: Database
     options: Options
     caches: Caches
@@ -102,9 +118,12 @@ class Journal:
 
     @property
     def room_for_blocks_and_handoff(self) -> int:
-        """What blocks and a handoff's state may take together, so that a model's edits always leave room for a turn."""
-        size, free = self.options.max_tokens, self.cache.free_tokens
-        return (size if free is None else min(size, free)) * 2 // 3
+        """What the blocks and a handoff's state may take together, so that a model's edits leave room for a turn."""
+        room = self.options.max_tokens
+        free = self.cache.free_tokens
+        if free is not None:
+            room = min(room, free)
+        return room * 2 // 3
 
     def find_owner(self) -> str | None:
         """Returns the user that the caller named or, failing that, the one that the database has for this tape."""
@@ -114,6 +133,7 @@ class Journal:
         return tape.owner if tape else None
 
     def of_user(self, user: str) -> "Journal":
+        """Returns the user's own tape, which holds their shared blocks and their archive."""
         return Journal(self.database, self.options, self.caches, "user", user, user)
 
     def of_conversation(self, name: str) -> "Journal":
@@ -131,9 +151,11 @@ class Journal:
         return self.remember(self.database.read(self.state))
 
     def write(self, decide: Decision, *, create: bool = True, quoted: Quoted | None = None) -> State:
-        """Append what `decide` returns for the latest state. No other writer can come between the two.
+        """Appends what `decide` returns for the latest state. No other writer can come between the two.
 
-        The writer of an eviction gives what it has `quoted`, so that those messages are not read again.
+        Args:
+            create: Whether to create the tape if it is missing. Otherwise nothing is written then.
+            quoted: For an eviction, the quotes that it refers to, so that their messages are not read again.
         """
         return self.remember(self.database.write(lambda sql: self.append(sql, decide, create=create, quoted=quoted)))
 
@@ -153,36 +175,39 @@ class Journal:
         return self._advanced(sql, state, tape._replace(head=tape.head + len(added)), added, own=True, quoted=quoted)
 
     def remember(self, state: State) -> State:
-        """Cache a state. Only a committed one may be given."""
-        cache, limit = self.cache, self.options.loaded_tokens
-        # A queue that is added to and never read would grow without end.
-        overgrown = len(state.queue) % 64 < 2 and total_tokens(state.queue) > 4 * limit
-        cache.state = State() if overgrown or len(state.queue) > limit else state
+        """Caches a state, which must have been committed, and returns it."""
+        # The queue of a conversation that is added to and never prompted would grow without end, so that is not kept.
+        limit = self.options.loaded_tokens
+        is_time_to_check = len(state.queue) % _SIZE_CHECK_INTERVAL < 2
+        is_overgrown = len(state.queue) > limit or (is_time_to_check and total_tokens(state.queue) > 4 * limit)
+        self.cache.state = State() if is_overgrown else state
         return state
 
     def _current(self, sql: Sql, tape: Tape | None) -> State:
+        """Brings the cached state up to the tape's head, by reading only the new entries if it can."""
         if tape is None:
             return State()
         ownership.check(tape, self.owner, guest=self.guest)
         state = self.cache.state
-        if state.is_short_of(self.options):
+        if state.tape is None or state.is_short_of(self.options):
             return load(sql, tape, self.options)
         if state.tape == tape:
             return state
-        if state.tape is None or state.tape.id != tape.id or not 0 <= tape.head - state.head <= _FOLDED_AT_MOST:
-            if state.tape:
-                self.cache.derived.clear()
+        new_entries = tape.head - state.head
+        if state.tape.id != tape.id or not 0 <= new_entries <= _MOST_FOLDED:
+            self.cache.derived.clear()
             return load(sql, tape, self.options)
-        added = list(entries.read(sql, (Span(tape.id, state.head, tape.head),))) if tape.head > state.head else []
-        if any(entry.kind == "erasure" for entry in added):
+        added = list(entries.read(sql, (Span(tape.id, state.head, tape.head),))) if new_entries else []
+        if any(entry.kind == "erasure" for entry in added):  # The cache may hold the erased text.
             self.caches.drop(self.kind, self.name)
         return self._advanced(sql, state, tape, added, own=False)
 
     def _advanced(
         self, sql: Sql, state: State, tape: Tape, added: list[Entry], *, own: bool, quoted: Quoted | None = None
     ) -> State:
-        # Entries copied from another tape keep their counts, which another counter may have made.
-        own = own and {None, self.options.counted_by}.issuperset(map(_COUNTED_BY, added))
-        if len(added) > _FOLDED_AT_MOST:
+        """Returns the state after these entries. `own` says that this journal has just written them."""
+        if len(added) > _MOST_FOLDED:
             return load(sql, tape, self.options)
+        # Entries that were copied from another tape keep their counts, which another counter may have made.
+        own = own and {None, self.options.counted_by}.issuperset(map(_COUNTED_BY, added))
         return folded(sql, state, tape, added, self.options, own=own, quoted=quoted) or load(sql, tape, self.options)

@@ -1,4 +1,7 @@
-"""A conversation as it stands: an immutable value, folded from its tape's entries or loaded from their end."""
+"""A conversation as it stands, as an immutable value.
+
+`load` reads it from the end of the tape, and `folded` brings an older one up to date with the entries added since.
+"""
 
 import hashlib
 import json
@@ -27,7 +30,9 @@ from unlost.storage.tapes import Tape
 REPLACES = "replaces"
 """The key of a system message that takes the place of those before it."""
 
-_UNFOLDABLE, _KIND = frozenset(("branch", "erasure", "anchor")), attrgetter("kind")
+_CHANGE_THE_PAST = frozenset(("branch", "erasure", "anchor"))
+_KIND = attrgetter("kind")
+_PREAMBLES_KEPT = 4
 
 
 class Block(NamedTuple):
@@ -38,10 +43,12 @@ class Block(NamedTuple):
 
 
 class Anchor(NamedTuple):
+    """The start of a phase, which a handoff or a reset has set."""
+
     name: str
     state: str
     after: int
-    """The prompt starts after this seq, which is before the anchor's own if a turn was running."""
+    """The phase starts after this seq. If a turn was running, that is before the anchor itself."""
     at: int
     reset: bool = False
     seq: int = 0
@@ -52,7 +59,7 @@ class Eviction(NamedTuple):
 
     through: int
     covered: int
-    """Messages up to here are owed no summary. A later one that has none is given to the summarizer again."""
+    """Messages up to this seq will get no further summary. A later one that lacks one goes to the summarizer again."""
     pinned: int | None = None
     """The question of a turn whose early steps were evicted. It stays in the queue."""
     quotes: Sequence[Reference] = ()
@@ -66,7 +73,7 @@ class Eviction(NamedTuple):
 
 
 class Quoted(NamedTuple):
-    """What an eviction and its `notes` entry refer to."""
+    """The quotes and notes that an eviction's entries refer to."""
 
     earlier: tuple[Quote, ...]
     noted: Noted
@@ -80,18 +87,21 @@ class State:
     blocks: Mapping[str, Block] = field(default_factory=dict)
     anchor: Anchor | None = None
     reset_at: int = 0
+    """The seq of the last reset."""
     eviction: Eviction | None = None
     queue: tuple[CountedMessage, ...] = ()
     backlog: bool = False
-    """Whether older messages that were never evicted lie before the queue, unread."""
+    """Whether there are messages before the queue that were too many to load, and have not been evicted yet."""
     loaded_tokens: int = 0
-    """How much of them was read, at most."""
+    """The limit on the queue's size when this state was loaded."""
     turns: int = 0
+    """The number of user messages in the current phase."""
     warned: int | None = None
     """The message that was newest when the pressure warning was shown, since the last eviction."""
     preambles: tuple[str | None, ...] = ()
     """The keys of the last system texts that were recorded for past prompts."""
     ended: str | None = None
+    """For a fork that is closed, "merged" or "discarded"."""
     erased: int = 0
     """The seq of the last erasure."""
     summaries: Log = ()
@@ -100,7 +110,7 @@ class State:
     noted: Noted = field(default_factory=Noted)
     """The notes of the messages that have left the queue."""
     corrections: Mapping[str, Entry] = field(default_factory=dict)
-    """What the app has made of a note, by the note's key."""
+    """The app's correction or removal of a note, by the note's key."""
 
     @property
     def head(self) -> int:
@@ -114,7 +124,7 @@ class State:
         return next((item for item in reversed(self.queue) if item.message.role == "user"), None)
 
     def is_short_of(self, options: Options) -> bool:
-        """Whether a prompt of that size could hold messages that were not read."""
+        """Whether this state was loaded for a smaller window, so that it lacks messages that would fit now."""
         return self.backlog and self.loaded_tokens < options.loaded_tokens
 
     @property
@@ -129,7 +139,7 @@ class State:
 
 
 def digest(message: Message) -> str:
-    """Equal for messages that say the same, whatever their ids and metadata."""
+    """Returns a hash that is equal for messages that say the same, whatever their ids and metadata."""
     said: list[Any] = [message.role, message.text]
     if message.calls or message.call_id or len(message.parts) > 1 or not message.text:
         calls = [(call.id, call.name, _canonical(call.arguments)) for call in message.calls]
@@ -147,7 +157,8 @@ def _canonical(arguments: str) -> str:
 def message_entry(
     message: Message, at: int, options: Options, key: str | None = None, source: str | None = None, offset: int = 0
 ) -> Entry:
-    body, tokens = codec.dumps(message.data), options.counter.message(message)
+    body = codec.dumps(message.data)
+    tokens = options.counter.message(message)
     return Entry(0, message.role, at, body, key, digest(message), source, options.counted_by, tokens, offset)
 
 
@@ -160,11 +171,12 @@ def entry_of(
 
 
 def item_of(entry: Entry, options: Options, *, own: bool = False) -> CountedMessage:
-    """The stored count serves if this Memory made it (`own`), or one that counts alike."""
+    """Returns an entry's message with its size. The stored size serves if this Memory (`own`) counts the same way."""
     message = local_files.sendable(entry)
-    alike = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
-    trusted = alike and entry.source != local_files.IMPORTED
-    tokens = entry.tokens if trusted and entry.tokens is not None else options.counter.message(message)
+    has_same_counter = own or (entry.counted_by is not None and entry.counted_by == options.counted_by)
+    tokens = entry.tokens
+    if tokens is None or not has_same_counter or entry.source == local_files.IMPORTED:
+        tokens = options.counter.message(message)
     return CountedMessage(entry.seq, entry.at, message, tokens, entry.key, offset=entry.offset)
 
 
@@ -178,22 +190,24 @@ def folded(
     own: bool = False,
     quoted: Quoted | None = None,
 ) -> State | None:
-    """The state after these entries, or None if they change the past so that it must be loaded anew."""
-    if not _UNFOLDABLE.isdisjoint(map(_KIND, added)):
+    """Returns the state after these entries, or None if they change the past, so that it must be loaded anew."""
+    if not _CHANGE_THE_PAST.isdisjoint(map(_KIND, added)):
         return None
     line = lineage.extended(state.line, tape.id, state.head, tape.head) if added else state.line
-    spoken: list[CountedMessage] = []
+    unqueued: list[CountedMessage] = []  # Messages join the queue in batches, since each change copies it.
     for entry in added:
         if entry.kind in entries.SPOKEN:
-            spoken.append(item_of(entry, options, own=own))
+            unqueued.append(item_of(entry, options, own=own))
         elif entry.kind == "notes":
-            state = replace(state, noted=quoted.noted if quoted else stored_notes.restored(sql, line, entry.value))
+            noted = quoted.noted if quoted else stored_notes.restored(sql, line, entry.value)
+            state = replace(state, noted=noted)
         elif entry.kind not in ("document", "prompt"):
-            state, spoken = _applied(_queued(state, spoken), entry), []
+            state = _applied(_queued(state, unqueued), entry)
+            unqueued = []
             if entry.kind == "eviction" and state.eviction:
                 earlier = quoted.earlier if quoted else quoting.loaded(sql, line, state.eviction.quotes)
                 state = replace(state, earlier=earlier)
-    return _queued(state, spoken, tape=tape, line=line)
+    return _queued(state, unqueued, tape=tape, line=line)
 
 
 def evicted(state: State, eviction: Eviction) -> State:
@@ -202,57 +216,84 @@ def evicted(state: State, eviction: Eviction) -> State:
 
 
 def load(sql: Sql, tape: Tape, options: Options) -> State:
-    """Reads the latest entry of each kind and the queue, never the whole tape."""
+    """Reads the state from the latest entry of each kind and from the queue. It never reads the whole tape."""
     whole = lineage.ancestry(sql, tape)
     line = lineage.path(whole, lineage.branches(sql, whole), tape.head)
     state = State(tape, line, loaded_tokens=options.loaded_tokens)
-    # Blocks, instructions and the end of a fork belong to the tape, not to a branch.
-    marks = [*entries.latest_by_key(sql, whole, "block"), *instructions_in_force(sql, whole)]
-    marks += [*entries.latest_by_key(sql, whole, "correction"), *filter(None, [entries.latest(sql, whole, "erasure")])]
-    marks += filter(None, [entries.latest(sql, whole[-1:], "end"), entries.latest(sql, line, "anchor", "reset")])
-    kinds = ("anchor", "eviction", "warning", "preamble")
-    last = (entries.latest(sql, line, kind) for kind in kinds)
-    for entry in [*marks, *sorted(filter(None, last))]:
+    for entry in _marks_in_force(sql, whole, line):
         state = _applied(state, entry)
+
     queue, backlog = newest(sql, entries.clipped(line, state.start), options)
     if state.start:
-        state = _with_what_has_left(sql, state)
-    if state.eviction and state.eviction.pinned and (question := entries.at_seq(sql, line, state.eviction.pinned)):
-        queue.insert(0, item_of(question, options))
+        state = _with_head(sql, state)
+    if state.eviction and state.eviction.pinned:
+        question = entries.at_seq(sql, line, state.eviction.pinned)
+        if question:
+            queue.insert(0, item_of(question, options))
     turns = entries.count(sql, entries.clipped(line, state.phase_start), ["user"])
     return replace(state, queue=tuple(queue), backlog=backlog, turns=turns)
 
 
+def _marks_in_force(sql: Sql, whole: Line, line: Line) -> list[Entry]:
+    """Returns the entries, other than the queue's messages, that the state is made of, in the order to apply them."""
+    # These belong to the whole tape, so that going back to a branch does not undo them.
+    of_tape = [
+        *entries.latest_by_key(sql, whole, "block"),
+        *instructions_in_force(sql, whole),
+        *entries.latest_by_key(sql, whole, "correction"),
+        entries.latest(sql, whole, "erasure"),
+        entries.latest(sql, whole[-1:], "end"),
+    ]
+    reset = entries.latest(sql, line, "anchor", "reset")
+    of_branch = [entries.latest(sql, line, kind) for kind in ("anchor", "eviction", "warning", "preamble")]
+    return [*filter(None, [*of_tape, reset]), *sorted(filter(None, of_branch))]
+
+
 def newest(sql: Sql, line: Line, options: Options) -> tuple[list[CountedMessage], bool]:
-    """The last turns of the line, up to the limit on what is read at once, and whether there are older ones."""
-    items, left = list[CountedMessage](), options.loaded_tokens
+    """Returns the line's last turns, up to the limit on what is read at once, and whether there are older ones."""
+    items: list[CountedMessage] = []
+    left = options.loaded_tokens
     for entry in entries.read(sql, line, entries.SPOKEN, newest_first=True):
         if left < 0 and items[-1].message.role == "user":
             return items[::-1], True
-        if left < -options.loaded_tokens and items[-1].message.role == "assistant":  # One turn is longer than that.
+        if left < -options.loaded_tokens and items[-1].message.role == "assistant":
+            # This one turn is longer than the limit, so only its question and its last steps are read.
             question = entries.latest(sql, entries.clipped(line, 0, entry.seq), "user")
-            return [*([item_of(question, options)] if question else []), *reversed(items)], True
-        items.append(item := item_of(entry, options))
-        traffic = item.message.role == "tool" or item.message.calls
-        largest = options.result_limit if item.message.role == "tool" else options.max_tokens
-        left -= 1 if traffic and not options.keep_tool_traffic else min(item.tokens, largest)
+            if question:
+                items.append(item_of(question, options))
+            return items[::-1], True
+        item = item_of(entry, options)
+        items.append(item)
+        left -= _most_shown(item, options)
     return items[::-1], False
 
 
+def _most_shown(item: CountedMessage, options: Options) -> int:
+    """Returns the most tokens that a message can take in a prompt, once it is cut or left out."""
+    is_result = item.message.role == "tool"
+    if not options.keep_tool_traffic and (is_result or item.message.calls):
+        return 1
+    return min(item.tokens, options.result_limit if is_result else options.max_tokens)
+
+
 def instructions_in_force(sql: Sql, whole: Line) -> list[Entry]:
-    """The system messages in force, each read once however often it was added."""
+    """Returns the system messages in force. One that was added several times is read once."""
     listed = entries.outline(sql, whole, ["system"])
     start = max((index for index, entry in enumerate(listed) if entry.key == REPLACES), default=0)
-    firsts = sorted({entry.digest: entry.seq for entry in reversed(listed[start:])}.values())
-    return [entry for seq in firsts if (entry := entries.at_seq(sql, whole, seq))]
+    first_seqs: dict[str | None, int] = {}
+    for entry in listed[start:]:
+        first_seqs.setdefault(entry.digest, entry.seq)
+    found = [entries.at_seq(sql, whole, seq) for seq in first_seqs.values()]
+    return [entry for entry in found if entry]
 
 
-def _with_what_has_left(sql: Sql, state: State) -> State:
+def _with_head(sql: Sql, state: State) -> State:
+    """Loads the notes, summaries and quotes that stand for the messages before the queue."""
     noted = stored_notes.load(sql, entries.clipped(state.line, state.reset_at), state.start)
     if state.eviction is None:
         return replace(state, noted=noted)
-    after, anchor = (state.anchor.after, state.anchor.seq) if state.anchor else (0, 0)
-    summaries = state.summaries or log.load(sql, entries.clipped(state.line, anchor), after, state.start)
+    since_anchor = entries.clipped(state.line, state.anchor.seq if state.anchor else 0)
+    summaries = state.summaries or log.load(sql, since_anchor, state.phase_start, state.start)
     earlier = quoting.loaded(sql, state.line, state.eviction.quotes)
     return replace(state, noted=noted, summaries=summaries, earlier=earlier)
 
@@ -270,11 +311,16 @@ def _applied(state: State, entry: Entry) -> State:
             distinct = {message.text: message for message in (*kept, local_files.sendable(entry)) if message.text}
             return replace(state, instructions=tuple(distinct.values()))
         case "block":
-            blocks = {**state.blocks, str(entry.key): value and Block(**value, seq=entry.seq)}
-            return replace(state, blocks={label: block for label, block in blocks.items() if block})
+            blocks = dict(state.blocks)
+            if value:
+                blocks[str(entry.key)] = Block(**value, seq=entry.seq)
+            else:
+                blocks.pop(str(entry.key), None)
+            return replace(state, blocks=blocks)
         case "summary" | "eviction":
             summary = log.summary_in(entry, state.phase_start)
-            state = replace(state, summaries=log.extended(state.summaries, filter(None, [summary])))
+            if summary:
+                state = replace(state, summaries=log.extended(state.summaries, [summary]))
             return evicted(state, Eviction.of(value, entry.seq)) if entry.kind == "eviction" else state
         case "anchor":
             anchor = Anchor(**value, seq=entry.seq)
@@ -287,7 +333,7 @@ def _applied(state: State, entry: Entry) -> State:
         case "warning":
             return replace(state, warned=value["after"])
         case "preamble":
-            return replace(state, preambles=(*state.preambles[-3:], entry.key))
+            return replace(state, preambles=(*state.preambles, entry.key)[-_PREAMBLES_KEPT:])
         case "end":
             return replace(state, ended=value["how"])
     return state

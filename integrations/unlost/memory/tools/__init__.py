@@ -1,1 +1,1 @@
-"""Searching and reading what is outside the prompt, for an app and for a model."""
+"""The tools with which a model manages its own memory."""

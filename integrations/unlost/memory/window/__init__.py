@@ -1,1 +1,1 @@
-"""What a prompt shows of a conversation, and what leaves it."""
+"""Assembles what one prompt shows of a conversation, and keeps a record of it."""

@@ -22,7 +22,7 @@ from unlost.memory.window.drafts import Draft, Drafter, Searches
 from unlost.memory.window.eviction_planner import EvictionPlanner
 from unlost.memory.window.fixed_parts import FixedParts, fixed_parts
 from unlost.memory.window.inputs import Inputs
-from unlost.memory.window.reuse import cached, frozen_while_reasoning
+from unlost.memory.window.reasoning import frozen_while_reasoning
 from unlost.memory.window.sources import Sources
 from unlost.prompt.fitting import FitOptions, fit
 from unlost.prompt.parts import Section, total_tokens
@@ -133,7 +133,7 @@ def _prompt_of(draft: Draft, fixed: FixedParts, journal: Journal, inputs: Inputs
 
 
 def _reminder(draft: Draft, prompt: Prompt, journal: Journal, room: int) -> Section | None:
-    notes = cached(journal.cache, "restatable", draft.notes, lambda: reminders.restatable(draft.notes))
+    notes = journal.cache.reuse("restatable", draft.notes, lambda: reminders.restatable(draft.notes))
     if len(prompt.turns) < 2 or not notes:
         return None
     return reminders.at_tail(notes, prompt.turns, room, journal.options)

@@ -10,7 +10,7 @@ from unlost.memory.earlier import earlier_section
 from unlost.memory.options import PRESSURE
 from unlost.memory.services import Services
 from unlost.memory.summaries.log import Log
-from unlost.memory.summaries.writer import HEADING
+from unlost.memory.summaries.writer import HEADING_TOKENS
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
 from unlost.memory.window import recall
@@ -18,7 +18,6 @@ from unlost.memory.window.fixed_parts import FixedParts
 from unlost.memory.window.inputs import Inputs
 from unlost.memory.window.queue import Window, window_of, with_cut_results, with_masks
 from unlost.memory.window.recalled_units import RecallResult
-from unlost.memory.window.reuse import cached
 from unlost.memory.window.thread_window import ThreadSelector, ThreadWindow
 from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.prompt.parts import Section, Turn, total_tokens
@@ -171,16 +170,16 @@ class Drafter:
         def make() -> Section | None:
             oldest, *newer = log
             shown = [oldest]
-            used = options.measure(oldest.text) + HEADING
+            used = options.measure(oldest.text) + HEADING_TOKENS
             for summary in reversed(newer):
-                used += options.measure(summary.text) + HEADING
+                used += options.measure(summary.text) + HEADING_TOKENS
                 if used > room:
                     break
                 shown.append(summary)
             section = sections.summary_section(tuple(sorted(shown)), options.wording, cites=cites)
             return section and sections.counted(section, options)
 
-        return cached(self._cache, "summary section", (log, room, cites), make)
+        return self._cache.reuse("summary section", (log, room, cites), make)
 
     def _earlier_section(self, state: State, notes: tuple[ActiveNote, ...], cache_name: str) -> Section | None:
         if not notes and not state.earlier:
@@ -188,7 +187,7 @@ class Drafter:
         limits, cites = self._head_limits(), self._fixed.has_memory_tools
         key = notes, state.earlier, state.eviction, limits, cites
         make = partial(earlier_section.section, state, notes, limits, self._options, cites=cites)
-        return cached(self._cache, cache_name, key, make)
+        return self._cache.reuse(cache_name, key, make)
 
     def _recall(
         self, state: State, window: Window, room: TokenAllocation, unshown: frozenset[int] | None = None

@@ -10,7 +10,7 @@ from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import Anchor, Block, State
 from unlost.memory.tool_specs import NAMES
 from unlost.memory.window.inputs import Inputs
-from unlost.memory.window.reuse import cached, frozen_while_reasoning
+from unlost.memory.window.reasoning import frozen_while_reasoning
 from unlost.memory.window.sources import Sources
 from unlost.memory.working.blocks import visible_blocks
 from unlost.messages.content import Opaque
@@ -83,7 +83,7 @@ def fixed_parts(services: Services, journal: Journal, state: State, inputs: Inpu
         shared_labels=shared_labels,
         anchor=state.anchor,
     )
-    opening = cached(cache, "opening", made_from, lambda: _opening(made_from, options))
+    opening = cache.reuse("opening", made_from, lambda: _opening(made_from, options))
 
     memory = MemoryInfo(
         conversation=journal.name,

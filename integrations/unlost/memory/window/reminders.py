@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unlost.memory import sections
 from unlost.memory.earlier.packing import Packing
-from unlost.memory.notes.stored_notes import DOUBTFUL, Said, StoredNote
+from unlost.memory.notes.stored_notes import DOUBTFUL, ScannedMessage, StoredNote
 from unlost.memory.options import Options
 from unlost.memory.working.notes import ActiveNote
 from unlost.prompt.parts import Section, Turn
@@ -26,7 +26,7 @@ def restatable(notes: Sequence[ActiveNote]) -> list[StoredNote]:
 
 def at_tail(notes: Sequence[StoredNote], turns: Sequence[Turn], room: int, options: Options) -> Section | None:
     """Restates instructions, and the asker's own notes on the question's subject, unless a turn might undo them."""
-    recent = [Said.of(turn.user.whole) for turn in turns if turn.user]
+    recent = [ScannedMessage.of(turn.user.whole) for turn in turns if turn.user]
     question_terms = recent[-1].terms if recent else frozenset()
     asker = recent[-1].quote.name if recent else ""
 
@@ -47,7 +47,7 @@ def at_tail(notes: Sequence[StoredNote], turns: Sequence[Turn], room: int, optio
     return sections.counted(sections.reminder_section(packing.quotes, options.wording), options)
 
 
-def _might_be_undone(note: StoredNote, recent: Sequence[Said]) -> bool:
+def _might_be_undone(note: StoredNote, recent: Sequence[ScannedMessage]) -> bool:
     for message in recent:
         came_before = not note.quote.conversation and 0 < message.quote.seq < note.quote.seq
         if not came_before and message.bearing_on(note) >= DOUBTFUL:

@@ -13,7 +13,6 @@ from unlost.memory.notes.stored_notes import DOUBTFUL, Noted, StoredNote
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State, item_of
 from unlost.memory.window.queue import RECENT, Window, window_of
-from unlost.memory.window.reuse import cached
 from unlost.memory.working.notes import ActiveNote, active_notes
 from unlost.messages.message import Message
 from unlost.prompt.parts import Turn
@@ -146,7 +145,7 @@ def _evicted_turns(journal: Journal, state: State, trimmer: Trimmer) -> Sequence
         window = window_of(items, journal.options, trimmer.counter, {}, asking=True)
         return [turn for turn in window.finished if turn.user]
 
-    return cached(journal.cache, "evicted turns", (line, state.erased, trimmer.counter), read)
+    return journal.cache.reuse("evicted turns", (line, state.erased, trimmer.counter), read)
 
 
 def _notes_before(question: Turn, journal: Journal, state: State) -> Noted:

@@ -1,1 +1,1 @@
-"""The working context: what stays in view in every prompt."""
+"""The working context: the blocks and the notes, which stay in view in every prompt."""

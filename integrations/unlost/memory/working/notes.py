@@ -1,6 +1,6 @@
 """The notes as a prompt and the app see them: with the app's corrections, and with those of the user's other chats."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -8,11 +8,12 @@ from typing import NamedTuple, overload
 
 from unlost.errors import ConfigurationError
 from unlost.memory.notes import stored_notes
-from unlost.memory.notes.statements import SHORT, Kind
-from unlost.memory.notes.stored_notes import DOUBTFUL, Noted, Said, Sequel, StoredNote
+from unlost.memory.notes.statements import SHORT_MESSAGE, Kind
+from unlost.memory.notes.stored_notes import DOUBTFUL, Noted, ScannedMessage, Sequel, StoredNote
 from unlost.memory.quotes.quoting import item_from, quote_of
 from unlost.memory.tape.journal import Journal
 from unlost.memory.tape.state import State
+from unlost.prompt.quotes import Quote
 from unlost.search.date_terms import local_time
 from unlost.storage import entries, lineage, tapes
 from unlost.storage.database import Sql
@@ -21,22 +22,22 @@ from unlost.storage.tapes import Tape
 from unlost.text.languages import content_terms
 from unlost.text.quoting import storable
 
-_MOST_TURNINGS = 64
+_MOST_RETRACTIONS = 64
 
 
 class ActiveNote(NamedTuple):
     """A note that nobody has removed or retired."""
 
     note: StoredNote
-    """If the app has corrected it, its text and its quote are the correction's."""
+    """If the app has corrected the note, this has the correction's text and quote."""
     seq: int
     """The message that it came from."""
     is_corrected: bool
 
 
-class _Chat(NamedTuple):
+class _ChatNotes(NamedTuple):
     notes: Sequence[ActiveNote]
-    turnings: Sequence[Said]
+    retractions: Sequence[ScannedMessage]
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,8 @@ class Notes(Sequence[Note]):
         Notes(['I live in York.'])
         ```
         """
-        if not isinstance(text, str) or not 0 < len(text.strip()) <= SHORT:
-            raise ConfigurationError(f"A note is text of 1 to {SHORT} characters. Shorten it, or use remove().")
+        if not isinstance(text, str) or not 0 < len(text.strip()) <= SHORT_MESSAGE:
+            raise ConfigurationError(f"A note is text of 1 to {SHORT_MESSAGE} characters. Shorten it, or use remove().")
         self._write(note, storable(text.strip()))
 
     def remove(self, note: Note) -> None:
@@ -142,105 +143,142 @@ class Notes(Sequence[Note]):
         self._write(note, None)
 
     def _write(self, note: Note, text: str | None) -> None:
-        place = isinstance(note, Note) and (note.conversation, note.handle, note.start)
-        if place not in [(one.conversation, one.handle, one.start) for one in self]:
+        """Stores a correction. One with no text removes the note."""
+        current = [(one.conversation, one.handle, one.start) for one in self]
+        if not isinstance(note, Note) or (note.conversation, note.handle, note.start) not in current:
             raise ConfigurationError("That is not one of this conversation's notes now. Take one from `notes`.")
-        body = {"text": text, "speaker": note.speaker} if note.speaker and text else {"text": text}
+        body = {"text": text}
+        if note.speaker and text:
+            body["speaker"] = note.speaker
         entry = Entry.new("correction", body, key=f"{note.handle}:{note.start}")
-        self._journal.of_conversation(note.conversation).write(lambda *_: [entry], create=False)
+        self._journal.of_conversation(note.conversation).write(lambda sql, state: [entry], create=False)
 
     def _listed(self) -> list[Note]:
-        journal, state = self._journal, self._journal.read()
+        journal = self._journal
+        state = journal.read()
         if not journal.options.notes:
             return []
         line = entries.clipped(state.line, state.reset_at)
         noted = journal.database.read(lambda sql: stored_notes.caught_up(sql, line, state.noted, state.head))
-        listed = []
-        own = _Chat(_active(noted, state.corrections, line), noted.turnings)
-        for note, seq, is_corrected in _together(own, _of_others(journal, state)):
-            at, name = local_time(note.quote.at, note.quote.offset), note.quote.conversation or journal.name
-            listed.append(Note(note.text, note.kind, at, name, seq, note.start, is_corrected, note.quote.name))
-        return listed
+        own = _ChatNotes(_with_corrections(noted, state.corrections, line), noted.retractions)
+        return [_public(active, journal.name) for active in _merged(own, _of_other_chats(journal, state))]
 
 
 def active_notes(journal: Journal, state: State) -> tuple[ActiveNote, ...]:
-    """Those whose messages have left the prompt, oldest first. It is the same object until they change."""
+    """Returns the notes whose messages have left the prompt, oldest first. It is the same object until they change."""
     if not journal.options.notes:
         return ()
-    others, derived = _of_others(journal, state), journal.cache.derived
-    basis = state.noted, state.corrections, others
-    known: tuple[object, tuple[ActiveNote, ...]] = derived.get("notes", (None, ()))
-    if known[0] != basis:
+    others = _of_other_chats(journal, state)
+
+    def merge() -> tuple[ActiveNote, ...]:
         line = entries.clipped(state.line, state.reset_at)
-        own = _Chat(_active(state.noted, state.corrections, line), state.noted.turnings)
-        known = basis, _together(own, others)
-    derived["notes"] = basis, known[1]  # The same objects are compared much sooner than equal ones.
-    return known[1]
+        own = _ChatNotes(_with_corrections(state.noted, state.corrections, line), state.noted.retractions)
+        return _merged(own, others)
+
+    return journal.cache.reuse("notes", (state.noted, state.corrections, others), merge)
 
 
-def _together(own: _Chat, others: Sequence[_Chat]) -> tuple[ActiveNote, ...]:
-    """Oldest first. What is taken back in one conversation may have been said in another."""
+def _public(active: ActiveNote, conversation: str) -> Note:
+    note, quote = active.note, active.note.quote
+    return Note(
+        text=note.text,
+        kind=note.kind,
+        at=local_time(quote.at, quote.offset),
+        conversation=quote.conversation or conversation,
+        handle=active.seq,
+        start=note.start,
+        corrected=active.is_corrected,
+        speaker=quote.name,
+    )
+
+
+def _merged(own: _ChatNotes, others: Sequence[_ChatNotes]) -> tuple[ActiveNote, ...]:
+    """Merges the notes of several conversations, oldest first. One conversation may take back a note of another."""
     if not others:
         return tuple(own.notes)
-    turnings = sorted((said for chat in (own, *others) for said in chat.turnings), key=lambda said: said.quote.at)
-    together = []
-    for active in (one for chat in (*others, own) for one in chat.notes):
-        note = active.note
-        for said in turnings[-_MOST_TURNINGS:]:
-            if said.quote.at > note.quote.at and said.quote.conversation != note.quote.conversation:
-                note = stored_notes.followed(note, said)
-        together.append(active._replace(note=note))
-    return tuple(sorted(together, key=lambda one: one.note.quote.at))
+    retractions = [message for chat in (own, *others) for message in chat.retractions]
+    retractions.sort(key=lambda message: message.quote.at)
+    merged = []
+    for chat in (*others, own):
+        for active in chat.notes:
+            note = active.note
+            for message in retractions[-_MOST_RETRACTIONS:]:
+                if message.quote.at > note.quote.at and message.quote.conversation != note.quote.conversation:
+                    note = stored_notes.with_sequel(note, message)
+            merged.append(active._replace(note=note))
+    return tuple(sorted(merged, key=lambda active: active.note.quote.at))
 
 
-def _active(noted: Noted, corrections: Mapping[str, Entry], line: Line) -> list[ActiveNote]:
+def _with_corrections(noted: Noted, corrections: Mapping[str, Entry], line: Line) -> list[ActiveNote]:
+    """Returns the notes that are not retired, as the app has corrected or removed them."""
     notes = {note.key: note for note in noted.notes}
-    # A quote must not show the sentence that was changed, so the other notes of its message stand alone.
-    changed = {note.quote.seq for note in noted.notes if note.key in corrections}
+    changed_seqs = {note.quote.seq for note in noted.notes if note.key in corrections}
     active = []
     for key, note in notes.items():
         if key not in corrections and note.status != "retired":
-            sequels = tuple(one for one in note.sequels if one.quote.seq not in changed or one.strength > DOUBTFUL)
-            quote = note.alone if note.quote.seq in changed else note.quote
-            shown = replace(note, quote=quote, sequels=sequels) if changed else note
+            shown = _without_changed_messages(note, changed_seqs) if changed_seqs else note
             active.append(ActiveNote(shown, note.quote.seq, is_corrected=False))
+
     for key, correction in corrections.items():
         seq, start = map(int, key.split(":"))
+        text = correction.value["text"]
         is_on_line = any(span.after < seq <= span.through for span in line)
-        if (text := correction.value["text"]) and is_on_line:
-            kind = notes[key].kind if key in notes else "fact"
-            quote = quote_of(item_from(correction))
-            sequels = notes[key].sequels if key in notes else ()
-            corrected = StoredNote(start, kind, text, quote, quote, content_terms(text), "judged", sequels)
-            active.append(ActiveNote(corrected, seq, is_corrected=True))
+        if not text or not is_on_line:
+            continue
+        original = notes.get(key)
+        kind = original.kind if original else "fact"
+        sequels = original.sequels if original else ()
+        quote = quote_of(item_from(correction))
+        corrected = StoredNote(start, kind, text, quote, quote, content_terms(text), "judged", sequels)
+        active.append(ActiveNote(corrected, seq, is_corrected=True))
     return sorted(active, key=lambda one: (one.seq, one.note.start))
 
 
-def _of_others(journal: Journal, state: State) -> tuple[_Chat, ...]:
-    """The notes of the user's other conversations, if recall reaches them."""
-    if journal.options.recall_scope != "user" or state.tape is None or (user := state.tape.owner) is None:
+def _without_changed_messages(note: StoredNote, changed_seqs: Collection[int]) -> StoredNote:
+    """A quote must not show a sentence that the app has changed, so the other notes of that message stand alone."""
+    quote = note.alone if note.quote.seq in changed_seqs else note.quote
+    sequels = tuple(one for one in note.sequels if one.quote.seq not in changed_seqs or one.strength > DOUBTFUL)
+    return replace(note, quote=quote, sequels=sequels)
+
+
+def _of_other_chats(journal: Journal, state: State) -> tuple[_ChatNotes, ...]:
+    """Returns the notes of the user's other conversations, if recall reaches those. Only changed ones are read."""
+    if journal.options.recall_scope != "user" or state.tape is None or state.tape.owner is None:
         return ()
-    own, derived = {state.tape.id, *(span.tape for span in state.line)}, journal.of_user(user).cache.derived
-    before, now = derived.get("others", {}), dict[tuple[int, int, str], _Chat]()
+    user = state.tape.owner
+    own_ids = {state.tape.id, *(span.tape for span in state.line)}
+    users_cache = journal.of_user(user).cache.derived  # All of the user's conversations share it.
+    before = users_cache.get("others", {})
+    now: dict[tuple[int, int, str], _ChatNotes] = {}
     for tape in journal.database.read(lambda sql: tapes.owned_by(sql, user)):
-        key = tape.id, tape.head, tape.index_key
-        if tape.kind == "conversation" and tape.base_id is None and (tape.id not in own or key in before):
-            now[key] = before[key] if key in before else journal.database.read(partial(_read, tape))
-    derived["others"] = now
-    return tuple(chat for key, chat in now.items() if key[0] not in own)
+        if tape.kind != "conversation" or tape.base_id is not None:
+            continue
+        version = tape.id, tape.head, tape.index_key
+        if version in before:
+            now[version] = before[version]
+        elif tape.id not in own_ids:
+            now[version] = journal.database.read(partial(_read_chat, tape))
+    users_cache["others"] = now
+    return tuple(chat for (tape_id, _, _), chat in now.items() if tape_id not in own_ids)
 
 
-def _read(tape: Tape, sql: Sql) -> _Chat:
+def _read_chat(tape: Tape, sql: Sql) -> _ChatNotes:
+    """Reads the notes of another conversation, and marks each quote with that conversation's id."""
     line = lineage.current(sql, tape)
     reset = entries.latest(sql, line, "anchor", "reset")
     line = entries.clipped(line, reset.seq if reset else 0)
-    corrections = {str(one.key): one for one in entries.latest_by_key(sql, lineage.ancestry(sql, tape), "correction")}
-
-    def named(note: StoredNote) -> StoredNote:
-        sequels = tuple(Sequel(strength, one._replace(conversation=tape.name)) for strength, one in note.sequels)
-        quote, alone = (one._replace(conversation=tape.name) for one in (note.quote, note.alone))
-        return replace(note, quote=quote, alone=alone, sequels=sequels)
-
+    stored_corrections = entries.latest_by_key(sql, lineage.ancestry(sql, tape), "correction")
+    corrections = {str(entry.key): entry for entry in stored_corrections}
     noted = stored_notes.load(sql, line, tape.head)
-    notes = [one._replace(note=named(one.note)) for one in _active(noted, corrections, line)]
-    return _Chat(notes, [said._replace(quote=said.quote._replace(conversation=tape.name)) for said in noted.turnings])
+
+    def marked(quote: Quote) -> Quote:
+        return quote._replace(conversation=tape.name)
+
+    notes = []
+    for active in _with_corrections(noted, corrections, line):
+        note = active.note
+        sequels = tuple(Sequel(strength, marked(quote)) for strength, quote in note.sequels)
+        note = replace(note, quote=marked(note.quote), alone=marked(note.alone), sequels=sequels)
+        notes.append(active._replace(note=note))
+    retractions = [message._replace(quote=marked(message.quote)) for message in noted.retractions]
+    return _ChatNotes(notes, retractions)

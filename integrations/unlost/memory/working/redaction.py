@@ -1,4 +1,4 @@
-"""Undoes forgotten edits in the later versions of a block, each of which is a whole copy."""
+"""Takes a forgotten edit out of the later versions of a block. Each version is a whole copy, so it has the edit too."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ _Edit = tuple[str, str]
 
 
 def later_versions(versions: Iterable[Entry], forgotten: Callable[[Entry], bool]) -> Iterator[Entry]:
-    """The versions that follow a forgotten one of the same block, without the lines that it added."""
+    """Yields the versions that follow a forgotten one of the same block, without the lines that it added."""
     texts: dict[str | None, str] = {}
     edits: dict[str | None, list[_Edit]] = {}
     for entry in versions:
@@ -30,13 +30,18 @@ def later_versions(versions: Iterable[Entry], forgotten: Callable[[Entry], bool]
 
 
 def _edits(before: str, after: str) -> Iterator[_Edit]:
-    old, new = ([line.strip() for line in text.split("\n")] for text in (before, after))
+    old = [line.strip() for line in before.split("\n")]
+    new = [line.strip() for line in after.split("\n")]
     known = set(old)
-    for change, start, stop, first, last in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if change != "equal":
-            for written, replaced in zip_longest(new[first:last], old[start:stop], fillvalue=""):
-                if written not in known and written not in replaced:
-                    yield written, "" if replaced in new else replaced
+    for change, old_start, old_stop, new_start, new_stop in SequenceMatcher(
+        None, old, new, autojunk=False
+    ).get_opcodes():
+        if change == "equal":
+            continue
+        for written, replaced in zip_longest(new[new_start:new_stop], old[old_start:old_stop], fillvalue=""):
+            if written not in known and written not in replaced:
+                was_only_moved = replaced in new
+                yield written, "" if was_only_moved else replaced
 
 
 def _undone(text: str, edits: list[_Edit]) -> str:
@@ -52,7 +57,7 @@ def _undone(text: str, edits: list[_Edit]) -> str:
 
 
 def _stands_out(written: str, line: str) -> bool:
-    """Long enough, or at the start of the line as whole words, where text that was added to it leaves it."""
-    return len(written.encode("utf-8", "replace")) >= _DISTINCTIVE or bool(
-        re.match(rf"\s*{re.escape(written)}(?!\w)", line)
-    )
+    """Whether the text is in the line by more than chance: it is long, or the line starts with it as whole words."""
+    if len(written.encode("utf-8", "replace")) >= _DISTINCTIVE:
+        return True
+    return bool(re.match(rf"\s*{re.escape(written)}(?!\w)", line))

@@ -1,4 +1,4 @@
-"""Reuses parts of a conversation's last prompt, to save work and to keep a running turn's prompt the same."""
+"""Keeps parts of a prompt unchanged while the model's reasoning depends on them."""
 
 from collections.abc import Callable, Sequence
 from itertools import takewhile
@@ -10,14 +10,6 @@ from unlost.messages.content import Reasoning
 from unlost.prompt.parts import CountedMessage
 
 T = TypeVar("T")
-
-
-def cached(cache: Cache, name: str, key: object, make: Callable[[], T]) -> T:
-    """Returns the value that was last made under this name if its key was equal, or else makes a new one."""
-    known: tuple[object, T] | None = cache.derived.get(name)
-    value = known[1] if known is not None and known[0] == key else make()
-    cache.derived[name] = key, value  # Keep the newest key: identical objects compare much faster than equal ones.
-    return value
 
 
 def frozen_while_reasoning(cache: Cache, name: str, state: State, make: Callable[[], T], *, is_new_turn: bool) -> T:
