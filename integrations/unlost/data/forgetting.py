@@ -163,7 +163,7 @@ def _clear_caches(services: Services, chosen: list[Tape], changed: set[str]) -> 
         tape = cache.state.tape
         if kind == "user" or name in changed or (tape and tape.owner in recalling_users):
             services.caches.drop(kind, name)
-    services.options.__dict__.pop("measure", None)
+    services.options.__dict__.pop("measure", None)  # This resets a cached property, and the cache inside it.
     services.finder.frequent.clear()
     services.documents.text.cache_clear()
     pages.forget_texts()
