@@ -24,6 +24,15 @@ PROMPT = ChatPromptTemplate(
 )
 
 
+def remember(chat: unlost.Conversation, note: str) -> None:
+    """Adds a note to the block of text that is in every prompt of this user."""
+    try:
+        chat.blocks.append("human", note)
+        print(f"My notes:\n{chat.blocks['human']}")
+    except unlost.BlockError as error:
+        print(error)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = command.parser(__doc__, database="companion.db", window=2048)
     parser.add_argument("--user", default="me", help="whose memory it is; users see nothing of each other's")
@@ -35,18 +44,14 @@ def main(argv: list[str] | None = None) -> None:
         companion = with_memory(PROMPT | chat_model(options), memory)
         print("Welcome back." if memory.conversations(options.user) else "Hello. Tell me about yourself.")
         chat = memory.conversation(str(uuid.uuid4()), user=options.user)
-        chat.blocks.define("human", shared=True)  # It keeps its text from the last run.
+        chat.blocks.define("human", shared=True)  # A shared block keeps its text from earlier conversations.
         config = {"configurable": {"thread_id": chat.id, "user_id": chat.user}}
         for line in command.questions():
-            first, _, note = line.partition(" ")
-            if first != "/remember":
+            first_word, _, note = line.partition(" ")
+            if first_word == "/remember":
+                remember(chat, note)
+            else:
                 print(companion.invoke({"input": line}, config).text)
-                continue
-            try:
-                chat.blocks.append("human", note)
-                print(f"My notes:\n{chat.blocks['human']}")
-            except unlost.BlockError as error:
-                print(error)
 
 
 if __name__ == "__main__":

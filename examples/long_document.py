@@ -26,6 +26,7 @@ MOST_STEPS = 1000
 
 
 def summarizer(options: Namespace) -> Callable[..., object]:
+    """Returns the agent's own model as memory's summarizer."""
     if options.framework == "langchain":
         from langchain_unlost import summarizer_from
         from support.langchain_models import chat_model
@@ -43,7 +44,12 @@ def langchain_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Conv
 
     agent = create_agent(chat_model(options), middleware=[MemoryMiddleware(memory, tools=True)])
     config = {"configurable": {"thread_id": chat.id, "user_id": chat.user}, "recursion_limit": 4 * MOST_STEPS}
-    return lambda question: agent.invoke({"messages": [("user", question)]}, config)["messages"][-1].text
+
+    def ask(question: str) -> str:
+        state = agent.invoke({"messages": [("user", question)]}, config)
+        return state["messages"][-1].text
+
+    return ask
 
 
 def llama_index_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Conversation) -> Callable[[str], str]:
@@ -53,11 +59,18 @@ def llama_index_agent(options: Namespace, memory: unlost.Memory, chat: unlost.Co
     from support.llama_index_models import chat_model
 
     async def ask(question: str) -> str:
-        # The wrapper lets memory fit each step of a run. The client is made here since it belongs to one event loop.
+        # with_callbacks lets memory fit each step of a run. The model is made here, as it belongs to one event loop.
         agent = FunctionAgent(tools=memory_tools(chat), llm=with_callbacks(chat_model(options)))
         return str(await agent.run(question, memory=TieredMemory(chat), max_iterations=MOST_STEPS))
 
     return lambda question: asyncio.run(ask(question))
+
+
+def tool_calls_since(chat: unlost.Conversation, message_count: int) -> list[dict[str, str]]:
+    calls = []
+    for message in chat.history()[message_count:]:
+        calls += [call["function"] for call in message.get("tool_calls", ())]
+    return calls
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -75,7 +88,7 @@ def main(argv: list[str] | None = None) -> None:
     with unlost.Memory(
         options.database, budget=budget, embedder=minilm.embed, summarizer=summarizer(options)
     ) as memory:
-        # An archive belongs to a user. With one for each file, a search finds this document alone.
+        # An archive belongs to a user. Each file gets a user of its own, so that a search finds only this document.
         chat = memory.conversation(str(uuid.uuid4()), user=f"reader of {options.file.name}")
         name = chat.archive.add(text, name=options.file.name)
         pages = chat.archive.read(name).total
@@ -85,15 +98,15 @@ def main(argv: list[str] | None = None) -> None:
         ask = agents[options.framework](options, memory, chat)
         pasted = f"{text}\n\n" if options.paste else ""
         for question in command.questions():
-            stored = len(chat.history())
+            message_count = len(chat.history())
             answer = ask(pasted + question)
-            calls = [call["function"] for message in chat.history()[stored:] for call in message.get("tool_calls", ())]
+            calls = tool_calls_since(chat, message_count)
             for call in calls:
                 print(f"[{call['name']} {call['arguments']}]")
             print(answer)
             if not calls and not options.paste:
                 print("[The model called no tool, so it read nothing for this answer.]")
-            pasted = ""
+            pasted = ""  # The text is sent only with the first question.
 
 
 if __name__ == "__main__":

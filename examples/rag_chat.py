@@ -31,14 +31,16 @@ def main(argv: list[str] | None = None) -> None:
         open_collection(f"{options.database}.documents.qdrant", options.framework) as collection,
     ):
         ask = build(options, texts, collection, memory, budget)
-        if earlier := memory.conversation(options.conversation).history():
+        earlier = memory.conversation(options.conversation).history()
+        if earlier:
             print(f"Resuming after {len(earlier)} messages.")
         print(f"Ask about {options.folder}. Ctrl-C ends the chat.")
         for question in command.questions():
             answer = ask(question)
             print(answer.text)
-            print(f"[prompt {answer.prompt_tokens} of {budget.max_tokens} tokens, reply {answer.reply_tokens}", end="")
-            print(f"; passages from {', '.join(dict.fromkeys(answer.sources))}]")
+            tokens = f"prompt {answer.prompt_tokens} of {budget.max_tokens} tokens, reply {answer.reply_tokens}"
+            distinct_sources = ", ".join(dict.fromkeys(answer.sources))
+            print(f"[{tokens}; passages from {distinct_sources}]")
 
 
 if __name__ == "__main__":

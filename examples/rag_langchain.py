@@ -25,6 +25,7 @@ PROMPT = ChatPromptTemplate(
 def build(
     options: Namespace, texts: dict[str, str], collection: Collection, memory: unlost.Memory, budget: unlost.Budget
 ) -> Callable[[str], Answer]:
+    """Indexes the texts, and returns a function that answers one question."""
     splitter = RecursiveCharacterTextSplitter(chunk_size=600, chunk_overlap=0)
     chunks = splitter.create_documents(list(texts.values()), [{"source": name} for name in texts])
     is_empty = collection.prepare([(chunk.metadata["source"], chunk.page_content) for chunk in chunks])
@@ -32,12 +33,15 @@ def build(
     if is_empty:
         store.add_documents(chunks)
 
+    # These two lines add unlost. The callback restates the task in hand. Memory keeps the history, searches the
+    # retriever, and places the passages.
     model = with_callbacks(chat_model(options), ConsolidationCallback(), budget=budget)
     chat = with_memory(PROMPT | model, memory, retriever=store.as_retriever(search_kwargs={"k": 10}))
 
     def ask(question: str) -> Answer:
         result = chat.invoke({"input": question}, {"configurable": {"thread_id": options.conversation}})
-        reply, usage = result["answer"], result["answer"].usage_metadata or {}
+        reply = result["answer"]
+        usage = reply.usage_metadata or {}
         sources = [passage.metadata["source"] for passage in result["sources"]]
         return Answer(reply.text, usage.get("input_tokens", "?"), usage.get("output_tokens", "?"), sources)
 

@@ -18,6 +18,7 @@ from support.llama_index_models import MiniLMEmbedding, chat_model
 def build(
     options: Namespace, texts: dict[str, str], collection: Collection, memory: unlost.Memory, budget: unlost.Budget
 ) -> Callable[[str], Answer]:
+    """Indexes the texts, and returns a function that answers one question."""
     usage = TokenCountingHandler()
     Settings.callback_manager = CallbackManager([usage])
 
@@ -29,6 +30,8 @@ def build(
     if is_empty:
         index.insert_nodes(nodes)
 
+    # This call adds unlost. The callback restates the task in hand. Memory keeps the history, searches the retriever,
+    # and places the passages.
     engine = as_chat_engine(
         index.as_retriever(similarity_top_k=10),
         TieredMemory(memory.conversation(options.conversation)),

@@ -33,10 +33,11 @@ Page = Annotated[int, Query(gt=0)]
 
 
 def create_app(memory: unlost.Memory, model: BaseChatModel, tokens: Mapping[str, str]) -> FastAPI:
-    app, chain = FastAPI(title="Chat"), with_memory(PROMPT | model | StrOutputParser(), memory)
+    app = FastAPI(title="Chat")
+    chain = with_memory(PROMPT | model | StrOutputParser(), memory)
 
     def signed_in(given: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> str:
-        """Put your own sign-in here. The user never comes from a path or a body."""
+        """Returns the caller's name. Put your own sign-in here, and never take the name from a path or a body."""
         for token, user in tokens.items():
             if secrets.compare_digest(token.encode(), given.credentials.encode()):
                 return user
@@ -45,8 +46,11 @@ def create_app(memory: unlost.Memory, model: BaseChatModel, tokens: Mapping[str,
     User = Annotated[str, Depends(signed_in)]
 
     def owned(id: str, user: User) -> unlost.Conversation:
-        """Runs before the chain, which would start a conversation under any new id, and could not send a 404 once
-        its stream had begun. Another user's conversation gets the same answer as one that does not exist."""
+        """Returns a conversation of the caller's. Another user's gets the same 404 as one that does not exist.
+
+        This check comes before the chain, which would start a conversation under any new id. A 404 also cannot be sent
+        once the chain's stream has begun.
+        """
         if id not in memory.conversations(user):
             raise HTTPException(404, "No such conversation.")
         return memory.conversation(id, user=user)
@@ -91,7 +95,7 @@ def create_app(memory: unlost.Memory, model: BaseChatModel, tokens: Mapping[str,
 
     @app.exception_handler(unlost.StorageError)
     def unavailable(request: Request, error: unlost.StorageError) -> JSONResponse:
-        print(error)  # It names the database, which is no business of the caller's.
+        print(error)  # The error names the database, so the caller must not see it.
         return JSONResponse({"detail": "Try again later."}, 503)
 
     return app

@@ -18,16 +18,17 @@ class Collection:
     name: str
 
     def prepare(self, passages: Sequence[tuple[str | None, str]]) -> bool:
-        """Keep the collection if it holds all these (source, text) pairs. If not, empty it and return True."""
-        mark = {"passages": hashlib.sha256(json.dumps([minilm.MODEL, passages]).encode()).hexdigest()}
+        """Empties the collection unless it holds exactly these (source, text) pairs. Returns whether it is empty."""
+        fingerprint = hashlib.sha256(json.dumps([minilm.MODEL, passages]).encode()).hexdigest()
+        metadata = {"passages": fingerprint}
         if self.client.collection_exists(self.name):
             stored = self.client.get_collection(self.name)
-            if stored.config.metadata == mark and stored.points_count == len(passages):
+            if stored.config.metadata == metadata and stored.points_count == len(passages):
                 return False
             self.client.delete_collection(self.name)
         print(f"Indexing {len(passages)} passages.", file=sys.stderr)
         vectors = models.VectorParams(size=minilm.DIMENSIONS, distance=models.Distance.COSINE)
-        self.client.create_collection(self.name, vectors, metadata=mark)
+        self.client.create_collection(self.name, vectors, metadata=metadata)
         return True
 
 

@@ -23,8 +23,8 @@ class Answer(NamedTuple):
 
 
 def parser(description: str | None, *, database: str, window: int) -> ArgumentParser:
-    made = ArgumentParser(description=description, formatter_class=RawDescriptionHelpFormatter)
-    add = made.add_argument
+    new_parser = ArgumentParser(description=description, formatter_class=RawDescriptionHelpFormatter)
+    add = new_parser.add_argument
     add("--base-url", metavar="URL", help="an OpenAI-compatible API, such as http://127.0.0.1:8080/v1")
     add("--model", help=f"the model's name at that API; with no API, {LOCAL_MODEL} by default")
     add("--api-key-env", metavar="NAME", default="OPENAI_API_KEY", help="the variable with its key (%(default)s)")
@@ -32,7 +32,7 @@ def parser(description: str | None, *, database: str, window: int) -> ArgumentPa
     add("--window", type=int, default=window, help="the tokens of prompt and reply together (%(default)s)")
     add("--reply", type=int, default=200, help="the longest reply, in tokens (%(default)s)")
     add("--database", metavar="FILE", type=Path, default=Path(database), help="the memory's file (%(default)s)")
-    return made
+    return new_parser
 
 
 def parse(parser: ArgumentParser, argv: list[str] | None) -> Namespace:
@@ -52,23 +52,24 @@ def api_key(options: Namespace) -> str:
 
 
 def tokenizer(options: Namespace) -> str | Path:
-    """The model's own tokenizer, or else its name. For a name that it does not know, unlost adds a margin."""
-    given = options.tokenizer or (None if options.base_url else options.model)
-    if given is None:
+    """Returns the path of the model's tokenizer if it is known, and otherwise the model's name.
+
+    Given a name that it does not know, unlost counts with a safety margin.
+    """
+    if options.base_url and not options.tokenizer:
         return str(options.model)
-    return given if given.endswith(".json") else fetch(given, "tokenizer.json")
+    name = options.tokenizer or options.model
+    if name.endswith(".json"):
+        return name
+    return fetch(name, "tokenizer.json")
 
 
 def questions() -> Iterator[str]:
-    """Each line that is not blank, from a terminal or a pipe."""
-    if not sys.stdin.isatty():
-        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
-        for line in filter(None, map(str.strip, sys.stdin)):
-            if "\ufffd" in line or "\0" in line:
-                raise SystemExit("The piped input is not UTF-8 text. Save it as UTF-8.")
-            print(f"\n> {line}", flush=True)
-            yield line
-        return
+    """Yields each line that is not blank, from a terminal or a pipe."""
+    return _typed_lines() if sys.stdin.isatty() else _piped_lines()
+
+
+def _typed_lines() -> Iterator[str]:
     sys.stdin.reconfigure(errors="replace")
     while True:
         try:
@@ -80,7 +81,19 @@ def questions() -> Iterator[str]:
             yield line
 
 
+def _piped_lines() -> Iterator[str]:
+    sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace", newline=None)
+    for raw_line in sys.stdin:
+        line = raw_line.strip()
+        if "\ufffd" in line or "\0" in line:
+            raise SystemExit("The piped input is not UTF-8 text. Save it as UTF-8.")
+        if line:
+            print(f"\n> {line}", flush=True)
+            yield line
+
+
 def run(main: Callable[[], None]) -> None:
+    """Runs an example, and reports an expected failure in one line in place of a traceback."""
     sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
         main()

@@ -18,7 +18,7 @@ START, END = "<|im_start|>", "<|im_end|>"
 
 
 def converted(model: str, vocabulary: Vocabulary) -> Path:
-    """The folder of the model in 8 bits. It is made once, beside the Hub's cache."""
+    """Returns the folder of the model's 8-bit copy. The copy is made once, beside the Hub's cache."""
     folder = Path(HF_HOME, "assets", "unlost-examples", model.replace("/", "--"))
     if folder.is_dir():
         return folder
@@ -30,13 +30,17 @@ def converted(model: str, vocabulary: Vocabulary) -> Path:
     with safe_open(fetch(model, "model.safetensors"), "numpy") as weights:
         spec = _spec(config, weights)
     spec.register_vocabulary(vocabulary.tokens)
-    spec.config.bos_token, spec.config.eos_token, spec.config.unk_token = START, END, vocabulary.tokens[0]
+    spec.config.bos_token = START
+    spec.config.eos_token = END
+    spec.config.unk_token = vocabulary.tokens[0]
     spec.config.layer_norm_epsilon = config["rms_norm_eps"]
     spec.validate()
     spec.optimize("int8")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:  # An interruption leaves no half of a model.
-        (unfinished := Path(scratch, "model")).mkdir()
+    # The model is saved elsewhere and then moved, so that an interruption cannot leave half of one.
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        unfinished = Path(scratch, "model")
+        unfinished.mkdir()
         spec.save(str(unfinished))
         if not folder.is_dir():
             unfinished.rename(folder)
@@ -65,12 +69,12 @@ def _spec(config: dict[str, Any], weights: Any) -> Any:
     decoder.projection.weight = read("embed_tokens")
     decoder.layer_norm.gamma = read("norm")
     for number, layer in enumerate(decoder.layer):
-        at = f"layers.{number}"
-        layer.self_attention.layer_norm.gamma = read(f"{at}.input_layernorm")
-        layer.self_attention.linear[0].weight = read(*(f"{at}.self_attn.{part}_proj" for part in "qkv"))
-        layer.self_attention.linear[1].weight = read(f"{at}.self_attn.o_proj")
-        layer.ffn.layer_norm.gamma = read(f"{at}.post_attention_layernorm")
-        layer.ffn.linear_0.weight = read(f"{at}.mlp.gate_proj")
-        layer.ffn.linear_0_noact.weight = read(f"{at}.mlp.up_proj")
-        layer.ffn.linear_1.weight = read(f"{at}.mlp.down_proj")
+        prefix = f"layers.{number}"
+        layer.self_attention.layer_norm.gamma = read(f"{prefix}.input_layernorm")
+        layer.self_attention.linear[0].weight = read(*(f"{prefix}.self_attn.{part}_proj" for part in "qkv"))
+        layer.self_attention.linear[1].weight = read(f"{prefix}.self_attn.o_proj")
+        layer.ffn.layer_norm.gamma = read(f"{prefix}.post_attention_layernorm")
+        layer.ffn.linear_0.weight = read(f"{prefix}.mlp.gate_proj")
+        layer.ffn.linear_0_noact.weight = read(f"{prefix}.mlp.up_proj")
+        layer.ffn.linear_1.weight = read(f"{prefix}.mlp.down_proj")
     return spec

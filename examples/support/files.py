@@ -11,19 +11,22 @@ class UnreadableError(Exception):
 
 
 def read_folder(folder: Path) -> dict[str, str]:
-    """Each text file under a folder, by its path there. One that cannot be read is reported and left out."""
+    """Returns the text of each file in a folder, by its path. An unreadable file is reported and left out."""
     if folder.is_file():
         return {folder.name: read_file(folder)}
     if not folder.is_dir():
         raise SystemExit(f"{folder} does not exist. Name a folder of text files.")
     texts = {}
     for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        if path.suffix.lower() in SUFFIXES and not path.is_dir() and not any(part[0] == "." for part in name.parts):
-            try:
-                texts[name.as_posix().encode(errors="replace").decode()] = _read(path)
-            except UnreadableError as error:
-                print(f"Left out: {error}", file=sys.stderr)
+        relative_path = path.relative_to(folder)
+        is_hidden = any(part.startswith(".") for part in relative_path.parts)
+        if is_hidden or path.suffix.lower() not in SUFFIXES or path.is_dir():
+            continue
+        name = relative_path.as_posix().encode(errors="replace").decode()  # A file's name need not be valid UTF-8.
+        try:
+            texts[name] = _read(path)
+        except UnreadableError as error:
+            print(f"Left out: {error}", file=sys.stderr)
     if not texts:
         raise SystemExit(f"{folder} holds no text. Name a folder with files that end in {', '.join(SUFFIXES)}.")
     return texts

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 
 def fetch(model: str, file: str) -> Path:
-    """A model's file. One that was downloaded before needs no network."""
+    """Returns the path of a model's file, which is downloaded if it is not in the Hub's cache."""
     cached = try_to_load_from_cache(model, file)
     if isinstance(cached, str):
         return Path(cached)
@@ -22,7 +22,7 @@ def fetch(model: str, file: str) -> Path:
 
 
 class Vocabulary:
-    """A model's tokenizer, alike under tokenizers 0.x and 1.x. It reads a special token in a text as text."""
+    """A model's tokenizer, under tokenizers 0.x or 1.x. A special token in a text is read as ordinary text."""
 
     def __init__(self, model: str) -> None:
         tokenizer: Any = Tokenizer.from_file(str(fetch(model, "tokenizer.json")))

@@ -31,8 +31,10 @@ class LocalChatModel(BaseChatModel):
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        text, sent, made = self.local.reply([(m["role"], m["content"]) for m in convert_to_openai_messages(messages)])
-        usage = {"input_tokens": sent, "output_tokens": made, "total_tokens": sent + made}
+        pairs = [(message["role"], message["content"]) for message in convert_to_openai_messages(messages)]
+        text, prompt_tokens, reply_tokens = self.local.reply(pairs)
+        total_tokens = prompt_tokens + reply_tokens
+        usage = {"input_tokens": prompt_tokens, "output_tokens": reply_tokens, "total_tokens": total_tokens}
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text, usage_metadata=usage))])
 
 

@@ -39,8 +39,9 @@ class LocalLLM(CustomLLM):
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        text, sent, made = self.local.reply([(message.role.value, message.content or "") for message in messages])
-        usage = {"prompt_tokens": sent, "completion_tokens": made}
+        pairs = [(message.role.value, message.content or "") for message in messages]
+        text, prompt_tokens, reply_tokens = self.local.reply(pairs)
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": reply_tokens}
         return ChatResponse(message=ChatMessage(text, role="assistant"), raw={"usage": usage})
 
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:

@@ -14,14 +14,15 @@ _WINDOW = 256
 
 
 def embed(texts: Sequence[str]) -> list[list[float]]:
-    """One unit vector for each text. The first call loads the model, and downloads it (90 MB) if need be."""
+    """Returns one unit vector for each text. The first call loads the model, and may download it (90 MB)."""
     vocabulary, session = _load()
     vectors = []
     for text in texts:
         ids = [vocabulary.ids["[CLS]"], *vocabulary.encode(text)[: _WINDOW - 2], vocabulary.ids["[SEP]"]]
         row = np.array([ids], dtype=np.int64)
         inputs = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
-        mean = session.run(None, inputs)[0][0].mean(axis=0)
+        [token_vectors] = session.run(None, inputs)[0]
+        mean = token_vectors.mean(axis=0)
         vectors.append((mean / np.linalg.norm(mean)).tolist())
     return vectors
 
