@@ -332,8 +332,8 @@ def _evicted_large_results(
 
 def _sequels(state: State, derived: dict[str, Any]) -> dict[int, list[Quote]]:
     """Maps the seq of each note's message to the later messages that are likely to undo that note."""
-    sequels: dict[int, list[Quote]]
-    cached_for, sequels = derived.get("sequels", (None, {}))
+    cached: tuple[object, dict[int, list[Quote]]] = derived.get("sequels", (None, {}))
+    cached_for, sequels = cached
     if cached_for is state.noted:
         return sequels
     sequels = {}
