@@ -10,6 +10,7 @@ import argparse
 import json
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.language_models import SimpleChatModel
@@ -72,7 +73,8 @@ def summarization(turns, account, budget):
     history = []
     for question, answer in turns:
         history.append(HumanMessage(question))
-        if update := middleware.before_model({"messages": history}, None):
+        update = middleware.before_model({"messages": history}, None)
+        if update:
             history = update["messages"][1:]
         account.send([SYSTEM, *(message.content for message in history)])
         history.append(AIMessage(answer))
@@ -100,29 +102,51 @@ CONTESTANTS = {
 }
 
 
+def as_turns(texts):
+    """Pairs each question with the answer after it."""
+    return list(zip(texts[::2], texts[1::2], strict=False))
+
+
+def read_chats(path):
+    """Returns each of BEAM's chats as a list of (question, answer)."""
+    chats = []
+    for chat in json.loads(path.read_bytes())["BEAM"]:
+        chats.append(as_turns([message["content"] for message in chat["messages"]]))
+    return chats
+
+
+def mean_costs(play, chats, budget):
+    """Returns a chat's mean cost under the explicit cache, and under the automatic one."""
+    explicit, automatic = [], []
+    for turns in chats:
+        account = Account()
+        play(turns, account, budget)
+        explicit.append(account.explicit.cost)
+        automatic.append(account.automatic.cost)
+    return fmean(explicit), fmean(automatic)
+
+
+def cost_table(chats, budget):
+    costs = {name: mean_costs(play, chats, budget) for name, play in CONTESTANTS.items()}
+    rows = []
+    for name in CONTESTANTS:
+        pairs = zip(costs[name], costs["No plugin"], strict=True)
+        cells = [f"{cost / 1000:,.0f}k ({cost / whole_history:.2f})" for cost, whole_history in pairs]
+        rows.append([name, *cells])
+    return table(["", "Explicit", "Automatic"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("chats", type=Path)
     parser.add_argument("--budget", type=int, default=16000)
     arguments = parser.parse_args()
-    chats = [[one["content"] for one in chat["messages"]] for chat in json.loads(arguments.chats.read_bytes())["BEAM"]]
-    chats = [list(zip(texts[::2], texts[1::2], strict=False)) for texts in chats]
-    joined = [turn for chat in chats for turn in chat]
-    for played in ([chat[:100] for chat in chats if len(chat) >= 100][:5], [joined[:1000]]):
-        costs, rows = {}, []
-        for name, play in CONTESTANTS.items():
-            accounts = [Account() for _ in played]
-            for turns, account in zip(played, accounts, strict=True):
-                play(turns, account, arguments.budget)
-            costs[name] = [sum(getattr(one, kind).cost for one in accounts) for kind in ("explicit", "automatic")]
-            pairs = zip(costs[name], costs["No plugin"], strict=True)
-            rows.append([name, *(f"{cost / len(played) / 1000:,.0f}k ({cost / whole:.2f})" for cost, whole in pairs)])
-        print(
-            f"\n{len(played)} of {len(played[0])} turns\n",
-            table(["", "Explicit", "Automatic"], rows),
-            sep="\n",
-            flush=True,
-        )
+    chats = read_chats(arguments.chats)
+    hundred_turn_chats = [chat[:100] for chat in chats if len(chat) >= 100]
+    all_turns = [turn for chat in chats for turn in chat]
+    for played in (hundred_turn_chats[:5], [all_turns[:1000]]):
+        print(f"\n{len(played)} of {len(played[0])} turns\n")
+        print(cost_table(played, arguments.budget), flush=True)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,17 @@ def tokens(message):
     return FRAMING + sum(len(encode(text)) for text in texts)
 
 
+_counted = {}
+
+
+def cached_tokens(message):
+    """`tokens`, for benchmarks that count the same messages in prompt after prompt."""
+    key = repr(message)
+    if key not in _counted:
+        _counted[key] = tokens(message)
+    return _counted[key]
+
+
 @cache
 def _lexicon():
     """Common words, then the vocabulary's whole words, with Zipf's frequencies: a text index sees real skew."""

@@ -36,7 +36,9 @@ class Case(NamedTuple):
 def cases_of(rows):
     cases = []
     for question, passage, answers in rows:
-        if answer := next((answer for answer in map(str, answers) if answer and answer in passage), None):
+        found = [answer for answer in map(str, answers) if answer and answer in passage]
+        if found:
+            answer = found[0]
             start = passage.index(answer)
             cases.append(Case(question, passage, passage[max(0, start - 20) : start + len(answer) + 20]))
     random.Random(0).shuffle(cases)

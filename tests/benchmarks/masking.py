@@ -9,50 +9,74 @@ import argparse
 from pathlib import Path
 
 import unlost
-from tests.benchmarks.chats import tokens
+from tests.benchmarks.chats import cached_tokens
 from unlost.evaluation.output import table
 from unlost.support.json_files import read_records
 
 WINDOW = 128_000
-CACHED = 0.1
+CACHED_PRICE = 0.1
+MANY_RESULTS = 10
 
 
-def sent(messages, keep_results):
-    """For each request of a run, its tokens and how many of them repeat the last request's first messages."""
+def prompts_of(run, keep_results):
+    """Yields the prompt that comes before each of a run's assistant messages."""
     with unlost.Memory(max_tokens=WINDOW, keep_results=keep_results) as memory:
-        chat, last = memory.conversation("run"), []
-        for message in messages:
+        chat = memory.conversation("run")
+        for message in run:
             if message["role"] == "assistant":
-                prompt = chat.context().messages
-                same = next((i for i, (a, b) in enumerate(zip(last, prompt, strict=False)) if a != b), len(last))
-                sizes, last = [_size(message) for message in prompt], prompt
-                yield sum(sizes), sum(sizes[:same])
+                yield chat.context().messages
             chat.add(message)
 
 
-_sizes = {}
+def usage_of(run, keep_results):
+    """Returns a run's input tokens, and how many of them repeat the first messages of the prompt before."""
+    total = cached = 0
+    previous = []
+    for prompt in prompts_of(run, keep_results):
+        total += sum(map(cached_tokens, prompt))
+        for earlier, message in zip(previous, prompt, strict=False):
+            if message != earlier:
+                break
+            cached += cached_tokens(message)
+        previous = prompt
+    return total, cached
 
 
-def _size(message):
-    return _sizes.get(key := repr(message)) or _sizes.setdefault(key, tokens(message))
+def is_long(run):
+    return sum(message["role"] == "tool" for message in run) >= MANY_RESULTS
+
+
+def measure(runs, keep_results):
+    """Returns the input tokens of all runs, those of the long runs, and the cost of all runs under a cache."""
+    all_tokens = long_tokens = cost = 0
+    for run in runs:
+        total, cached = usage_of(run, keep_results)
+        all_tokens += total
+        cost += total - cached + CACHED_PRICE * cached
+        if is_long(run):
+            long_tokens += total
+    return all_tokens, long_tokens, cost
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", type=Path)
     runs = [run["traj"] for _, run in read_records(parser.parse_args().runs)]
-    long = [sum(message["role"] == "tool" for message in run) >= 10 for run in runs]
-    rows, base = [], None
-    for keep_results in (None, 5, 2):
-        sums = [list(map(sum, zip(*sent(run, keep_results), strict=True))) for run in runs]
-        total, repeated = map(sum, zip(*sums, strict=True))
-        figures = [total, sum(one[0] for one, is_long in zip(sums, long, strict=True) if is_long)]
-        figures.append(total - (1 - CACHED) * repeated)
-        base = base or figures
-        changes = [f"{figure / (first or 1) - 1:+.0%}" for figure, first in zip(figures, base, strict=True)]
-        rows.append([str(keep_results), f"{total:,}", *changes])
-    header = ["keep_results", "Input tokens", f"All {len(runs)} runs", f"The {sum(long)} with 10 results or more"]
-    print(table([*header, "With cached tokens at a tenth"], rows))
+
+    results = {keep_results: measure(runs, keep_results) for keep_results in (None, 5, 2)}
+    unmasked = results[None]
+    rows = []
+    for keep_results, figures in results.items():
+        changes = [f"{figure / (base or 1) - 1:+.0%}" for figure, base in zip(figures, unmasked, strict=True)]
+        rows.append([keep_results, f"{figures[0]:,}", *changes])
+    header = [
+        "keep_results",
+        "Input tokens",
+        f"All {len(runs)} runs",
+        f"The {sum(map(is_long, runs))} with {MANY_RESULTS} results or more",
+        "With cached tokens at a tenth",
+    ]
+    print(table(header, rows))
 
 
 if __name__ == "__main__":

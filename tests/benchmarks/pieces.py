@@ -31,7 +31,8 @@ def cases_in(dialogue):
     messages = []
     for turn in dialogue:
         messages = [*messages, {"role": "user", "content": turn["user"]}]
-        needed, stale = ([dialogue[index]["user"] for index in turn[label]] for label in ("needs", "stale"))
+        needed = [dialogue[index]["user"] for index in turn["needs"]]
+        stale = [dialogue[index]["user"] for index in turn["stale"]]
         # Words that the task itself holds too say nothing about where they came from.
         stale = [line for line in stale if line not in turn["user"] and line not in needed]
         yield Case(messages, needed, stale)

@@ -6,7 +6,6 @@ The first file is that of `following`, and the second that of `bill`. BM25 finds
 """
 
 import argparse
-import json
 from pathlib import Path
 
 from langchain_core.runnables import RunnableLambda
@@ -14,7 +13,7 @@ from langchain_core.runnables import RunnableLambda
 import unlost
 from langchain_unlost import history_aware, with_memory
 from langchain_unlost.convert import MESSAGES
-from tests.benchmarks.bill import FREE_BREAKPOINTS, Account
+from tests.benchmarks.bill import FREE_BREAKPOINTS, Account, as_turns, read_chats
 from tests.benchmarks.following import load, searching
 from tests.benchmarks.retrieval import BM25
 from tests.langchain_unlost.fakes import RecordingModel, in_turn, thread
@@ -38,8 +37,18 @@ def play(turns, retriever, layout, budget):
     return account
 
 
-def pairs(texts):
-    return list(zip(texts[::2], texts[1::2], strict=False))
+def whole_chats(tasks):
+    """Returns MTRAG's chats. It has a task for each turn, so a chat is the longest task with its first question."""
+    by_first_question = {}
+    for task in sorted(tasks, key=lambda task: len(task["turns"])):
+        by_first_question[task["turns"][0]] = as_turns(task["turns"])
+    return list(by_first_question.values())
+
+
+def cached_share(bills):
+    read = sum(bill.read for bill in bills)
+    sent = sum(bill.tokens for bill in bills)
+    return f"{read / sent:.0%}"
 
 
 def main():
@@ -51,14 +60,11 @@ def main():
     corpus, tasks = load(arguments.rag_chats)
     retriever = searching(BM25(corpus)) | RunnableLambda(lambda found: found[:PASSAGES])
 
-    longest = {task["turns"][0]: pairs(task["turns"]) for task in sorted(tasks, key=lambda task: len(task["turns"]))}
-    short = [chat for chat in longest.values() if len(chat) >= 6]
+    short = [chat for chat in whole_chats(tasks) if len(chat) >= 6]
     joined = [turn for chat in short for turn in chat]
-    beam = [
-        [one["content"] for one in chat["messages"]] for chat in json.loads(arguments.long_chats.read_bytes())["BEAM"]
-    ]
+    beam = read_chats(arguments.long_chats)
     sets = {
-        "BEAM, 100 turns": [pairs(chat)[:TURNS] for chat in beam if len(chat) >= 2 * TURNS][:3],
+        "BEAM, 100 turns": [chat[:TURNS] for chat in beam if len(chat) >= TURNS][:3],
         "MTRAG, joined to 100 turns": [joined[start : start + TURNS] for start in (0, TURNS, 2 * TURNS)],
         "MTRAG, 6 to 11 turns": short[:20],
     }
@@ -66,9 +72,9 @@ def main():
     for name, chats in sets.items():
         for way, layout in WAYS.items():
             accounts = [play(turns, retriever, layout, arguments.budget) for turns in chats]
-            bills = [[getattr(account, kind) for account in accounts] for kind in ("explicit", "automatic")]
-            shares = [sum(bill.read for bill in listed) / sum(bill.tokens for bill in listed) for listed in bills]
-            rows.append([name, way, *(f"{share:.0%}" for share in shares)])
+            explicit = cached_share([account.explicit for account in accounts])
+            automatic = cached_share([account.automatic for account in accounts])
+            rows.append([name, way, explicit, automatic])
     print(table(["Chats", "", "Explicit", "Automatic"], rows))
 
 

@@ -100,11 +100,13 @@ def locomo(folder):
         for sample in loaded if isinstance(loaded, list) else [loaded]:
             turns = dict(_turns(sample.get("conversation", sample)))
             places = {id: place for place, id in enumerate(turns)}
-            asked = [
-                Question(one["question"], CATEGORIES[one["category"]], [places[id] for id in one["evidence"]])
-                for one in sample["qa"]
-                if one["category"] in CATEGORIES and places.keys() >= set(one["evidence"]) > set()
-            ]
+            asked = []
+            for one in sample["qa"]:
+                evidence = one["evidence"] if one["category"] in CATEGORIES else []
+                if evidence and all(id in places for id in evidence):
+                    asked.append(
+                        Question(one["question"], CATEGORIES[one["category"]], [places[id] for id in evidence])
+                    )
             yield Chat(list(turns.values()), asked)
 
 
@@ -120,7 +122,8 @@ def _turns(conversation):
         when = datetime.strptime(conversation[f"{session}_date_time"], "%I:%M %p on %d %B, %Y")
         for turn in conversation[session]:
             words = [f"{turn['speaker']}:", turn["text"]]
-            if caption := turn.get("blip_caption"):
+            caption = turn.get("blip_caption")
+            if caption:
                 words.append(f"[photo: {caption}]")
             role = "user" if turn["speaker"] == conversation["speaker_a"] else "assistant"
             yield turn["dia_id"], ({"role": role, "content": " ".join(words)}, when)
@@ -155,7 +158,8 @@ def _filled(texts, question, budget):
     """The first texts that fit beside the question."""
     room, kept = budget - _size(question), []
     for text in texts:
-        if (room := room - _size(text)) < 0:
+        room -= _size(text)
+        if room < 0:
             break
         kept.append({"content": text})
     return kept
@@ -202,6 +206,7 @@ def contestants(database, embedder):
 
 @lru_cache(maxsize=16)
 def _runs(text):
+    """Returns every run of six words in a text."""
     words = re.findall(r"\w+", text.lower())
     return set(zip(*(words[start:] for start in range(6)), strict=False))
 
@@ -209,7 +214,9 @@ def _runs(text):
 def _present(message, prompt):
     if len(message.split()) < LONG:
         return " ".join(message.split()) in prompt
-    return 2 * len((wanted := _runs(message)) & _runs(prompt)) >= len(wanted)
+    wanted = _runs(message)
+    present = wanted & _runs(prompt)
+    return 2 * len(present) >= len(wanted)
 
 
 def scores(contestant, chats, budget):
@@ -263,7 +270,8 @@ def main():
     arguments = parser.parse_args()
 
     known = contestants(arguments.database, Embedder() if arguments.embed else None)
-    if unknown := set(arguments.only or ()) - set(known):
+    unknown = set(arguments.only or ()) - set(known)
+    if unknown:
         more = "" if arguments.embed else ", or add --embed for more"
         parser.error(f"No contestant is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}{more}.")
     try:

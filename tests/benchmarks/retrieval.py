@@ -1,4 +1,4 @@
-"""Questions, a corpus and two real retrievers for the selection and answer benchmarks."""
+"""Questions, a corpus, two real retrievers and a scorer, which several benchmarks share."""
 
 import hashlib
 import json
@@ -136,7 +136,8 @@ class CachedScorer:
 
     def __call__(self, query, texts):
         for text in texts:
-            if (key := _key([query, text])) not in self.known:
+            key = _key([query, text])
+            if key not in self.known:
                 self.known[key] = self.scorer(query, [text])[0]
                 with self.file.open("a") as file:
                     file.write(json.dumps([key, self.known[key]]) + "\n")

@@ -66,8 +66,9 @@ def chinese_quizzes(articles):
 def interleaved(chats, chance):
     """The turns of the chats in runs of one to three, each with the number of its chat."""
     left = {number: list(chat) for number, chat in enumerate(chats)}
-    while waiting := [number for number in left if left[number]]:
-        number, length = chance.choice(waiting), chance.randint(1, 3)
+    while any(left.values()):
+        number = chance.choice([number for number in left if left[number]])
+        length = chance.randint(1, 3)
         yield from ((number, turn) for turn in left[number][:length])
         del left[number][:length]
 
@@ -122,8 +123,14 @@ def shares(cases):
         answered = [index for index in earlier if case.posts[index].is_answered]  # For a question in no thread.
         sent = {*(thread_of(case.posts) or answered), *earlier[-RECENT:]}
         newest = earlier[-len(sent) :]
-        rows.append([fmean(i in way for i in part) for way in (sent, newest) for part in (case.own, case.others)])
+        rows.append([*_shares_among(sent, case), *_shares_among(newest, case)])
     return [100 * fmean(column) for column in zip(*rows, strict=True)]
+
+
+def _shares_among(chosen, case):
+    own = fmean(index in chosen for index in case.own)
+    others = fmean(index in chosen for index in case.others)
+    return own, others
 
 
 def milliseconds(cases):

@@ -17,7 +17,8 @@ def stored(run, kind, messages, use):
     """A fresh copy of the file that this contestant has after so many messages."""
     copy = run.folder / f"{use}-{kind.__name__}-{messages}.db"
     if kind.file:
-        if isinstance(original := _originals(run, messages)[kind.file], Unfinished):
+        original = _originals(run, messages)[kind.file]
+        if isinstance(original, Unfinished):
             return original
         shutil.copy(original, copy)
     return copy

@@ -25,7 +25,8 @@ class Slow(Summarizer):
 
 
 def _longest_turn(path, background, seconds, turns):
-    memory = unlost.Memory(path, max_tokens=BUDGET, summarizer=(summarizer := Slow(seconds)), background=background)
+    summarizer = Slow(seconds)
+    memory = unlost.Memory(path, max_tokens=BUDGET, summarizer=summarizer, background=background)
     chat, waits = memory.conversation("chat"), []
     chat.add(*english(10))
     chat.search("first calls are slow")
