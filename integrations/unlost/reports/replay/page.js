@@ -179,13 +179,15 @@ function describeFate(fate) {
 }
 
 /** The whole history, with a note on each message that trimming or unlost does not send as it is. */
-function historyOf(conversation, position) {
+function historyOf(conversation, position, sent) {
   const turn = conversation.turns[position];
   const histories = conversation.turns.map(({ history }) => ({ parts: history }));
-  const dropped = new Set(turn.dropped);
+  const inPlace = new Set(sent.map((part) => part.seq));
   return partsOf(conversation, histories, position).map((part) => {
-    const fate = turn.fates[part.seq];
-    const isDropped = dropped.has(part.seq);
+    if (!part.seq) return part; // Both ways send every system message.
+    const fate = turn.fates[part.seq] ?? (inPlace.has(part.seq) ? null : ["left_out"]);
+    // Trimming keeps everything from some message on, and the question that this message answers.
+    const isDropped = part.seq < turn.trimming.from && part.seq !== turn.trimming.question;
     const notes = [];
     if (isDropped) notes.push("trimming drops it");
     if ((fate || isDropped) && !turn.kinds.includes("failed")) notes.push(describeFate(fate));
@@ -221,8 +223,8 @@ function differencesBetween(history, sent) {
 function drawTurn(conversation, position) {
   const turn = conversation.turns[position];
   const { name } = data.conversations.find(({ index }) => index === conversation.index);
-  const history = historyOf(conversation, position);
   const sent = partsOf(conversation, conversation.turns, position);
+  const history = historyOf(conversation, position, sent);
   const panes = { history: new Pane("without", turn.without, history), sent: new Pane("with", turn.with, sent) };
   const differences = differencesBetween(history, sent);
   state.open = { conversation, position, panes, differences, difference: null };

@@ -66,7 +66,9 @@ class ChangedTurns:
         turn = comparison.turn
         prompt = turn.built.prompt if turn.built else None
         trimmed = turn.requests.get("trimmed", turn.whole)
-        kept = {item.seq for item in trimmed}
+        # A long conversation has thousands of messages that are gone, so the page works those out from the rest.
+        first_kept = [item.seq for item in trimmed if item.seq][:2]
+        fates = {seq: fate for seq, fate in comparison.fates.items() if fate.kind != "left_out"}
         regions = region_tokens(prompt) if prompt else {}
         self.figures.append(comparison.to_dict())
         self._turns.append(
@@ -76,8 +78,8 @@ class ChangedTurns:
                 "kinds": [kind for kind in _FILTERS if comparison.counts[kind]],
                 "events": _events(comparison),
                 "history": self._numbered(turn.whole),
-                "dropped": [item.seq for item in turn.whole if item.seq not in kept],
-                "fates": comparison.fates,
+                "trimming": {"question": first_kept[0], "from": first_kept[-1]},
+                "fates": fates,
                 "parts": self._transcripts.add(prompt),
                 "without": self._side(comparison, "trimmed", _plain_regions(trimmed)),
                 "with": self._side(comparison, "unlost", regions),
