@@ -1,7 +1,11 @@
-"""What the adapters use of the core to build and send requests. It is internal, and may change with them.
+"""The only door from an adapter to the core's requests and memory. It is internal, and may change with the adapters.
 
-An adapter describes a request as an `AppRequest`, has `build_request` build it, and sends it through a `RetryingCall`.
-With memory it first opens a `MemoryTurn` through `chats`, and afterwards stores the reply there.
+An adapter takes these steps for each call of a model:
+
+1. With memory, it opens a `MemoryTurn` through `chats`.
+2. It describes the request as an `AppRequest`, and the model as a `Target`.
+3. It sends the request through a `RetryingCall`, which runs `build_request` for each try.
+4. With memory, it gives the reply to the `MemoryTurn` to store.
 """
 
 from unlost.consolidation.plugin import ConsolidationPlugin, policy_of

@@ -142,7 +142,7 @@ def _trimmer(prompt: Prompt) -> Trimmer:
 
 def _cut_oversized_results(prompt: Prompt, options: FitOptions) -> Prompt:
     trimmer = _trimmer(prompt)
-    return replace(prompt, turns=tuple(trimmer.results(turn, options.largest_result) for turn in prompt.turns))
+    return replace(prompt, turns=tuple(trimmer.cut_results(turn, options.largest_result) for turn in prompt.turns))
 
 
 def _cut_pastes(prompt: Prompt, options: FitOptions) -> Prompt:
@@ -163,7 +163,7 @@ def _cut_pastes(prompt: Prompt, options: FitOptions) -> Prompt:
     cap = max(common_cap([turn.tokens for turn in pastes], options.largest_result), _MIN_PASTE_TOKENS)
     for index, turn in enumerate(pastes):
         if turn.user and turn.tokens > cap:
-            pastes[index] = replace(turn, user=_trimmer(prompt).to(turn.user, cap, question_of(current)))
+            pastes[index] = replace(turn, user=_trimmer(prompt).cut_message(turn.user, cap, question_of(current)))
     return replace(prompt, turns=(*earlier, *pastes, current))
 
 
@@ -257,7 +257,7 @@ def _drop_weakest_passages(prompt: Prompt, options: FitOptions) -> Prompt:
 def _cut_earlier_steps(prompt: Prompt, options: FitOptions) -> Prompt:
     turn = prompt.turns[-1]
     room = turn.tokens - prompt.excess
-    return prompt.with_current(_trimmer(prompt).earlier_steps(turn, room, prompt.limit or 0))
+    return prompt.with_current(_trimmer(prompt).cut_earlier_steps(turn, room, prompt.limit or 0))
 
 
 def _drop_earlier_steps(prompt: Prompt, options: FitOptions) -> Prompt:
@@ -284,12 +284,12 @@ def _cut_last_step_to_a_third(prompt: Prompt, options: FitOptions) -> Prompt:
         return prompt
     per_message = (prompt.limit or 0) // 3 // len(turn.steps[-1])
     room = turn.tokens - prompt.excess
-    return prompt.with_current(_trimmer(prompt).last_step(turn, room, max(1, per_message)))
+    return prompt.with_current(_trimmer(prompt).cut_last_step(turn, room, max(1, per_message)))
 
 
 def _cut_last_step(prompt: Prompt, options: FitOptions) -> Prompt:
     turn = prompt.turns[-1]
-    return prompt.with_current(_trimmer(prompt).last_step(turn, turn.tokens - prompt.excess))
+    return prompt.with_current(_trimmer(prompt).cut_last_step(turn, turn.tokens - prompt.excess))
 
 
 def _cut_calls(prompt: Prompt, options: FitOptions) -> Prompt:
@@ -297,8 +297,8 @@ def _cut_calls(prompt: Prompt, options: FitOptions) -> Prompt:
     trimmer = replace(_trimmer(prompt), cuts_any_reply=True)
     turn = prompt.turns[-1]
     room = turn.tokens - prompt.excess
-    turn = trimmer.earlier_steps(turn, room, prompt.limit or 0)
-    return prompt.with_current(trimmer.last_step(turn, room))
+    turn = trimmer.cut_earlier_steps(turn, room, prompt.limit or 0)
+    return prompt.with_current(trimmer.cut_last_step(turn, room))
 
 
 # Steps that cut the app's own text and the question
@@ -316,7 +316,7 @@ def _cut_placed_messages(prompt: Prompt, options: FitOptions) -> Prompt:
             continue
         min_tokens = _MIN_SYSTEM_TOKENS if is_system else _MIN_TEXT_TOKENS
         target = max(min_tokens, item.tokens - prompt.excess)
-        shorter = _trimmer(prompt).to(item, target, question_of(prompt.turns[-1]))
+        shorter = _trimmer(prompt).cut_message(item, target, question_of(prompt.turns[-1]))
         placed[index] = placed[index]._replace(item=shorter)
         prompt = replace(prompt, placed=tuple(placed))
     return prompt
@@ -360,7 +360,7 @@ def _cut_question(prompt: Prompt, options: FitOptions, min_tokens: int = _MIN_TE
     if turn.user is None or turn.edits.question:  # The question is only a part of its message.
         return _cut_span(prompt, QUESTION, min_tokens, TAIL_SHARE)
     target = max(min_tokens, turn.user.tokens - prompt.excess)
-    user = _trimmer(prompt).to(turn.user, target, question_of(turn))
+    user = _trimmer(prompt).cut_message(turn.user, target, question_of(turn))
     return prompt.with_current(replace(turn, user=user).with_edits(prompt.counter))
 
 

@@ -12,7 +12,7 @@ from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
 MEDIA_LEFT_OUT = "[an attachment was left out: it does not fit]"
-STUB = 64
+STUB_TOKENS = 64
 """The tokens of a step that is cut as far as it goes. It still shows what was called, and the handle of the result."""
 
 _CACHED_CUTS = 16  # This many results are kept with one message.
@@ -29,7 +29,7 @@ class Trimmer:
     cuts_any_reply: bool = False
     """Whether to cut a reply with a provider's own blocks. By default it stays whole, as they depend on each other."""
 
-    def to(self, item: CountedMessage, max_tokens: int, question: str = "") -> CountedMessage:
+    def cut_message(self, item: CountedMessage, max_tokens: int, question: str = "") -> CountedMessage:
         """Returns the message within `max_tokens`, or as near as it gets: a call's reasoning and the marker stay.
 
         Args:
@@ -48,17 +48,19 @@ class Trimmer:
             trimmed = cache[key] = self._trimmed(whole, max_tokens, question)
         return trimmed if trimmed.tokens < item.tokens else item
 
-    def results(self, turn: Turn, max_tokens: int) -> Turn:
+    def cut_results(self, turn: Turn, max_tokens: int) -> Turn:
         """Returns the turn with each of its tool results within `max_tokens`."""
         if turn.tokens <= max_tokens:
             return turn
         question = question_of(turn)
-        rest = tuple(self.to(item, max_tokens, question) if item.message.role == "tool" else item for item in turn.rest)
+        rest = tuple(
+            self.cut_message(item, max_tokens, question) if item.message.role == "tool" else item for item in turn.rest
+        )
         if total_tokens(rest) == total_tokens(turn.rest):
             return turn
         return replace(turn, rest=rest)
 
-    def earlier_steps(self, turn: Turn, room: int, limit: int) -> Turn:
+    def cut_earlier_steps(self, turn: Turn, room: int, limit: int) -> Turn:
         """Cuts the messages of every step but the last, down to stubs if need be, so that the turn fits in `room`.
 
         They are cut to a half, a quarter or an eighth of `limit`, and so on, rather than to the exact room. The same
@@ -76,14 +78,14 @@ class Trimmer:
         question = question_of(turn)
         for cap in _halves(limit):
             capped_tokens = sum([tokens if tokens < cap else cap for tokens in sizes])  # This is quicker than `min`.
-            if cap != STUB and capped_tokens > room_for_earlier:
+            if cap != STUB_TOKENS and capped_tokens > room_for_earlier:
                 continue
-            earlier = tuple([self.to(item, cap, question) for item in earlier])
+            earlier = tuple([self.cut_message(item, cap, question) for item in earlier])
             if total_tokens(earlier) <= room_for_earlier:
                 break
         return replace(turn, rest=(*earlier, *last))
 
-    def last_step(self, turn: Turn, room: int, least: int = 1) -> Turn:
+    def cut_last_step(self, turn: Turn, room: int, least: int = 1) -> Turn:
         """Cuts the largest messages of the last step, each to no less than `least`, so that the turn fits in `room`."""
         if turn.tokens <= room or not turn.rest:
             return turn
@@ -95,7 +97,7 @@ class Trimmer:
         while total_tokens(last) > room_for_last and cap > least:
             fitting_cap = common_cap([item.tokens for item in last], room_for_last)
             cap = max(least, min(cap - 1, fitting_cap))
-            last = [self.to(item, cap, question) for item in last]
+            last = [self.cut_message(item, cap, question) for item in last]
             # If the step is still too large, a part of it cannot be cut, so the cap falls by a larger stride.
             lower_cap = cap - cap // 8
             if total_tokens(last) > room_for_last and lower_cap > least:
@@ -178,12 +180,12 @@ def apply_trim(message: Message, trim: Trim) -> Message:
 
 
 def _halves(limit: int) -> Iterator[int]:
-    """Yields a half of `limit`, a quarter and so on, and lastly STUB."""
+    """Yields a half of `limit`, a quarter and so on, and lastly STUB_TOKENS."""
     cap = limit // 2
-    while cap > STUB:
+    while cap > STUB_TOKENS:
         yield cap
         cap //= 2
-    yield STUB
+    yield STUB_TOKENS
 
 
 def _uncuttable_blocks(message: Message) -> list[object]:

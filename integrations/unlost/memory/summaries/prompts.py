@@ -150,7 +150,7 @@ class SummarizerPrompts:
     def _repeated(self) -> list[CountedMessage]:
         """The running request, or the ends of a long one."""
         most = min(_MOST_REPEATED, self._room // 4)
-        return [Trimmer(self.options.counter).to(self.running, most)] if self.running else []
+        return [Trimmer(self.options.counter).cut_message(self.running, most)] if self.running else []
 
     @cached_property
     def _room(self) -> int:

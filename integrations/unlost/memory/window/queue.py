@@ -99,19 +99,19 @@ def with_cut_results(
     fits = total_tokens(window.turns) + head_tokens <= available
     if fits and options.result_tokens is None:
         return window
-    finished = tuple([trimmer.results(turn, options.result_limit) for turn in window.finished])
+    finished = tuple([trimmer.cut_results(turn, options.result_limit) for turn in window.finished])
     if window.running is None:
         return window._replace(finished=finished)
 
     question_tokens = window.running.tokens - total_tokens(window.running.rest)
-    running = trimmer.results(window.running, options.result_limit)
+    running = trimmer.cut_results(window.running, options.result_limit)
     spare = room.hard - question_tokens
     # If the question itself will be cut, its steps still get a third of the room.
     for_steps = room.hard // 3 if spare < 0 else max(spare - head_tokens, spare // 2)
     allowed = question_tokens + for_steps
     # A turn with several steps is not cut here, because its earlier steps are evicted first.
     if not fits and running.tokens > allowed and len(running.steps) == 1:
-        running = trimmer.last_step(running, allowed)
+        running = trimmer.cut_last_step(running, allowed)
     return Window(finished, running, window.left_out)
 
 
@@ -130,7 +130,7 @@ def with_masks(window: Window, kept: int, trimmer: Trimmer) -> Window:
 
     def masked_item(item: CountedMessage) -> CountedMessage:
         is_old_result = item.message.role == "tool" and 0 < item.seq <= through
-        return trimmer.to(item, 1) if is_old_result else item
+        return trimmer.cut_message(item, 1) if is_old_result else item
 
     def masked(turn: Turn) -> Turn:
         rest = tuple(map(masked_item, turn.rest))

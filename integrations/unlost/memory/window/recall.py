@@ -16,7 +16,7 @@ from unlost.memory.window.recalled_code import with_latest_code
 from unlost.memory.window.recalled_units import RecallResult
 from unlost.prompt.parts import CountedMessage, Turn
 from unlost.prompt.quotes import Quote
-from unlost.prompt.trimming import STUB
+from unlost.prompt.trimming import STUB_TOKENS
 from unlost.search.date_terms import local_time
 from unlost.search.passage_search import Admit, PassageSearch, Query, ScoredPassage, has_long_answers
 from unlost.search.query_plan import plan
@@ -309,7 +309,7 @@ def _cut_results(turns: Sequence[Turn]) -> dict[int, str]:
         if turn.stored:  # Nothing in it was changed.
             continue
         for item in turn.rest:
-            if item.trim and item.message.role == "tool" and item.tokens > STUB:
+            if item.trim and item.message.role == "tool" and item.tokens > STUB_TOKENS:
                 shown[item.seq] = item.message.text
     return shown
 

@@ -45,7 +45,7 @@ class ThreadSelector:
     def __init__(self, journal: Journal, state: State, window: Window, question: Turn, trimmer: Trimmer) -> None:
         self._window = window
         evicted = _evicted_turns(journal, state, trimmer)
-        self._turns = [trimmer.results(turn, journal.options.result_limit) for turn in evicted]
+        self._turns = [trimmer.cut_results(turn, journal.options.result_limit) for turn in evicted]
         self._turns += window.finished
         self._start = min(state.start, evicted[0].items[0].seq - 1) if evicted else state.start
 
