@@ -290,7 +290,6 @@ async def test_a_memory_that_is_replaced_mid_run_stores_no_step_twice(open_chat)
     assert roles(chat) == ["user", "assistant", "tool", "assistant", "tool", "assistant"]
 
 
-@pytest.mark.filterwarnings("ignore:Call to deprecated class")  # Apps on 0.12 still use this agent.
 @both_ways
 def test_the_older_agent_runner(wrapped, open_chat):
     if not hasattr(llama_index.core.agent, "FunctionCallingAgent"):
