@@ -19,6 +19,7 @@ from unlost.errors import ConfigurationError
 from unlost.evaluation.cache import ReplyCache, cache_key
 from unlost.evaluation.endpoint import Endpoint
 from unlost.evaluation.models import as_model
+from unlost.evaluation.progress import progress_bar
 from unlost.evaluation.request import Reply, Request
 from unlost.evaluation.retries import send_with_retries
 from unlost.messages.message import Message, parse_all
@@ -29,9 +30,6 @@ from unlost.tokens import TokenCounter
 T = TypeVar("T")
 R = TypeVar("R")
 Messages = Iterable[Mapping[str, Any] | Message]
-
-_REDRAW_SECONDS_IN_TERMINAL = 0.2
-_REDRAW_SECONDS_IN_LOG = 30
 
 
 class NotCached(BaseException):
@@ -162,8 +160,7 @@ class Session:
         """Returns `work(item)` for each item, in order. A result is None if a cached-only run lacks a reply for it."""
         results: list[R | None] = [None] * len(items)
         is_shown = self._options.progress and not self._options.cached_only
-        redraw_seconds = _REDRAW_SECONDS_IN_TERMINAL if sys.stderr.isatty() else _REDRAW_SECONDS_IN_LOG
-        bar = tqdm(desc=label, total=len(items), disable=not is_shown, miniters=1, mininterval=redraw_seconds)
+        bar = progress_bar(label, len(items), shown=is_shown)
 
         def run(index: int) -> None:
             with suppress(NotCached):

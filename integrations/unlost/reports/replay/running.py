@@ -14,7 +14,7 @@ from unlost.data.files import FilePath
 from unlost.data.sources import reading, tables
 from unlost.data.sources.history import Hints
 from unlost.errors import ConfigurationError, MessageError
-from unlost.evaluation.progress import Progress
+from unlost.evaluation.progress import progress_bar
 from unlost.evaluation.runner import Runner, Session
 from unlost.providers.billing import USUAL_PRICES, CachePrices
 from unlost.reports.replay.advice import advise
@@ -175,10 +175,10 @@ def replay(
         writer = None if out is None else stack.enter_context(open_writer(out, location))
 
         conversations = min(opened.size, options.limit or opened.size)
-        shown = Progress("conversations", conversations, shown=progress)
-        for index, recording in enumerate(islice(opened.recordings, conversations)):
-            _play_conversation(recording, index, tally, sampled, writer)
-            shown.step(asked=True)
+        with progress_bar("conversations", conversations, shown=progress) as bar:
+            for index, recording in enumerate(islice(opened.recordings, conversations)):
+                _play_conversation(recording, index, tally, sampled, writer)
+                bar.update()
         if not tally.turns:
             raise MessageError(f"{tables.name_of(location)} holds no user's message, so there is nothing to replay.")
 

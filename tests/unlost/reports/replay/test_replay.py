@@ -221,7 +221,7 @@ def test_the_command_answers_a_sample_both_ways(tmp_path, monkeypatch, capsys):
         assert not server.requests
         assert main(command) == 0 and len(server.requests) == 6
     said = capsys.readouterr()
-    assert "20 turns of 1 conversation" in said.out and "conversations: 1/1" in said.err
+    assert "20 turns of 1 conversation" in said.out and "conversations: 100%" in said.err
     samples = json.loads((tmp_path / "replay-results" / "replay.json").read_text())["samples"]
     assert len(samples) == 3 and all("messages" in one["with"] and one["recorded"] for one in samples)
 
