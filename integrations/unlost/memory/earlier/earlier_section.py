@@ -1,6 +1,7 @@
 """Lays out the section of earlier messages: the notes, and the other quotes from evicted turns."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from unlost.memory import sections
 from unlost.memory.allocation import HeadLimits
@@ -39,7 +40,9 @@ def pack_notes(notes: Sequence[ActiveNote], limits: HeadLimits, options: Options
     heading = sections.tokens_of(sections.earlier_section((), options.wording), options)
     room = limits.earlier - heading
     packing = Packing(room, options, cites=cites)
-    packing.take_each(_with_sequels(notes), keep_free=int((1 - _NOTES_SHARE) * room))
+    groups = _with_sequels(notes)
+    packing.take_each(islice(groups, 1))  # In a small window, even the first note may need more than that share.
+    packing.take_each(groups, keep_free=int((1 - _NOTES_SHARE) * room))
     return packing
 
 
