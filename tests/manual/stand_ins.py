@@ -97,5 +97,6 @@ def llama_index_names(script):
 
     Settings.llm = EchoingLLM(default=answer)
     Settings.embed_model = WordEmbedding(embed_dim=DIMENSIONS)
-    index = VectorStoreIndex([TextNode(text=text) for text in TEXTS])
+    nodes = [TextNode(text=text, id_=str(number)) for number, text in enumerate(TEXTS)]  # Ids break ties.
+    index = VectorStoreIndex(nodes)
     return {"llm": Settings.llm, "index": index, "embed_model": Settings.embed_model}

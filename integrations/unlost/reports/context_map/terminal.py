@@ -9,6 +9,7 @@ from unlost.memory.tape.state import Block
 from unlost.memory.window.context import prompt_of
 from unlost.memory.window.context_parts import shown_text
 from unlost.memory.window.display import printable
+from unlost.messages.message import name_of
 from unlost.prompt.rendering import layout_of, render
 from unlost.reports.context_map.dry_run import DryRun, counter_for
 from unlost.reports.context_map.listing import to_the_minute
@@ -53,7 +54,10 @@ def describe_prompt(log: PromptLog, number: int) -> str:
 
     paragraphs = [f"Prompt {number} of {total}, answered {to_the_minute(log.answered_at(prompt))} UTC\n{context}"]
     for position, message in enumerate(render(layout_of(prompt_of(context)))):
-        paragraphs.append(_section(f"{position} {message.role}", shown_text(message).split("\n")))
+        title = f"{position} {message.role}"
+        if message.role == "user" and name_of(message):
+            title += f" ({printable(name_of(message))})"
+        paragraphs.append(_section(title, shown_text(message).split("\n")))
     if context.query is not None:
         paragraphs.append(_section("question", context.query.split("\n")))
     return "\n\n".join(paragraphs)

@@ -212,3 +212,11 @@ def test_a_page_holds_each_message_once_and_takes_few_queries(tmp_path, opened, 
     assert len(json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["prompts"]) == 151
     assert page.count("question-3-") == 1
     assert len(queries) < 60
+
+
+def test_a_recorded_prompt_names_its_speakers(inspect, opened, tmp_path):
+    chat = opened(tmp_path / "chat.db").conversation("room")
+    chat.add({"role": "user", "name": "ada", "content": "Is it done?"})
+    chat.context()
+    chat.add({"role": "assistant", "content": "Yes."})
+    assert "0 user (ada)\n  Is it done?" in inspect(tmp_path / "chat.db", "room", "--prompt", 1)
