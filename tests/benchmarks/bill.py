@@ -57,6 +57,23 @@ def no_plugin(turns, account, budget):
         history += [question, answer]
 
 
+def trimming(kept_share):
+    """Drops the oldest turns when the history outgrows the budget, until it takes this share of the budget."""
+
+    def play(turns, account, budget):
+        history = []
+        for question, answer in turns:
+            history.append(question)
+            room = budget - size(SYSTEM)
+            if sum(map(size, history)) > room:
+                while len(history) > 1 and sum(map(size, history)) > kept_share * room:
+                    del history[:2]
+            account.send([SYSTEM, *history])
+            history.append(answer)
+
+    return play
+
+
 def summarization(turns, account, budget):
     class Summarizer(SimpleChatModel):
         _llm_type = "stand-in"
@@ -96,6 +113,8 @@ def ours(**options):
 
 CONTESTANTS = {
     "No plugin": no_plugin,
+    "Plain trimming": trimming(1),
+    "Trimming to half": trimming(0.5),
     "SummarizationMiddleware": summarization,
     "unlost": ours(),
     "unlost, `recall=0`": ours(recall=0),
