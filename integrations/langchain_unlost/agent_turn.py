@@ -17,6 +17,7 @@ from langchain_unlost.agent_requests import (
     with_waiting_policies,
 )
 from langchain_unlost.convert import MESSAGES
+from langchain_unlost.graph_config import CHECKPOINTER, UNKNOWN_CHECKPOINTER
 from langchain_unlost.providers import read_reply
 from langchain_unlost.source_search import conversation_for_search
 from langchain_unlost.tracing import report_context
@@ -102,16 +103,23 @@ class AgentTurn:
         if self._begun:
             return self._begun
         run = self._store()
-        before_run = self._request.state["messages"][: -len(run.keys)]
-        app_holds_history = not run.keys or any(message.type == "ai" for message in before_run)
         settings = TurnSettings(
-            role_order=RoleOrder.AS_GIVEN if app_holds_history else RoleOrder.AS_WRITTEN,
+            role_order=RoleOrder.AS_GIVEN if self._app_holds_history(run) else RoleOrder.AS_WRITTEN,
             run=run.keys,
             is_whole_request=True,
             never_blocks_loop=True,
         )
         self._begun = chats.begin_turn(run.chat, settings, run.state), run
         return self._begun
+
+    def _app_holds_history(self, run: StoredRun) -> bool:
+        """Whether the history is the app's own, and so is sent as it is. One that memory supplies is made valid."""
+        messages = self._request.state["messages"]
+        if run.keys:
+            return any(message.type == "ai" for message in messages[: -len(run.keys)])
+        if self.config.get("configurable", {}).get(CHECKPOINTER) is UNKNOWN_CHECKPOINTER:
+            return sum(message.type == "human" for message in messages) > 1
+        return True
 
 
 def _last_question(messages: Sequence[Any]) -> Message | None:

@@ -16,6 +16,9 @@ CHECKPOINTER = "__pregel_checkpointer"
 RUNTIME = "__pregel_runtime"
 _READ_STATE = "__pregel_read"
 
+UNKNOWN_CHECKPOINTER = True
+"""Stands under `CHECKPOINTER` for an async agent on Python 3.10, which cannot see whether it has a checkpointer."""
+
 _in_memory_saver_names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 

@@ -16,7 +16,7 @@ from langgraph.types import Command
 
 from langchain_unlost.agent_turn import AgentTurn, StoredRun
 from langchain_unlost.conversation_resolver import ConversationChooser, ConversationResolver
-from langchain_unlost.graph_config import CHECKPOINTER, RUNTIME, checkpointer_name
+from langchain_unlost.graph_config import CHECKPOINTER, RUNTIME, UNKNOWN_CHECKPOINTER, checkpointer_name
 from langchain_unlost.graph_state import store_history, store_run
 from langchain_unlost.send_workers import note_caller
 from langchain_unlost.source_search import SOURCES, SourceSearch
@@ -224,7 +224,7 @@ def _run_config(runtime: Any, state: Mapping[str, Any]) -> RunnableConfig:
             **state.get("unlost_configurable", {}),
             "thread_id": info.thread_id,
             "checkpoint_ns": info.checkpoint_ns,
-            CHECKPOINTER: True,
+            CHECKPOINTER: UNKNOWN_CHECKPOINTER,
             RUNTIME: runtime,
         }
     }
