@@ -10,6 +10,7 @@ nox.options.error_on_missing_interpreters = True
 
 EVERYTHING = [
     ".[all,rerank,examples,test]",
+    "griffe>=1.0",
     "langchain",
     "langchain-anthropic",
     "langchain-aws",

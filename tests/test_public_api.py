@@ -95,12 +95,6 @@ def test_the_commands_and_flags_are_as_pinned():
     assert set(flags()) == pinned(lambda line: line.startswith("command "))
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    names = {re.match(r"\w+", line[len(package_of(line)) + 1 :])[0] for line in pinned(package_of)}
-    assert {name for name in names if f"`{name}`" not in manual} == set()
-
-
 def test_importing_the_core_loads_no_framework():
     script = "import sys, unlost, unlost.evaluation; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()

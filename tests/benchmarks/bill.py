@@ -1,4 +1,4 @@
-"""The input bill of a long chat under a provider's prompt cache, beside no plugin and SummarizationMiddleware.
+"""The input bill of a long chat under a prompt cache, beside no plugin, trimming and SummarizationMiddleware.
 
 python -m tests.benchmarks.bill CHATS.json [--budget 16000]
 

@@ -83,3 +83,13 @@ def test_the_checks_see_what_is_wrong(tmp_path):
     with pytest.raises(ZeroDivisionError) as caught:
         eval(failing.code)
     assert caught.traceback[-1].lineno + 1 == 12
+
+
+def test_the_readmes_prompts_are_excerpts_of_a_real_one():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "how-a-prompt-is-built.md").read_text(encoding="utf-8")
+    [real_prompt] = [block.output for block in blocks_in(page, "page") if block.command]
+    excerpts = "\n".join(fence[4] for fence in FENCE.finditer(readme) if fence[3] == "text")
+    pieces = [piece.strip() for piece in re.split(r"…|\n|user:|assistant:", excerpts) if piece.strip()]
+    assert pieces
+    assert [piece for piece in pieces if piece not in real_prompt] == []

@@ -1,4 +1,4 @@
-"""Every public callable has an example in its docstring, which runs and prints what it shows."""
+"""The API reference is up to date, and every public callable has an example that runs and prints what it shows."""
 
 import importlib
 import inspect
@@ -31,3 +31,12 @@ def test_a_public_callable_has_an_example_that_runs(name, namespace, script):
             printed = run(block, namespace, script)
             if block.output is not None and is_newest():
                 assert comparable(printed) == comparable(block.output), f"It prints:\n{printed}"
+
+
+def test_the_reference_is_what_the_docstrings_give():
+    if not is_newest():
+        pytest.skip("the reference is written with the newest packages")
+    from tests.manual import reference
+
+    on_disk = {page.name: page.read_text(encoding="utf-8") for page in reference.FOLDER.iterdir()}
+    assert on_disk == reference.pages(), "Run python -m tests.manual.reference."
