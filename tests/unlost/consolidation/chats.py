@@ -52,6 +52,8 @@ def settings_for(strategy):
 
 
 def listed_messages(prompt):
+    """Joins the messages that the prompt lists. A reply that also echoed the closing instruction would be refused."""
+    prompt = prompt.removesuffix("\n\nUser:")
     listing = prompt[prompt.index("\n- ") : prompt.rindex("\n\n")]
     return listing.replace("\n- ", " ").strip()
 
