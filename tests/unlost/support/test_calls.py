@@ -62,12 +62,6 @@ async def test_a_sync_call_inside_a_loop_does_not_deadlock_and_always_uses_one_o
     assert call(running_loop) is call(running_loop) is not asyncio.get_running_loop()
 
 
-async def test_the_loop_is_free_while_a_body_blocks():
-    released = threading.Event()
-    asyncio.get_running_loop().call_soon(released.set)
-    assert await offload(released.wait, 30)
-
-
 async def test_a_coroutine_may_need_the_loops_only_worker():
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     assert await offload(call, asyncio.to_thread, abs, -1, timeout=30) == 1

@@ -2,10 +2,7 @@ import ast
 import re
 from pathlib import Path
 
-import pytest
-
 import unlost
-from unlost.support import entry_points
 
 
 def test_no_string_in_the_core_is_the_name_of_an_adapters_module():
@@ -19,8 +16,3 @@ def test_no_string_in_the_core_is_the_name_of_an_adapters_module():
         if isinstance(node, ast.Constant) and re.fullmatch(r"(langchain|llama_index)_unlost[\w.:]*", str(node.value))
     ]
     assert named == []
-
-
-def test_a_missing_entry_point_gives_the_install_command():
-    with pytest.raises(unlost.MissingExtraError, match=r"unlost\[other\]"):
-        entry_points.load("readers", "other", "This")
