@@ -48,8 +48,8 @@ def test_a_predicate_may_be_async_or_read_the_callers_context(verdict):
 
     flag = contextvars.ContextVar("flag")
     flag.set(verdict)
-    assert fires(Consolidator(when=later)) is verdict
-    assert fires(Consolidator(when=lambda messages: flag.get())) is verdict
+    for predicate in (later, lambda messages: flag.get()):
+        assert (consolidate(chat(), when=predicate) != chat()) is verdict
 
 
 async def test_once_fires_for_one_policy_in_one_block_and_one_task():
@@ -97,8 +97,12 @@ def test_the_wording_can_be_replaced():
 
 
 @pytest.mark.parametrize("language", SHIPPED)
-def test_the_shipped_wording_is_a_valid_one(language):
-    assert Wording(**SHIPPED[language]._asdict()).recap == SHIPPED[language].recap
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_each_shipped_wording_is_filled_in(strategy, language, caplog):
+    wording = Wording(language=language)
+    result = consolidate(chat(), strategy, wording=wording, pinned="No flights.", **settings_for(strategy))
+    assert "No flights." in text(result[-1]) and "{" not in text(result[-1])
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import copy
 import json
 import logging
 
@@ -6,7 +5,7 @@ import pytest
 
 import unlost
 from tests.unlost.data.stock import read, stored, user, write
-from unlost.data import entry_schemas, export_format
+from unlost.data import entry_schemas
 from unlost.memory.window.recording import Record
 from unlost.storage import codec
 
@@ -72,15 +71,14 @@ def test_an_entry_that_could_not_be_loaded_is_named(opened, backup, tmp_path, ki
     assert "quokka" not in refused(opened(), write(tmp_path / "a", records), f"line {number}: ")
 
 
-def test_every_field_of_every_body_is_checked(backup):
-    seen = set()
-    for record in read(backup):
+def test_every_field_of_every_body_is_checked(opened, backup, tmp_path):
+    memory, records, seen = opened(), read(backup), set()
+    for index, record in enumerate(records):
         if "seq" in record and record["kind"] not in ("system", "user", "assistant", "tool", "preamble"):
             for field in {*(record["body"] or ()), "unheard_of"}:
-                broken = copy.deepcopy(record)
-                broken["body"] = {**(record["body"] or {}), field: 1.5}
-                with pytest.raises(unlost.MessageError, match="body of this"):
-                    export_format.read_entry(broken)
+                broken = {**record, "body": {**(record["body"] or {}), field: 1.5}}
+                path = write(tmp_path / "a", [*records[:index], broken, *records[index + 1 :]])
+                refused(memory, path, f"line {index + 1}: .*body of this")
             seen.add(record["kind"])
     assert seen >= {"eviction", "anchor", "branch", "block", "document", "prompt", "end"}
 
@@ -100,7 +98,6 @@ def test_the_limits_on_size_and_nesting_hold_on_import(opened, backup, tmp_path,
     def nested(levels):
         return json.loads("[" * levels + "]" * levels)
 
-    assert (codec.MAX_DEPTH, codec.MAX_CHARACTERS) == (100, 64 * 2**20)
     assert opened().import_(file(nested(99))).messages == 1
     refused(opened(), file(nested(100)), r"line \d: .*more than 100 levels")
     refused(opened(), file(nested(300)), r"line \d: .*more than 200 levels")
@@ -111,7 +108,7 @@ def test_the_limits_on_size_and_nesting_hold_on_import(opened, backup, tmp_path,
 def test_a_message_over_the_real_size_limit_is_refused(opened):
     chat = opened().conversation("c")
     with pytest.raises(unlost.MessageError, match="limit of 64 Mi characters"):
-        chat.add(user("x" * (codec.MAX_CHARACTERS + 1)))
+        chat.add(user("x" * (64 * 2**20 + 1)))
     assert chat.history() == []
 
 

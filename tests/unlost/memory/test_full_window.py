@@ -106,13 +106,12 @@ def test_a_long_message_keeps_its_opening_and_what_stands_around_its_statement(o
     assert "[…] She was cross. Please never call before noon. Those were her words. […]" in earlier
 
 
-def test_the_first_words_of_a_history_too_long_to_load_are_still_chosen_from(opened):
-    memory = opened(max_tokens=600, recall=0)
-    chat = memory.conversation("c")
+def test_the_first_words_of_a_history_too_long_to_load_are_still_chosen_from(opened, tmp_path):
+    chat = opened(tmp_path / "m.db", max_tokens=600, recall=0).conversation("c")
     chat.add(user("I am allergic to sesame."), assistant("Noted."))
     chat.add(*(message for number in range(300) for message in (user("Go on."), assistant(prose(80, number)))))
-    memory._services.caches.clear()
-    assert "user: I am allergic to sesame." in section(chat.context("So?"), "earlier_messages")
+    reopened = opened(tmp_path / "m.db", max_tokens=600, recall=0).conversation("c")
+    assert "user: I am allergic to sesame." in section(reopened.context("So?"), "earlier_messages")
 
 
 def test_code_is_recalled_whole_and_in_its_latest_version(opened, database):

@@ -55,14 +55,15 @@ def test_every_prompt_fits_is_valid_and_holds_the_question(steps, options):
 
 
 @given(st.lists(messages, min_size=1, max_size=25))
-def test_a_reopened_conversation_gives_the_same_prompt(added):
-    with unlost.Memory(max_tokens=600) as memory:
+def test_a_reopened_conversation_gives_the_same_prompt(tmp_path_factory, added):
+    path = tmp_path_factory.mktemp("reopened") / "m.db"
+    with unlost.Memory(path, max_tokens=600) as memory:
         for index, message in enumerate(added):
             memory.conversation("c").add(message)
             if index % 11 == 7:
                 memory.conversation("c").handoff("next", state="so far")
             expected = memory.conversation("c").context().messages
-        memory._services.caches.clear()
+    with unlost.Memory(path, max_tokens=600) as memory:
         assert memory.conversation("c").context().messages == expected
 
 

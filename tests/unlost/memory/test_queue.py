@@ -215,12 +215,12 @@ def test_hidden_tool_traffic_does_not_push_turns_out_on_reopening(opened, tmp_pa
     assert len(again.context("Next?").messages) == 24
 
 
-def test_one_turn_too_long_to_load_keeps_its_question(opened):
-    memory = opened(max_tokens=300)
+def test_one_turn_too_long_to_load_keeps_its_question(opened, tmp_path):
+    memory = opened(tmp_path / "m.db", max_tokens=300)
     memory.conversation("c").add(
         user("Check all."), *(m for n in range(900) for m in (call(f"c{n}"), result(f"c{n}", prose(20))))
     )
-    memory._services.caches.clear()
+    memory = opened(tmp_path / "m.db", max_tokens=300)
     assert len(memory.conversation("c")._journal.read().queue) < 1500
     assert memory.conversation("c").context().messages[0]["content"].endswith("Check all.")
 

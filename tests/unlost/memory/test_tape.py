@@ -55,7 +55,7 @@ def test_a_reset_empties_the_prompt_and_deletes_nothing(chat):
     chat.handoff("later")
     assert "7731" not in shown(chat.context("What is my locker code?"))
     assert chat.context().messages[0] == {"role": "system", "content": "Be brief."}
-    assert adapter_calls.since_reset(chat) == []
+    assert chat.recent() == []
     assert len(chat.history()) == 3
     assert chat.search("locker")
 

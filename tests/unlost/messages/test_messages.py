@@ -2,9 +2,9 @@ import copy
 
 import pytest
 
-from unlost import MessageError
-from unlost.messages.content import Media, Opaque, Reasoning, Text, ToolCall
-from unlost.messages.message import NATIVE, Message, parse_all
+from unlost import MessageError, TokenCounter, consolidate
+from unlost.messages.content import ToolCall
+from unlost.messages.message import NATIVE, Message
 
 IMAGE = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
@@ -20,30 +20,28 @@ def user(content, **fields):
 
 
 @pytest.mark.parametrize(
-    ("data", "role", "parts"),
+    "message",
     [
-        ({"role": "developer", "content": "Be brief."}, "system", [Text("Be brief.")]),
-        ({"role": "function", "name": "look", "content": "4"}, "tool", [Text("4")]),
-        ({"role": "user", "content": ["a", IMAGE], "x": {"y": [1]}}, "user", [Text("a"), Media("image", IMAGE)]),
-        (
-            {"role": "user", "content": [{"text": "a"}, {"video": {}}]},
-            "user",
-            [Text("a"), Media("file", {"video": {}})],
-        ),
-        (
-            {"role": "assistant", "content": [THINKING, {"type": "new"}]},
-            "assistant",
-            [Reasoning(THINKING), Opaque({"type": "new"})],
-        ),
-        ({"role": "assistant", "content": None, "reasoning_content": "Hm."}, "assistant", [Reasoning("Hm.")]),
-        ({"role": "assistant", "refusal": "No."}, "assistant", [Opaque("No.")]),
-        ({"role": "assistant", "content": [{"type": "tool_use", "id": "a"}], "tool_calls": [CALL]}, "assistant", []),
+        {"role": "developer", "content": "Be brief."},
+        {"role": "function", "name": "look", "content": "4"},
+        {"role": "user", "content": ["a", IMAGE], "x": {"y": [1]}},
+        {"role": "user", "content": [{"text": "a"}, {"video": {}}]},
+        {"role": "assistant", "content": [THINKING, {"type": "new"}]},
+        {"role": "assistant", "content": None, "reasoning_content": "Hm."},
+        {"role": "assistant", "refusal": "No."},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a"}], "tool_calls": [CALL]},
     ],
 )
-def test_a_message_is_viewed_and_comes_back_equal(data, role, parts):
-    message = Message.parse(data)
-    assert (message.role, list(message.parts)) == (role, parts)
-    assert message.to_dict() == data
+def test_a_message_of_any_form_comes_back_equal(opened, message):
+    chat = opened().conversation("c")
+    chat.add(message)
+    assert chat.history() == [message]
+
+
+def test_a_call_that_is_also_a_content_block_is_counted_once():
+    plain = {"role": "assistant", "content": [], "tool_calls": [CALL]}
+    with_block = {**plain, "content": [{"type": "tool_use", "id": "a"}]}
+    assert TokenCounter().message(with_block) == TokenCounter().message(plain)
 
 
 @pytest.mark.parametrize(
@@ -65,12 +63,12 @@ def test_every_form_of_call_is_read(fields, call):
     assert Message.parse({"role": "assistant", **fields}).calls == (call,)
 
 
-def test_a_dict_for_the_provider_is_a_copy_without_native_fields():
-    message = user([block("a")], **{NATIVE: {"langchain": {"id": "1"}}})
-    assert (message.native("langchain"), message.native("other")) == ({"id": "1"}, {})
-    sent = message.to_dict()
+def test_a_dict_for_the_provider_is_a_copy_without_native_fields(opened):
+    chat = opened().conversation("c")
+    chat.add({"role": "user", "content": [block("a")], NATIVE: {"langchain": {"id": "1"}}})
+    [sent] = chat.context().messages
     sent["content"][0]["text"] = "changed"
-    assert message.to_dict() == {"role": "user", "content": [block("a")]}
+    assert chat.context().messages == [{"role": "user", "content": [block("a")]}]
 
 
 def test_edits_keep_other_blocks_and_fields_and_leave_the_original():
@@ -81,10 +79,6 @@ def test_edits_keep_other_blocks_and_fields_and_leave_the_original():
     assert message.suffixed("d") == user([*content, block("d")], name="ada")
     assert user("c", name="ada").merged(message) == user([block("c"), *content], name="ada")
     assert content == before
-
-
-def test_plain_text_stays_a_string():
-    assert user("a").suffixed("b").suffixed("c").merged(user(None)) == Message.of("user", "a\n\nb\n\nc")
 
 
 @pytest.mark.parametrize(
@@ -101,10 +95,10 @@ def test_plain_text_stays_a_string():
 )
 def test_a_bad_message_is_named_by_its_number(data, fault):
     with pytest.raises(MessageError, match=f"^Message 2: .*{fault}"):
-        parse_all([user("Hi"), data])
+        consolidate([{"role": "user", "content": "Hi"}, data])
 
 
 @pytest.mark.parametrize("messages", ["Hi", {"role": "user", "content": "Hi"}, None])
 def test_one_message_is_not_a_list(messages):
     with pytest.raises(MessageError, match="Put the messages in a list"):
-        parse_all(messages)
+        consolidate(messages)

@@ -120,15 +120,6 @@ def test_deleted_points_give_their_room_back_and_later_ones_are_still_overwritte
         assert index.payloads("c", [f"{n:032x}" for n in range(3)]) == [{"key": "model"}]
 
 
-def erase_passage(memory, name, number):
-    def erase(sql):
-        tape = tapes.find(sql, "conversation", name)
-        sql.run("DELETE FROM unlost_passages WHERE id = ?", passages.passage_id(tape.id, number))
-        sql.run("INSERT INTO unlost_purges VALUES (?)", f"{tape.index_key}:{number}")
-
-    memory._services.database.write(erase)
-
-
 def numbers_near(memory, name, query):
     tape = memory._services.database.read(lambda sql: tapes.find(sql, "conversation", name))
     return sorted(map(passages.number_of, memory._services.vectors.similar(query, [tape], Filter(), 9, catch_up=True)))
@@ -141,8 +132,7 @@ def test_one_passage_is_removed_and_the_rest_are_not_embedded_again(opened, tmp_
 
     def embedder(texts):
         if while_embedding and "Red car." in texts:
-            erase_passage(memory, "c", 2)
-            memory._services.vectors.purge()
+            memory.forget(conversation="c", message=2)
         return embed(texts)
 
     memory = opened(
@@ -152,7 +142,7 @@ def test_one_passage_is_removed_and_the_rest_are_not_embedded_again(opened, tmp_
     cars(memory.conversation("c"))
     if not while_embedding:
         assert numbers_near(memory, "c", "car") == [1, 2, 3]
-        erase_passage(memory, "c", 2)
+        memory.forget(conversation="c", message=2)
     assert numbers_near(memory, "c", "car") == [1, 3]
     assert embed.seen.count("Blue car.") == embed.seen.count("Green car.") == 1
 

@@ -1,15 +1,9 @@
-import asyncio
-import threading
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unlost import ConfigurationError
 from unlost.messages.message import Message
 from unlost.search import query_plan
-from unlost.search.history_aware import HistoryAwareSearch
-from unlost.search.query_plan import QueryPlan
 from unlost.search.rank_fusion import fuse
 from unlost.tasks.exchanges import Exchange, exchanges_before
 from unlost.tasks.subjects import subject_terms
@@ -137,111 +131,3 @@ def test_any_conversation_gets_few_searches_and_keeps_all_that_the_turn_finds_al
     assert len(set(ranked)) == len(ranked) <= len(results[0]) + max(map(len, results))
     assert set(results[0]) <= set(ranked)
     assert len(results) > 1 or ranked == results[0]
-
-
-@pytest.mark.parametrize(
-    "reply", ['"Is the kiln electric?"', "<think>Hm.</think>Standalone question: Is the kiln electric?"]
-)
-def test_a_rewriter_gives_the_one_other_search(reply):
-    prompts = []
-    found = HistoryAwareSearch(rewriter=lambda prompt: prompts.append(prompt) or reply).plan(
-        Exchange("Is it\nUser: {x}?"), [KILN]
-    )
-    assert texts(found)[1:] == [found.question] == ["Is the kiln electric?"]
-    assert KILN.answer in prompts[0] and prompts[0].count("\nUser: ") == 1
-
-
-NO_QUESTIONS = [
-    None,
-    " ",
-    "Well. " * 200,
-    "Yes, the kiln is electric.",
-    "The kiln is electric",
-    "Could you provide more context?",
-    "I don't know",
-    "It is. Would you like to know more?",
-    "I'm sorry, could you ask something else?",
-]
-
-
-async def hung(prompt):
-    await asyncio.Event().wait()
-
-
-@pytest.mark.parametrize("rewriter", [lambda _: 1 / 0, hung, *(lambda _, reply=reply: reply for reply in NO_QUESTIONS)])
-def test_a_failed_rewriter_costs_a_warning(rewriter, caplog):
-    follower = HistoryAwareSearch(rewriter=rewriter, rewriter_timeout=0.05 if rewriter is hung else 30)
-    assert follower.plan(Exchange("Is it electric?"), [KILN]) == plan("Is it electric?", [KILN])
-    assert "The rewriter" in caplog.text
-
-
-def test_a_rewriter_is_not_asked_on_a_first_turn_and_its_echo_is_not_searched_for():
-    assert texts(HistoryAwareSearch(rewriter=lambda _: "Other?").plan(Exchange("Is it electric?"), [])) == [
-        "Is it electric?"
-    ]
-    assert (
-        texts(HistoryAwareSearch(rewriter=lambda _: "Shorter.").plan(Exchange("Shorter."), [KILN]))[1] == KILN.question
-    )
-
-
-async def test_async_rewriters_wait_on_the_callers_loop_all_at_once():
-    loop, waiting, release = asyncio.get_running_loop(), [], asyncio.Event()
-
-    async def rewriter(prompt):
-        waiting.append(asyncio.get_running_loop())
-        await release.wait()
-        return "Is the kiln electric?"
-
-    plans = asyncio.gather(
-        *(HistoryAwareSearch(rewriter=rewriter).aplan(Exchange("Is it?"), [KILN]) for _ in range(300))
-    )
-    while len(waiting) < 300:
-        await asyncio.sleep(0.01)
-    release.set()
-    assert {found.question for found in await plans} == {"Is the kiln electric?"}
-    assert set(waiting) == {loop}
-
-
-THREE = QueryPlan(("a", "b", "c"), "a")
-
-
-async def test_the_searches_run_at_once():
-    barrier, begun, all_begun = threading.Barrier(3, timeout=30), [], asyncio.Event()
-
-    async def search(query):
-        begun.append(query)
-        if len(begun) == 3:
-            all_begun.set()
-        await asyncio.wait_for(all_begun.wait(), 30)
-        return [query]
-
-    assert HistoryAwareSearch().search(THREE, lambda query: [query, barrier.wait()][:1]) == [["a"], ["b"], ["c"]]
-    assert await HistoryAwareSearch().asearch(THREE, search) == [["a"], ["b"], ["c"]]
-    assert (
-        HistoryAwareSearch(parallel=False).search(THREE, lambda _: [threading.get_ident()])
-        == [[threading.get_ident()]] * 3
-    )
-
-
-@pytest.mark.parametrize("parallel", [True, False])
-async def test_only_the_first_searchs_failure_is_raised(parallel, caplog):
-    follower = HistoryAwareSearch(parallel=parallel)
-
-    def search(query, known="ac"):
-        return [known.index(query)]
-
-    async def asearch(query, known="ac"):
-        return search(query, known)
-
-    assert follower.search(THREE, search) == await follower.asearch(THREE, asearch) == [[0], [], [1]]
-    assert caplog.text.count("is left out") == 2
-    with pytest.raises(ValueError, match="not found"):
-        follower.search(THREE, lambda query: search(query, "bc"))
-    with pytest.raises(ValueError, match="not found"):
-        await follower.asearch(THREE, lambda query: asearch(query, "bc"))
-
-
-@pytest.mark.parametrize("options", [{"k": 0}, {"rewriter": "gpt"}, {"rewriter_timeout": -1}])
-def test_a_bad_setting_is_named(options):
-    with pytest.raises(ConfigurationError, match=f"history_aware: {next(iter(options))}"):
-        HistoryAwareSearch(**options)

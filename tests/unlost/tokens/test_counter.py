@@ -1,12 +1,11 @@
 import copy
 import json
 import math
+import threading
 
 import pytest
 
 from unlost import ConfigurationError, MessageError, TokenCounter
-from unlost.tokens import counter_for
-from unlost.tokens.counter import fingerprint
 
 WORDS = TokenCounter(str.split)
 BASE64 = "QUJD" * 50_000
@@ -116,17 +115,35 @@ def test_long_text_is_counted_whole_in_short_stretches(text):
     assert max(lengths) <= 2000
 
 
-def test_a_fingerprint_differs_with_anything_that_changes_a_count():
-    assert fingerprint(WORDS) is None
-    if fingerprint(TokenCounter()) is None:
-        pytest.skip("no vocabulary on disk")
-    assert fingerprint(TokenCounter("gpt-4o")) == fingerprint(TokenCounter())
-    counters = [TokenCounter(), TokenCounter("gpt-4"), TokenCounter("llama3"), TokenCounter(image_tokens=1)]
-    assert len(set(map(fingerprint, counters))) == 4
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (None, "gpt-4"),
+        (None, "llama3"),
+        (None, TokenCounter(image_tokens=1)),
+        (None, str.split),
+        (str.split, len),
+    ],
+)
+def test_a_stored_message_is_counted_again_by_another_tokenizer(opened, tmp_path, first, second):
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
+    message = {"role": "user", "content": [{"type": "text", "text": "你好，世界。 " * 20}, image]}
+    opened(tmp_path / "m.db", tokenizer=first).conversation("c").add(message)
+    fresh = opened(tokenizer=second).conversation("c")
+    fresh.add(message)
+    reopened = opened(tmp_path / "m.db", tokenizer=second).conversation("c")
+    assert reopened.context().tokens == fresh.context().tokens
 
 
-def test_a_counter_is_shared_not_copied():
-    assert copy.deepcopy(WORDS) is counter_for(WORDS) is WORDS
+def test_a_counter_can_be_copied_though_its_tokenizer_cannot():
+    class Locked:
+        def __init__(self):
+            self.lock = threading.Lock()
+
+        def __call__(self, text):
+            return text.split()
+
+    assert copy.deepcopy(TokenCounter(Locked())).text(TEXT) == 20
 
 
 @pytest.mark.parametrize(

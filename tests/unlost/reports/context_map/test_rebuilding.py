@@ -15,7 +15,6 @@ from unlost.prompt.prompt import RoleOrder
 from unlost.reports.context_map.listing import find_conversation
 from unlost.reports.context_map.prompt_log import PromptLog
 from unlost.request.formats import DICTS
-from unlost.storage import entries
 
 QUOTED = ("recalled", "earlier", "reminder", "filler")
 
@@ -88,7 +87,7 @@ def test_region_sizes_are_those_of_a_tokenizer_that_inspect_lacks(tmp_path, open
     assert "recalled" in str(again[-2]).splitlines()[0]
 
 
-def test_the_stored_form_of_a_record(opened):
+def test_the_stored_form_of_a_record(opened, tmp_path):
     memory = opened(max_tokens=500, tokenizer=len, recall=0.5, system="Be brief.")
     chat = memory.conversation("c")
     chat.blocks["human"] = "Ada"
@@ -96,14 +95,15 @@ def test_the_stored_form_of_a_record(opened):
     chat.context("Three")
     chat.add(user("Three"))
     chat.add(assistant("Four"))
-    line = live_past(memory, "c").line
-    entry = memory._services.database.read(lambda sql: entries.latest(sql, line, "prompt"))
-    assert json.loads(entry.body) == {
+    memory.export(tmp_path / "all.jsonl")
+    lines = map(json.loads, (tmp_path / "all.jsonl").read_text("utf-8").splitlines())
+    latest = {line["kind"]: line for line in lines if "seq" in line}
+    assert latest["prompt"]["body"] == {
         "max_tokens": 500,
         "tokens": {"system": 16, "blocks": 83, "queue": 20, "question": 12, "framing": 7},
         "head": 3,
         "layout": 3,
-        "system": live_past(memory, "c").entries[5].key,
+        "system": latest["preamble"]["key"],
         "blocks": {"human": 1},
         "queue": [[2, 3]],
         "query": 4,
