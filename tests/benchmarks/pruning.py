@@ -42,7 +42,7 @@ def chat_cases(path):
             answer = set(telling_terms(later[-2])) - set(terms(turns[-1]))
             found = (sentence.strip() for document in documents for sentence in sentences(document.page_content))
             evidence = max(found, key=lambda sentence: len(answer.intersection(terms(sentence))))
-            query = plan(turns[-1], [*map(Exchange, turns[:-1:2], turns[1::2])]).question
+            query = plan(Exchange(turns[-1]), [*map(Exchange, turns[:-1:2], turns[1::2])]).question
             yield Case(query, documents, lambda text, evidence=evidence: evidence in text)
 
 

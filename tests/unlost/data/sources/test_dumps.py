@@ -191,7 +191,7 @@ def test_a_store_saved_before_messages_had_blocks(opened, tmp_path):
     ],
 )
 def test_a_missing_framework_gives_its_install_command(opened, tmp_path, monkeypatch, adapter, extra, record):
-    monkeypatch.setitem(sys.modules, f"{adapter}.importing", None)
+    monkeypatch.setitem(sys.modules, f"{adapter}.message_reader", None)
     with pytest.raises(unlost.MissingExtraError, match=rf"unlost\[{extra}\]"):
         opened().import_(write(tmp_path / "c", [record]))
 
