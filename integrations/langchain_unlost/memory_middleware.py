@@ -69,7 +69,8 @@ class MemoryMiddleware(AgentMiddleware):
         conversation: A function `(config, context)` that returns the run's conversation, or its id. Use it in place of
             `thread_id`.
         whole_history: Whether the messages that a call passes are always the whole conversation. If so, stored messages
-            that are missing from them leave the history. By default they may be only the last few, and older ones stay.
+            that are missing from them leave the history. By default memory assumes that a call may pass only the latest
+            messages, and keeps the older ones.
 
     ```python
     from langchain.agents import create_agent

@@ -32,7 +32,8 @@ class TieredMemory(BaseMemory):
             model also gets a guide to those, and a warning before old messages leave the prompt. A function-calling
             agent whose LLM is wrapped by `with_callbacks` does not need this argument.
         whole_history: Whether a `chat_history` that you pass is always the whole conversation. If so, stored messages
-            that are missing from it leave the history. By default it may be only the last few, and older ones stay.
+            that are missing from it leave the history. By default memory assumes that the list may hold only the latest
+            messages, and keeps the older ones.
 
     ```python
     from llama_index.core.chat_engine import SimpleChatEngine

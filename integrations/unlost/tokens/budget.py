@@ -20,7 +20,7 @@ _MIN_RESULT_TOKENS = 50
 class Budget(Settings):
     """The token budget of a whole prompt. Give the same one to each plugin as `budget=`.
 
-    `passages` and `recap` are upper limits. Neither reserves room, so the history can use what they leave.
+    Neither `passages` nor `recap` reserves room, so the history can use whatever they leave.
 
     Args:
         window: The model's context window in tokens, or the size that your server was started with.

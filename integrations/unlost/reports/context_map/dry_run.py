@@ -73,8 +73,8 @@ def dry_run(database: Database, log: PromptLog, max_tokens: int | None) -> DryRu
         f"The budget is {inputs.max_tokens} tokens, {_budget_source(log, max_tokens)}.",
         _settings_source(log),
         how_counted,
-        "No new question has come. Recall answers the last stored one, by words alone.",
-        "No room is held for passages or a recap.",
+        "There is no new question, so recall searches for the last stored one. It uses no vectors.",
+        "No room is kept for retrieved passages or for text that consolidation would restate.",
     ]
     if sources.evicted:
         assumptions.append("This prompt needs an eviction. It has no new summary, as no summarizer was called.")
