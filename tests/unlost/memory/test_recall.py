@@ -96,3 +96,23 @@ def test_another_part_of_a_tool_result_that_was_too_large_is_recalled(opened, tu
     talk(chat, turns_since)
     chat.add(user("How much is the deposit for the boathouse key?"))
     assert clauses[450] in section(chat.context(), "recalled_messages")
+
+
+@pytest.mark.parametrize("rows", range(8, 26, 2))
+@pytest.mark.parametrize("summarizer", [None, lambda _: "They chatted about forms."], ids=["quotes", "summaries"])
+def test_the_lines_for_old_steps_leave_room_to_recall_an_answer(opened, rows, summarizer):
+    chat = opened(max_tokens=2000, summarizer=summarizer).conversation("c")
+    chat.add(user("Open a claim for my parcel."), assistant("Done. The claim reference is CS-7731."))
+    for number in range(14):
+        found = "\n".join(f"Form F{number}-{row} is on page {row}. {prose(14, row)}" for row in range(rows))
+        chat.add(user(f"Look up rule {number}."), call(f"c{number}"), result(f"c{number}", found))
+        chat.context()
+        chat.add(assistant(prose(80, number)))
+    for request in ("Draft a letter.", "Make it formal."):
+        chat.add(user(request))
+        chat.context()
+        chat.add(assistant(prose(80)))
+
+    context = chat.context("What was my claim reference?")
+    assert "CS-7731" in section(context, "recalled_messages")
+    assert context.tokens <= 2000

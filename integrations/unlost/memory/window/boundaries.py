@@ -15,22 +15,26 @@ _RECENT_SHARE_OF_ROOM = 0.65
 """The recent turns stay if they take no more than these shares: of the limit, and of what the app's text leaves."""
 
 
-def eviction_boundary(window: Window, room: TokenAllocation, head_tokens: int, newest_seq: int, limit: int) -> Boundary:
+def eviction_boundary(window: Window, room: TokenAllocation, head_now: int, newest_seq: int, limit: int) -> Boundary:
     """Returns a boundary that leaves about half of the capacity in use.
 
-    The last three turns stay if they take about half of the `limit` or less. The last one stays if it fits at all.
+    The last three turns stay if they take about half of the `limit` or less, and fit beside the head. The last one
+    stays if it fits at all.
 
     Args:
-        head_tokens: What the summaries and the earlier messages are expected to take.
+        head_now: What the summaries and the earlier messages take before this eviction.
         newest_seq: The seq of the queue's last message.
     """
+    # The eviction will add to the head, so expect that to grow halfway to its limit.
+    head_tokens = max(head_now, (head_now + room.head) // 2)
     running = window.running
     running_tokens = running.tokens if running else 0
     if running and running_tokens > room.hard - head_tokens and len(running.steps) > 1:
         return _within_turn(running, int(KEPT * (room.hard - head_tokens)))
 
     target = max(KEPT * room.capacity - head_tokens, _LEAST_KEPT * (room.capacity - head_tokens))
-    for_recent = min(_RECENT_SHARE_OF_LIMIT * limit, _RECENT_SHARE_OF_ROOM * room.soft)
+    beside_head = room.soft - head_now - running_tokens
+    for_recent = min(_RECENT_SHARE_OF_LIMIT * limit, _RECENT_SHARE_OF_ROOM * room.soft, beside_head)
     through = running.items[0].seq - 1 if running else newest_seq
     kept_tokens = 0
     for age, turn in enumerate(reversed(window.finished)):

@@ -95,9 +95,8 @@ class EvictionPlanner:
     def _boundary(self, draft: Draft) -> Boundary | None:
         """Returns where to evict up to, or None if nothing can go."""
         state, room, fixed = draft.state, draft.room, self._fixed
-        # The eviction will add to the head, so expect that to grow halfway to its limit.
-        head_tokens = max(draft.head_tokens, (draft.head_tokens + room.head) // 2)
-        through, pinned = eviction_boundary(draft.window, room, head_tokens, self._newest_seq, self._inputs.max_tokens)
+        limit = self._inputs.max_tokens
+        through, pinned = eviction_boundary(draft.window, room, draft.head_tokens, self._newest_seq, limit)
         takes_a_message = any(item.seq <= through and item.seq != pinned for item in state.queue[:2])
         if not takes_a_message and not state.backlog:
             return None
