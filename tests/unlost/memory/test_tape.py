@@ -214,3 +214,11 @@ def test_a_cut_result_that_is_handed_back_stands_for_the_whole(opened):
     chat.add(*(added := [user("Fetch."), call("a"), result("a", "word " * 2000), assistant("Done.")]))
     chat.sync([*chat.context().messages, user("Next")])
     assert chat.history(branches=True) == [*added, user("Next")]
+
+
+def test_a_history_that_keeps_gaining_system_messages_stores_each_once(chat):
+    history = []
+    for day in range(5):
+        history += [{"role": "system", "content": f"It is day {day}."}, user(f"News {day}?"), assistant("None.")]
+        chat.sync(history)
+    assert chat.history(branches=True) == history

@@ -44,6 +44,10 @@ def changed_instructions(state: State, given: Sequence[Message], own_text: str) 
     old = paragraphs(message.text for message in state.instructions) - own
     if not new or new == old:
         return []
+    stored = [message.text for message in state.instructions]
+    only_adds = [message.text for message in given[: len(stored)]] == stored
+    if stored and only_adds:  # An app that keeps adding system messages must not have all of them stored each time.
+        return [Keyed(message, None) for message in given[len(stored) :]]
     first, *others = given
     return [Keyed(first, REPLACES), *(Keyed(message, None) for message in others)]
 
