@@ -28,6 +28,8 @@ def is_newest():
 
 
 def lacks_a_package(error, names):
+    if isinstance(error, unlost.ConfigurationError):
+        return "pip install -U" in str(error)
     if isinstance(error, NameError):
         return error.name in {"model", "retriever", "embeddings", "llm", "index", "embed_model"} - names.keys()
     return isinstance(error, unlost.MissingExtraError) or (error.name or "").partition(".")[0] not in OURS
@@ -37,7 +39,7 @@ def lacks_a_package(error, names):
 def skipping_what_is_not_installed(names):
     try:
         yield
-    except (ImportError, NameError) as error:
+    except (ImportError, NameError, unlost.ConfigurationError) as error:
         if os.environ.get("UNLOST_REQUIRE_DOCS") or is_newest() or not lacks_a_package(error, names):
             raise
         pytest.skip(f"needs a package that is missing or too old: {error}")
