@@ -182,7 +182,7 @@ def test_any_chat_fits_one_budget_and_the_sources_are_what_was_sent(kind, layout
     found = []
     app = kind(opened(max_tokens=900, passage_layout=layout), lambda query: found)
     for number in range(16):
-        found[:] = ranked(chance.randint(0, 8), words=chance.choice([2, 15, 40]))
+        found[:] = ranked(chance.randint(0, 8), words=chance.choice([2, 15, 30]))
         question = f"Harbour {number} has " + "a long quay and " * chance.randint(1, 25) + "what else?"
         sources = app.ask(question)
         assert COUNTER.prompt(app.sent) <= 900

@@ -4,6 +4,7 @@ from operator import itemgetter
 
 import pytest
 from langchain_core.documents import Document
+from langchain_core.messages import convert_to_openai_messages
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnablePassthrough
 
@@ -45,7 +46,7 @@ def test_where_the_model_declares_no_window_memory_says_once_what_it_assumes(for
 
 @pytest.mark.parametrize(("turns", "all_are_sent"), [(1, True), (60, False)])
 def test_passages_give_way_to_their_share_only_when_the_history_needs_the_room(turns, all_are_sent, opened):
-    budget, model = unlost.Budget(2100, reply=100), RecordingModel()
+    budget, model = unlost.Budget(2100, reply=100, tokenizer=str.split), RecordingModel()
     memory = opened(budget=budget)
     fill(memory.conversation("t"), turns)
     found = [Document(f"PASSAGE{number} " + "the fjord is deep and cold " * 40) for number in range(6)]
@@ -60,7 +61,7 @@ def test_passages_give_way_to_their_share_only_when_the_history_needs_the_room(t
 
     assert (model.shown.count("PASSAGE") == len(found)) == all_are_sent
     assert f"Note {turns - 1}:" in model.shown
-    assert model.sizes[-1] <= budget.max_tokens
+    assert budget.counter.prompt(convert_to_openai_messages(model.sent[-1])) <= budget.max_tokens
 
 
 @needs_profiles

@@ -115,7 +115,7 @@ def test_the_first_words_of_a_history_too_long_to_load_are_still_chosen_from(ope
 
 
 def test_code_is_recalled_whole_and_in_its_latest_version(opened, database):
-    chat = opened(database, max_tokens=3000).conversation("c")
+    chat = opened(database, max_tokens=3000, tokenizer=str.split).conversation("c")
     for version in (1, 2):
         chat.add(user("Write the refund job."), assistant(f"Here it is.\n\n{code('refund', version, 60)}\n\nEnjoy."))
         talk(chat, 60, 60 * version)
@@ -147,7 +147,7 @@ def test_a_section_and_a_table_are_recalled_whole(opened):
 
 def test_rows_of_a_table_too_large_to_recall_come_under_their_header(opened):
     rows = "\n".join(f"| part{number} | {number}.50 |" for number in range(900))
-    chat = opened(max_tokens=1500).conversation("c")
+    chat = opened(max_tokens=1500, tokenizer=str.split).conversation("c")
     chat.add(user("List the parts."), assistant(f"| Item | Price |\n| --- | --- |\n{rows}"))
     talk(chat, 5)
     found = recalled(chat, "What does part450 cost?")

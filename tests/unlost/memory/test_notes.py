@@ -276,9 +276,9 @@ def test_notes_are_bounded_quotes_and_never_cost_the_question_its_room(opened, s
     assert all(chat.read(note.handle).text[note.start :].startswith(note.text) for note in chat.notes)
 
 
-@pytest.mark.parametrize("max_tokens", range(370, 500, 20))
+@pytest.mark.parametrize("max_tokens", range(230, 300, 20))
 def test_in_a_small_window_a_note_is_not_crowded_out_by_small_talk(max_tokens):
-    chat = unlost.Memory(max_tokens=max_tokens, summarizer=lambda prompt: "They talked.").conversation("c")
+    memory = unlost.Memory(max_tokens=max_tokens, summarizer=lambda prompt: "They talked.", tokenizer=str.split)
+    chat = memory.conversation("c")
     say(chat, "I am allergic to shellfish. Help me plan a week in Norway.", *(f"Day {day}?" for day in range(60)))
-    quoted = earlier(chat)
-    assert "shellfish" in quoted or "user:" not in quoted
+    assert "shellfish" in earlier(chat)

@@ -42,7 +42,8 @@ def test_nothing_irrelevant_or_already_in_the_window_is_recalled(memory):
 def test_a_date_in_the_question_finds_that_day(memory):
     chat = memory.conversation("c")
     for day, topic in ((7, "taxes"), (8, "sailing"), (9, "opera")):
-        chat.add(user(f"Let us discuss {topic}."), *small_talk(3)[1:], at=datetime(2023, day - 3, day))
+        # Only recall brings back an answer. The user's words may also be quoted at the head of the prompt.
+        chat.add(user("Hello."), assistant(f"Let us discuss {topic}."), *small_talk(2), at=datetime(2023, day - 3, day))
     chat.add(*small_talk(60))
     for query in ("What happened on 8 May 2023?", "And on 2023-05-08?", "5月8日呢", "What came up in May?"):
         assert "sailing" in recalled(chat, query)

@@ -96,7 +96,7 @@ def test_messages_that_are_always_refused_cost_one_call_an_eviction_and_hold_up_
             raise ValueError("filtered")
         return "They talked."
 
-    chat = opened(max_tokens=1000, summarizer=summarizer, recall=0).conversation("c")
+    chat = opened(max_tokens=1000, summarizer=summarizer, recall=0, tokenizer=str.split).conversation("c")
     evictions = sum(prompt.to_dict()["evicted"] for prompt in talk(chat, 90))
     assert len(leaves(chat)) >= evictions - 2
     assert len([prompt for prompt in asked if "<memory_data>" in prompt]) <= 2 * evictions
