@@ -132,7 +132,9 @@ def _guess_languages(text: str, *, generous: bool) -> tuple[str, ...]:
         return ()
 
     common_in = _languages_by_common_word()
-    votes = Counter(language for word in words for language in common_in.get(word, ()) if language != _OTHER_SCRIPT)
+    # The first language to get a vote wins a tie, so the words are sorted. A set's order differs between processes.
+    votes = Counter(language for word in sorted(words) for language in common_in.get(word, ()))
+    del votes[_OTHER_SCRIPT]
     most_votes = max(votes.values(), default=0)
     may_be_foreign = generous or not text.isascii()
     if english_votes > most_votes or (english_votes == most_votes and not may_be_foreign):

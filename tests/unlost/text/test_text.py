@@ -1,7 +1,10 @@
 """Blocks and sentences lose no character, and no cut splits what must stay whole."""
 
+import os
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -107,3 +110,10 @@ def test_a_cut_splits_no_word_url_number_row_or_fence(seed):
     assert set(re.split("[ \n]", cut)) <= set(re.split("[ \n]", text))
     assert {line for line in cut.splitlines() if "|" in line} <= set(text.splitlines())
     assert len(re.findall("^```", cut, re.MULTILINE)) % 2 == 0
+
+
+def test_a_text_that_ties_several_languages_has_the_same_stems_in_every_process():
+    code = "from unlost.text.languages import stems; print(stems('Names: see ya, take care'))"
+    environments = [{**os.environ, "PYTHONHASHSEED": seed} for seed in ("1", "11")]
+    outputs = {subprocess.check_output([sys.executable, "-c", code], env=environment) for environment in environments}
+    assert len(outputs) == 1
