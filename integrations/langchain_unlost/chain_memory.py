@@ -188,7 +188,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = self._turn(given, config, kwargs)
             turn.retrieve()
-            output = turn.call.call(lambda invocation: self._chain.invoke(*invocation, **kwargs))
+            output = turn.sender().call(lambda invocation: self._chain.invoke(*invocation, **kwargs))
             turn.finish(output)
             return self._with_sources(output, turn)
 
@@ -198,7 +198,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
         async def body(given: Any, run_manager: Any, config: RunnableConfig) -> Any:
             turn = self._turn(given, config, kwargs)
             await turn.aretrieve()
-            output = await turn.call.acall(lambda invocation: self._chain.ainvoke(*invocation, **kwargs))
+            output = await turn.sender().acall(lambda invocation: self._chain.ainvoke(*invocation, **kwargs))
             await shielded(turn.finish, output)
             return self._with_sources(output, turn)
 
@@ -226,7 +226,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
             is_complete = False
             try:
-                for chunk in turn.call.stream(send):
+                for chunk in turn.sender().stream(send):
                     chunks.append(chunk)
                     yield self._as_answer(chunk)
                 is_complete = True
@@ -256,7 +256,7 @@ class _ChainWithMemory(Runnable[Any, Any]):
 
             is_complete = False
             try:
-                async with closed(await turn.call.astream(send)) as stream:
+                async with closed(await turn.sender().astream(send)) as stream:
                     async for chunk in stream:
                         chunks.append(chunk)
                         yield self._as_answer(chunk)

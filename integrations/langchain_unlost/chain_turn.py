@@ -75,7 +75,7 @@ class ChainSetup:
 
 
 class ChainTurn:
-    """Call `retrieve`, send the request through `call`, then `finish`. Every method but the constructor may block."""
+    """Call `retrieve`, send the request through `sender`, then `finish`. Every method but the constructor may block."""
 
     def __init__(self, setup: ChainSetup, given: Any, config: RunnableConfig, request: AppRequest) -> None:
         settings = setup.settings
@@ -109,13 +109,17 @@ class ChainTurn:
         self._checkpointer: str | None = None
 
         self._watcher = HistoryKeyCheck(settings.history_key)
-        self.call = RetryingCall(
-            request.attempts,
+
+    def sender(self) -> RetryingCall[Invocation]:
+        """Returns the call that builds this turn's request and sends it."""
+        attempts = self._request.attempts
+        return RetryingCall(
+            attempts,
             self._build,
             read_reply,
             is_blank,
             is_answer=lambda chunk: not isinstance(chunk, Mapping),  # A dict may hold only the input or its sources.
-            is_final=lambda: self._watcher.has_acted or request.attempts.is_answered,
+            is_final=lambda: self._watcher.has_acted or attempts.is_answered,
         )
 
     def retrieve(self) -> None:
@@ -147,6 +151,7 @@ class ChainTurn:
             input_keys = {*self._inputs, settings.history_key}
             self._store(reply_in(output, settings.output_key, input_keys))
         self._check_passages()
+        self._request.attempts.release()
         if self._watcher.was_sent is not None and not self._setup.has_checked_history_key:
             self._setup.has_checked_history_key = True
             self._watcher.warn_if_unsent()
@@ -252,7 +257,7 @@ class ChainTurn:
             stores=settings.store,
         )
         if self._is_template_text:
-            return chats.begin_turn(chat, replace(turn_settings, question=self._question))
+            return chats.begin_turn(chat, turn_settings._replace(question=self._question))
         is_whole_history = settings.whole_history and history is None and self._is_list
         return self._begin_with_messages(chat, turn_settings, Extent.WHOLE if is_whole_history else Extent.INPUT)
 

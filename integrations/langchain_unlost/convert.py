@@ -6,7 +6,8 @@ message is kept under the dict's `NATIVE` key, by its own name.
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from langchain_core import messages as lc
 from langchain_core.messages import BaseMessage
@@ -121,7 +122,8 @@ def all_to_core(messages: Iterable[object]) -> list[Message]:
     return [to_core(message) for message in messages]
 
 
-class _CachedMessage(NamedTuple):
+@dataclass(slots=True)
+class _CachedMessage:
     """The LangChain message for a stored message. The same object goes in every prompt until an app changes it."""
 
     message: BaseMessage
@@ -137,7 +139,7 @@ class _LangChainFormat:
 
     def from_core(self, message: Message) -> BaseMessage:
         cached: _CachedMessage | None = message.derived.get(FRAMEWORK)
-        if cached is None or vars(cached.message) != cached.fields:
+        if cached is None or cached.message.__dict__ != cached.fields:
             built = from_core(message)
             cached = message.derived[FRAMEWORK] = _CachedMessage(built, copied(vars(built)))
         return cached.message

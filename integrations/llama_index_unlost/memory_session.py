@@ -88,7 +88,9 @@ class MemorySession:
         # Agents also call this after they have answered. No model sees that prompt, so it is built without the tools,
         # and does not use up the one warning that the model gets before an eviction.
         tools = self._schemas if is_new_question or run else ()
-        built = turn.hand_out(MESSAGES, AppRequest(tools=tools))
+        request = AppRequest(tools=tools)
+        built = turn.hand_out(MESSAGES, request)
+        request.attempts.release()  # Only a wrapped LLM retries, and it builds a request of its own.
         self._handed_out = turn, built.pending
         report(MemoryEvent, turn.context().to_dict)
         if is_new_question:

@@ -25,15 +25,14 @@ class Piece(NamedTuple):
     """The assistant's words that it replies to, if it means nothing without them."""
 
 
-def may_add(turn: Exchange) -> bool:
+def may_add(turn: TurnFeatures) -> bool:
     """Says whether a turn could be a piece of a task. Most cannot, and then no other turn needs to be read."""
-    features = TurnFeatures(turn)
-    return features.is_brief and not features.asks
+    return turn.is_brief and not turn.asks
 
 
-def pieces_by_rules(exchanges: Sequence[Exchange], related: Related | None) -> list[Piece]:
+def pieces_by_rules(turns: Sequence[TurnFeatures], related: Related | None) -> list[Piece]:
     """Returns the pieces of the task that the last turn adds to, with that turn last, or none if it adds to no task."""
-    tasks = Tasks(exchanges, related)
+    tasks = Tasks(turns, related)
     request, *additions = (tasks.readings[index] for index in tasks.pieces(tasks.last))
     if not _is_worth_restating(request, additions):
         return []

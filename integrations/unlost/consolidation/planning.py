@@ -28,6 +28,7 @@ from unlost.prompt.parts import Turn
 from unlost.prompt.prompt import Prompt
 from unlost.tasks.exchanges import Exchange
 from unlost.tasks.tracking import Related, Tasks
+from unlost.tasks.turn_features import TurnFeatures
 from unlost.tokens import TokenCounter
 
 logger = logging.getLogger("unlost")
@@ -95,7 +96,7 @@ def make_plan(policy: Consolidator, prompt: Prompt, due: Sequence[bool], cap: in
     if is_restated(exchanges):
         cap = 0
     statements = statements_of(exchanges)
-    tasks = Tasks(exchanges, _related_in(prompt))
+    tasks = Tasks(map(TurnFeatures, exchanges), _related_in(prompt))
     task_turns = [tasks.turns(index) for index in range(len(exchanges))]
     if policy.is_picked_by_app:  # An app that picks the turn to consolidate has judged that it belongs to the task.
         task_turns[-1] = tasks.turns_if_it_goes_on(tasks.last)
@@ -119,16 +120,24 @@ def make_plan(policy: Consolidator, prompt: Prompt, due: Sequence[bool], cap: in
 
 def _pieces(policy: Consolidator, prompt: Prompt, rewriter: RewriterClient | None) -> list[auto.Piece]:
     """Returns what auto restates: the rewriter's choice if there is one, or else the choice of the rules."""
-    if rewriter is None and not auto.may_add(Exchange(prompt.turns[-1].words.strip())):
+    turns = prompt.turns[-auto.LOOK_BACK :]
+    (current,) = exchanges_in(turns[-1:], (), ())
+    if rewriter is None and not auto.may_add(_features_of(turns[-1], current)):
         return []
-    exchanges = exchanges_in(prompt.turns[-auto.LOOK_BACK :], policy.pinned_lines(), prompt.left_out)
+    exchanges = exchanges_in(turns, policy.pinned_lines(), prompt.left_out)
     candidates = auto.candidates(exchanges) if rewriter else []
     if rewriter and len(candidates) > 1:
         question = fill(phrases_in(policy.wording, "en").auto_prompt, messages=numbered(candidates))
         picked = rewriter.pick(question, candidates)
         if picked is not None:
             return picked
-    return auto.pieces_by_rules(exchanges, _related_in(prompt))
+    return auto.pieces_by_rules(list(map(_features_of, turns, exchanges)), _related_in(prompt))
+
+
+def _features_of(turn: Turn, exchange: Exchange) -> TurnFeatures:
+    """They are kept with the turn, since each of the next turns may look back at it."""
+    features: TurnFeatures = turn.derived.setdefault(exchange, TurnFeatures(exchange))
+    return features
 
 
 def _merged_request(

@@ -106,7 +106,7 @@ def unstored(chat: Conversation, messages: Sequence[Message], keys: Keys, extent
     """Returns what `sync` would store, and writes nothing."""
     state, added = writing.unstored(chat._journal, messages, keys, extent)
     instructions = tuple(Message.parse(entry.value) for entry in added if entry.kind == "system")
-    return Unstored(replace(state, instructions=instructions) if instructions else state, added)
+    return Unstored(state._replace(instructions=instructions) if instructions else state, added)
 
 
 def may_send(state: State, message: Message) -> bool:

@@ -96,7 +96,9 @@ class Message:
     def is_plain(self) -> bool:
         """Whether it holds nothing but text and calls, with none of a provider's own blocks, ids or citations."""
         content = self.data.get("content")
-        return isinstance(content, str | None) and all(isinstance(part, Text) for part in self.parts)
+        if isinstance(content, str):
+            return len(self.parts) == 1  # Any further part is reasoning or a refusal.
+        return content is None and not self.parts
 
     def native(self, framework: str) -> Mapping[str, Any]:
         """Returns the fields that the adapter for `framework` put aside."""

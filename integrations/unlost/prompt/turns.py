@@ -104,5 +104,8 @@ def _stand_in(call: ToolCall, counter: TokenCounter) -> CountedMessage:
 
 def _holds_results(message: Message) -> bool:
     """Says whether the message holds tools' results as Anthropic's or Bedrock's own blocks."""
-    blocks = [part.block for part in message.parts if isinstance(part, Opaque) and isinstance(part.block, Mapping)]
-    return any(block.get("type") == "tool_result" or "toolResult" in block for block in blocks)
+    for part in message.parts:
+        block = part.block if isinstance(part, Opaque) else None
+        if block and isinstance(block, Mapping) and (block.get("type") == "tool_result" or "toolResult" in block):
+            return True
+    return False

@@ -89,6 +89,10 @@ class RetryState:
         self.latest = pending
         self.is_answered = False
 
+    def release(self) -> None:
+        """Lets go of the latest request. It refers back to this state, so until now neither could be freed at once."""
+        self.latest = None
+
     def allows_retry(self, error: Exception, call: object) -> bool:
         """Says whether another build can mend what the provider refused. If so, it notes the remedy for that build."""
         if self.latest is None:

@@ -203,7 +203,7 @@ class _SearchRun:
         holders_of_each = [holders.get(term, []) for term in terms]
         weight_of_each = [weights.get(term, 0) for term in terms]
         shortlisted = passages.fetch(sql, ranking.shortlist(holders_of_each, weight_of_each, limit))
-        self._fetched.update((passage.id, passage) for passage in shortlisted)
+        self._fetched |= {passage.id: passage for passage in shortlisted}
 
         too_common = ranking.common_term_weight(self._total) if skip_common else 0.0
         required = {term for term in weights if max(weights[term], rarities[term]) > too_common}
@@ -256,7 +256,8 @@ def _admitted(
     """Returns those of the passages that exist and are admitted. Any that it has to read are added to `fetched`."""
     missing = [id for id in ids if id not in fetched]
     if missing:
-        fetched.update((passage.id, passage) for passage in database.read(lambda sql: passages.fetch(sql, missing)))
+        read = database.read(lambda sql: passages.fetch(sql, missing))
+        fetched |= {passage.id: passage for passage in read}
     return {id: fetched[id] for id in ids if id in fetched and admit(fetched[id])}
 
 

@@ -57,7 +57,7 @@ def plan(turn: Exchange, earlier: Sequence[Exchange]) -> QueryPlan:
     if not earlier:
         return plain_search
 
-    tasks = Tasks([*earlier, turn._replace(speaker=earlier[-1].speaker)])
+    tasks = Tasks(map(TurnFeatures, [*earlier, turn._replace(speaker=earlier[-1].speaker)]))
     features = tasks.readings[-1]
     same_task = [earlier[index] for index in tasks.pieces(tasks.last)[:-1]]
     subject_turns = same_task or _latest_subject(earlier)

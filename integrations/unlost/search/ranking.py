@@ -63,9 +63,10 @@ def shortlist(holders: Sequence[Sequence[int]], weights: Iterable[float], limit:
     rough_scores: Scores = {}
     for weight, ids in sorted(zip(weights, holders, strict=True), key=itemgetter(0), reverse=True):
         has_plenty = len(rough_scores) >= _SHORTLIST_SURPLUS * limit
-        counted = rough_scores.keys() & ids if has_plenty else ids
-        for passage_id in counted:
-            rough_scores[passage_id] = rough_scores.get(passage_id, 0) + weight
+        raised = {known: rough_scores[known] + weight for known in rough_scores.keys() & ids}
+        if not has_plenty:
+            rough_scores.update(dict.fromkeys(ids, weight))
+        rough_scores.update(raised)
     return top(rough_scores, limit)
 
 

@@ -7,11 +7,10 @@ A turn does one of three things:
 - It only **follows** the task in hand. An edit and a remark do, and so does any turn that the rules cannot read.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import dropwhile
 
 from unlost.tasks.cues import INQUIRES
-from unlost.tasks.exchanges import Exchange
 from unlost.tasks.subjects import keywords_of, word_count
 from unlost.tasks.turn_features import TurnFeatures
 
@@ -31,13 +30,13 @@ class Tasks:
     No turn's task depends on a later turn. Turns are analysed only as needed, which is mostly the last one or two.
 
     Args:
-        exchanges: The turns, oldest first.
+        readings: The features of the turns, oldest first.
         related: An embedder's judgement, which is asked for only where the rules are in doubt.
     """
 
-    def __init__(self, exchanges: Sequence[Exchange], related: Related | None = None) -> None:
-        self.readings = [TurnFeatures(exchange) for exchange in exchanges]
-        self.last = len(exchanges) - 1
+    def __init__(self, readings: Iterable[TurnFeatures], related: Related | None = None) -> None:
+        self.readings = list(readings)
+        self.last = len(self.readings) - 1
         self._related = related
         self._pieces: dict[int, tuple[int, ...]] = {}
         self._turns: dict[int, tuple[int, ...]] = {}

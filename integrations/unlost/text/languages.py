@@ -8,6 +8,7 @@ import threading
 import unicodedata
 from collections import Counter
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import snowballstemmer
 import stopwordsiso
@@ -50,6 +51,14 @@ _OTHER_SCRIPT = ""
 _stemmer_lock = threading.Lock()  # A stemmer keeps the word it is working on.
 
 
+class _Analysis(NamedTuple):
+    """A query's plain terms, its words and the languages that it may be in. Plain English has only terms."""
+
+    plain: tuple[str, ...]
+    words: tuple[str, ...] = ()
+    languages: tuple[str, ...] = ()
+
+
 def stems(text: str) -> list[str]:
     """Returns the stems by which a passage is found, besides its plain terms. Plain English has none."""
     languages = _guess_languages(text, generous=False)
@@ -62,12 +71,12 @@ def query_terms(query: str, *, or_any: bool = False) -> tuple[list[str], list[st
     """Returns a query's plain terms, and the stems of its words in each language that it may be in."""
     plain, words, languages = _analyse(query, or_any)
     found = dict.fromkeys(stem for word in words if word not in COMMON_WORDS for stem in _stems(word, languages))
-    return plain, list(found)[:_MAX_QUERY_STEMS]
+    return list(plain), list(found)[:_MAX_QUERY_STEMS]
 
 
 def plain_terms(query: str) -> list[str]:
     """Returns a query's terms without the commonest words of its language, and without stems."""
-    return _analyse(query, False)[0]
+    return list(_analyse(query, False).plain)
 
 
 def is_everyday(term: str) -> bool:
@@ -82,23 +91,24 @@ def _everyday() -> frozenset[str]:
 
 def content_terms(text: str) -> frozenset[str]:
     """Returns the terms and stems that say what a sentence is about, in any language."""
-    return _cached_content_terms(text) if len(text) <= _MAX_CACHED_LENGTH else _content_terms(text)
-
-
-def _content_terms(text: str) -> frozenset[str]:
     plain, words, _ = _analyse(text, False)
     if not words:
         return frozenset(plain)
     return frozenset([*plain, *stems(text[-_QUERY_CHARACTERS:])])
 
 
-def _analyse(query: str, or_any: bool) -> tuple[list[str], list[str], tuple[str, ...]]:
-    """Returns a query's plain terms, its words and the languages that it may be in. Plain English has only terms."""
-    plain = telling_terms(query, or_any=or_any)
+def _analyse(query: str, or_any: bool) -> _Analysis:
+    """A turn's question is analysed several times, so the results for short texts are cached."""
+    analyse = _cached_analysis if len(query) <= _MAX_CACHED_LENGTH else _analysis
+    return analyse(query, or_any)
+
+
+def _analysis(query: str, or_any: bool) -> _Analysis:
+    plain = tuple(telling_terms(query, or_any=or_any))
     query = query[-_QUERY_CHARACTERS:]
     languages = _guess_languages(query, generous=True)
     if not languages and query.isascii():
-        return plain, [], ()
+        return _Analysis(plain)
 
     # The short, common words of the query's language are dropped, if it is fairly clear which language that is.
     likely = {_OTHER_SCRIPT}
@@ -110,7 +120,8 @@ def _analyse(query: str, or_any: bool) -> tuple[list[str], list[str], tuple[str,
         word for word in words if len(word) <= _PARTICLE_LENGTH and likely.intersection(common_in.get(word, ()))
     }
     ignored = set(terms(" ".join(particles)))
-    return [term for term in plain if term not in ignored] or plain, words, languages
+    telling = tuple(term for term in plain if term not in ignored)
+    return _Analysis(telling or plain, tuple(words), languages)
 
 
 def _words(text: str) -> list[str]:
@@ -183,8 +194,8 @@ def forget_stems() -> None:
     """Clears the caches that hold recent words, including the stemmers' own. `forget` calls this."""
     _stemmer.cache_clear()
     _stems.cache_clear()
-    _cached_content_terms.cache_clear()
+    _cached_analysis.cache_clear()
 
 
-_cached_content_terms = lru_cache(maxsize=1024)(_content_terms)
+_cached_analysis = lru_cache(maxsize=1024)(_analysis)
 _stemmer = cache(snowballstemmer.stemmer)

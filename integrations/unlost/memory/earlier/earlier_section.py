@@ -1,7 +1,6 @@
 """Lays out the section of earlier messages: the notes, and the other quotes from evicted turns."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 from unlost.memory import sections
 from unlost.memory.allocation import HeadLimits
@@ -41,8 +40,8 @@ def pack_notes(notes: Sequence[ActiveNote], limits: HeadLimits, options: Options
     room = limits.earlier - heading
     packing = Packing(room, options, cites=cites)
     groups = _with_sequels(notes)
-    packing.take_each(islice(groups, 1))  # In a small window, even the first note may need more than that share.
-    packing.take_each(groups, keep_free=int((1 - _NOTES_SHARE) * room))
+    packing.take_each(groups[:1])  # In a small window, even the first note may need more than that share.
+    packing.take_each(groups[1:], keep_free=int((1 - _NOTES_SHARE) * room))
     return packing
 
 
@@ -51,7 +50,6 @@ def seqs_with_notes(state: State, options: Options) -> set[int]:
     return {note.quote.seq for note in state.noted.notes} if options.notes else set()
 
 
-def _with_sequels(notes: Sequence[ActiveNote]) -> Iterator[list[Quote]]:
-    """Yields each note after the messages that might undo it, so that it is never left in a prompt without them."""
-    for note in by_priority([one.note for one in notes]):
-        yield [*(sequel.quote for sequel in note.sequels), note.quote]
+def _with_sequels(notes: Sequence[ActiveNote]) -> list[Sequence[Quote]]:
+    """Returns each note with the messages that might undo it, so that it is never left in a prompt without them."""
+    return [note.quotes for note in by_priority([one.note for one in notes])]

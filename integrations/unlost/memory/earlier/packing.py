@@ -37,13 +37,13 @@ class Packing:
             section.derived[Packing] = shown
         self._shown_elsewhere = section.derived[Packing]
 
-    def shows(self, conversation: str, seq: int, *spans: Span) -> bool:
+    def shows(self, conversation: str, seq: int, spans: Iterable[Span]) -> bool:
         """Whether the prompt already quotes all of these parts of a message."""
         key = conversation, seq
         if key not in self._shown_here and key not in self._shown_elsewhere:
             return False
         shown = [*self._shown_here.get(key, ()), *self._shown_elsewhere.get(key, ())]
-        return all(any(first <= start and stop <= end for first, end in shown) for start, stop in spans)
+        return all(span in shown or _is_within(span, shown) for span in spans)
 
     def take_each(self, groups: Iterable[Sequence[Quote]], keep_free: int = 0) -> None:
         """Takes each group of quotes that fits whole."""
@@ -62,13 +62,15 @@ class Packing:
         new_days = set()
         tokens = 0
         for quote in quotes:
-            if self.shows(quote.conversation, quote.seq, *quote.spans):
+            if self.shows(quote.conversation, quote.seq, quote.spans):
                 continue
             if len(quote.text) > _MOST_CHARACTERS_PER_TOKEN * (room - tokens):  # It cannot fit, so skip the counting.
                 return False
             shown = sections.cited(quote, self._wording) if self._cites else quote
             new.append(shown)
             tokens += self.cost(shown)
+            if tokens > room:
+                return False
             day_number = quote.local // DAY
             if day_number not in self._days and day_number not in new_days:
                 new_days.add(day_number)
@@ -80,6 +82,11 @@ class Packing:
         self.quotes += new
         _add_spans(self._shown_here, new)
         return True
+
+
+def _is_within(span: Span, others: Iterable[Span]) -> bool:
+    start, stop = span
+    return any(first <= start and stop <= end for first, end in others)
 
 
 def _add_spans(shown: _SpansByMessage, quotes: Iterable[Quote]) -> None:

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     """The new summaries, which are still to be stored. A higher one among them may already condense others."""
 
     def applied_to(self, state: State) -> State:
-        return replace(evicted(state, self.eviction), earlier=self.earlier, noted=self.noted, summaries=self.summaries)
+        return evicted(state, self.eviction)._replace(earlier=self.earlier, noted=self.noted, summaries=self.summaries)
 
 
 def outcome_of(journal: Journal, state: State, boundary: Boundary, limits: HeadLimits, *, summarizes: bool) -> Outcome:
@@ -66,7 +66,7 @@ def outcome_of(journal: Journal, state: State, boundary: Boundary, limits: HeadL
     quotable = [item for item in to_scan if item.seq != boundary.pinned]
     if not options.keep_tool_traffic and boundary.pinned is None:
         quotable = [item for item in quotable if item.message.role == "user"]
-    earlier = _choose_quotes(journal, replace(state, noted=noted), quotable, limits)
+    earlier = _choose_quotes(journal, state._replace(noted=noted), quotable, limits)
     eviction = Eviction(boundary.through, covered, boundary.pinned, Plain(map(reference_to, earlier)))
     return Outcome(eviction, tuple(earlier), noted, log, written)
 

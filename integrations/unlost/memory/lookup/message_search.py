@@ -95,7 +95,7 @@ class SearchScope:
         self._since_reset = since_reset
         self.tapes: dict[int, Tape] = {}
         self._lines: dict[int, Line] = {}
-        self._own: frozenset[int] = frozenset()
+        self.own: frozenset[int] = frozenset()
         """The tapes of the conversation at hand: its own, and those that it was forked from."""
         users_offset = state.queue[-1].offset if state.queue else 0
         self.today = local_time(entries.now(), users_offset).date()
@@ -109,7 +109,7 @@ class SearchScope:
                 self.tapes[base_id] = base
         line = entries.clipped(state.line, state.reset_at) if since_reset else state.line
         self._lines = dict.fromkeys(self.tapes, line)
-        self._own = frozenset(self.tapes)
+        self.own = frozenset(self.tapes)
         if scope == "user" and state.tape.owner:
             self.add_conversations_of(state.tape.owner)
 
@@ -125,17 +125,17 @@ class SearchScope:
                 self.tapes[tape.id] = catch_up(self.database, tape, needs(tape))
         return list(self.tapes.values())
 
-    def admits(self, passage: Passage) -> bool:
-        """Whether the passage is part of its conversation as that stands now."""
-        tape = passage.tape
+    def admits(self, tape: int, seq: int) -> bool:
+        """Whether an entry is part of its conversation as that stands now."""
         line = self._lines.get(tape) or self.line_of(tape)
         if len(line) == 1:  # As it is without forks and branches.
-            return line[0].tape == tape and line[0].after < passage.seq <= line[0].through
-        return entries.on_line(line, tape, passage.seq)
+            only_tape, after, through = line[0]
+            return only_tape == tape and after < seq <= through
+        return entries.on_line(line, tape, seq)
 
     def name_of(self, tape: int) -> str:
         """The id of a tape's conversation. It is empty for the one at hand and its bases."""
-        return "" if tape in self._own else self.tapes[tape].name
+        return "" if tape in self.own else self.tapes[tape].name
 
     def entries_at(self, tape: int, seqs: Iterable[int]) -> list[Entry]:
         return self.database.read(lambda sql: entries.at_seqs(sql, (Span(tape, 0, self.tapes[tape].head),), seqs))
@@ -160,7 +160,7 @@ def find_messages(
     search = search.model_copy(update={"today": scope.today})
 
     def admit(passage: Passage) -> bool:
-        return only.admits(passage) and scope.admits(passage) and not skip(passage)
+        return only.admits(passage) and scope.admits(passage.tape, passage.seq) and not skip(passage)
 
     if search.query is None:
         skipped = (search.page - 1) * search.limit

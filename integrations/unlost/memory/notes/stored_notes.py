@@ -1,8 +1,10 @@
 """Keeps the list of a conversation's notes. A rule may add to it, and only a model or the app may retire from it."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, get_args
 
 from unlost.memory.notes import cues
@@ -64,11 +66,25 @@ class StoredNote:
     terms: frozenset[str]
     status: Status = "found"
     sequels: tuple[Sequel, ...] = ()
+    key: str = field(init=False, compare=False)
+    """The key under which the app's corrections of this note are stored."""
+    quotes: tuple[Quote, ...] = field(init=False, compare=False, repr=False)
+    """What a prompt shows for the note: the messages that might undo it, and then its own."""
+    rank: tuple[bool, int] = field(init=False, compare=False, repr=False)
+    """A note with a lower rank is kept longer."""
+    row: tuple[object, ...] = field(init=False, compare=False, repr=False)
+    """The note as a checkpoint stores it."""
 
-    @property
-    def key(self) -> str:
-        """The key under which the app's corrections of this note are stored."""
-        return f"{self.quote.seq}:{self.start}"
+    def __post_init__(self) -> None:
+        """Works out what each eviction needs of every note, since most notes last for many evictions."""
+        stop = self.start + len(self.text)
+        stored_sequels = [(sequel.quote.seq, sequel.strength) for sequel in self.sequels]
+        vars(self).update(  # The class is frozen, so plain assignment would raise.
+            key=f"{self.quote.seq}:{self.start}",
+            quotes=(*[sequel.quote for sequel in self.sequels], self.quote),
+            rank=(self.status == "retired", KINDS.index(self.kind)),
+            row=(self.quote.seq, self.start, stop, self.kind, self.status, stored_sequels),
+        )
 
 
 class Noted(NamedTuple):
@@ -153,9 +169,10 @@ def scanned(noted: Noted, items: Iterable[CountedMessage], through: int, picked:
             continue
         message = ScannedMessage.of(item)
         may_undo_any_note = message.takes_back or message.names_language
+        shares_no_term = message.terms.isdisjoint
         for index, note in enumerate(notes):
             is_next = note.quote.seq == previous_seq
-            if is_next or may_undo_any_note or not message.terms.isdisjoint(note.terms):
+            if is_next or may_undo_any_note or not shares_no_term(note.terms):
                 notes[index] = with_sequel(note, message, is_next=is_next)
         if may_undo_any_note and len(message.quote.text) <= _LONGEST_RETRACTION:
             retractions = (*retractions, message)[-_MOST_RETRACTIONS:]
@@ -193,26 +210,16 @@ def by_priority(notes: Sequence[StoredNote]) -> list[StoredNote]:
 
 def _taking_turns(notes: Sequence[StoredNote]) -> list[tuple[int, StoredNote]]:
     """Returns each speaker's first note, then each speaker's second, and so on, each with its number from 0."""
-    counts = Counter[str]()
-    numbered = []
+    numbers: dict[str, Iterator[int]] = defaultdict(count)
     newest_first = notes[::-1]
-    for note in sorted(newest_first, key=_rank):
-        numbered.append((counts[note.quote.name], note))
-        counts[note.quote.name] += 1
-    return sorted(numbered, key=lambda pair: pair[0])
-
-
-def _rank(note: StoredNote) -> tuple[bool, int]:
-    """A note with a lower rank is kept longer."""
-    return note.status == "retired", KINDS.index(note.kind)
+    ranked = sorted(newest_first, key=attrgetter("rank"))
+    numbered = [(next(numbers[note.quote.name]), note) for note in ranked]
+    return sorted(numbered, key=itemgetter(0))
 
 
 def checkpoint(noted: Noted) -> dict[str, Any]:
     """Returns the body of a `notes` entry, which saves a later load from scanning the messages again."""
-    places = Plain()
-    for note in noted.notes:
-        sequels = [[sequel.quote.seq, sequel.strength] for sequel in note.sequels]
-        places.append([note.quote.seq, note.start, note.start + len(note.text), note.kind, note.status, sequels])
+    places = Plain(note.row for note in noted.notes)
     return {"through": noted.through, "quotes": places, "turnings": [said.quote.seq for said in noted.retractions]}
 
 
@@ -270,7 +277,8 @@ def with_sequel(note: StoredNote, said: ScannedMessage, *, is_next: bool = False
         return note
     sequels = [Sequel(strength, said.quote), *note.sequels]
     sequels.sort(key=lambda one: (one.quote.name != note.quote.name, -one.strength, len(one.quote.text)))
-    return replace(note, sequels=tuple(sequels[:_MOST_SEQUELS]))
+    likeliest = tuple(sequels[:_MOST_SEQUELS])
+    return note if likeliest == note.sequels else replace(note, sequels=likeliest)
 
 
 def _bounded(notes: list[StoredNote]) -> list[StoredNote]:

@@ -6,7 +6,6 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -79,12 +78,11 @@ class Quoted(NamedTuple):
     noted: Noted
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     tape: Tape | None = None
     line: Line = ()
     instructions: tuple[Message, ...] = ()
-    blocks: Mapping[str, Block] = field(default_factory=dict)
+    blocks: Mapping[str, Block] = {}
     anchor: Anchor | None = None
     reset_at: int = 0
     """The seq of the last reset."""
@@ -107,9 +105,9 @@ class State:
     summaries: Log = ()
     earlier: tuple[Quote, ...] = ()
     """The eviction's quotes."""
-    noted: Noted = field(default_factory=Noted)
+    noted: Noted = Noted()
     """The notes of the messages that have left the queue."""
-    corrections: Mapping[str, Entry] = field(default_factory=dict)
+    corrections: Mapping[str, Entry] = {}
     """The app's correction or removal of a note, by the note's key."""
 
     @property
@@ -200,19 +198,19 @@ def folded(
             unqueued.append(item_of(entry, options, own=own))
         elif entry.kind == "notes":
             noted = quoted.noted if quoted else stored_notes.restored(sql, line, entry.value)
-            state = replace(state, noted=noted)
+            state = state._replace(noted=noted)
         elif entry.kind not in ("document", "prompt"):
             state = _applied(_queued(state, unqueued), entry)
             unqueued = []
             if entry.kind == "eviction" and state.eviction:
                 earlier = quoted.earlier if quoted else quoting.loaded(sql, line, state.eviction.quotes)
-                state = replace(state, earlier=earlier)
+                state = state._replace(earlier=earlier)
     return _queued(state, unqueued, tape=tape, line=line)
 
 
 def evicted(state: State, eviction: Eviction) -> State:
     queue = tuple(item for item in state.queue if item.seq > eviction.through or item.seq == eviction.pinned)
-    return replace(state, eviction=eviction, queue=queue, backlog=False, warned=None)
+    return state._replace(eviction=eviction, queue=queue, backlog=False, warned=None)
 
 
 def load(sql: Sql, tape: Tape, options: Options) -> State:
@@ -231,7 +229,7 @@ def load(sql: Sql, tape: Tape, options: Options) -> State:
         if question:
             queue.insert(0, item_of(question, options))
     turns = entries.count(sql, entries.clipped(line, state.phase_start), ["user"])
-    return replace(state, queue=tuple(queue), backlog=backlog, turns=turns)
+    return state._replace(queue=tuple(queue), backlog=backlog, turns=turns)
 
 
 def _marks_in_force(sql: Sql, whole: Line, line: Line) -> list[Entry]:
@@ -291,16 +289,16 @@ def _with_head(sql: Sql, state: State) -> State:
     """Loads the notes, summaries and quotes that stand for the messages before the queue."""
     noted = stored_notes.load(sql, entries.clipped(state.line, state.reset_at), state.start)
     if state.eviction is None:
-        return replace(state, noted=noted)
+        return state._replace(noted=noted)
     since_anchor = entries.clipped(state.line, state.anchor.seq if state.anchor else 0)
     summaries = state.summaries or log.load(sql, since_anchor, state.phase_start, state.start)
     earlier = quoting.loaded(sql, state.line, state.eviction.quotes)
-    return replace(state, noted=noted, summaries=summaries, earlier=earlier)
+    return state._replace(noted=noted, summaries=summaries, earlier=earlier)
 
 
 def _queued(state: State, items: Sequence[CountedMessage], **changes: Any) -> State:
     asked = sum(item.message.role == "user" for item in items)
-    return replace(state, queue=(*state.queue, *items), turns=state.turns + asked, **changes)
+    return state._replace(queue=(*state.queue, *items), turns=state.turns + asked, **changes)
 
 
 def _applied(state: State, entry: Entry) -> State:
@@ -309,31 +307,31 @@ def _applied(state: State, entry: Entry) -> State:
         case "system":
             kept = () if entry.key == REPLACES else state.instructions
             distinct = {message.text: message for message in (*kept, local_files.sendable(entry)) if message.text}
-            return replace(state, instructions=tuple(distinct.values()))
+            return state._replace(instructions=tuple(distinct.values()))
         case "block":
             blocks = dict(state.blocks)
             if value:
                 blocks[str(entry.key)] = Block(**value, seq=entry.seq)
             else:
                 blocks.pop(str(entry.key), None)
-            return replace(state, blocks=blocks)
+            return state._replace(blocks=blocks)
         case "summary" | "eviction":
             summary = log.summary_in(entry, state.phase_start)
             if summary:
-                state = replace(state, summaries=log.extended(state.summaries, [summary]))
+                state = state._replace(summaries=log.extended(state.summaries, [summary]))
             return evicted(state, Eviction.of(value, entry.seq)) if entry.kind == "eviction" else state
         case "anchor":
             anchor = Anchor(**value, seq=entry.seq)
             reset_at = entry.seq if anchor.reset else state.reset_at
-            return replace(state, anchor=anchor, reset_at=reset_at, eviction=None, summaries=(), warned=None)
+            return state._replace(anchor=anchor, reset_at=reset_at, eviction=None, summaries=(), warned=None)
         case "correction":
-            return replace(state, corrections={**state.corrections, str(entry.key): entry})
+            return state._replace(corrections={**state.corrections, str(entry.key): entry})
         case "erasure":
-            return replace(state, erased=entry.seq)
+            return state._replace(erased=entry.seq)
         case "warning":
-            return replace(state, warned=value["after"])
+            return state._replace(warned=value["after"])
         case "preamble":
-            return replace(state, preambles=(*state.preambles, entry.key)[-_PREAMBLES_KEPT:])
+            return state._replace(preambles=(*state.preambles, entry.key)[-_PREAMBLES_KEPT:])
         case "end":
-            return replace(state, ended=value["how"])
+            return state._replace(ended=value["how"])
     return state

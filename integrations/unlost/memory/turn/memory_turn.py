@@ -153,7 +153,7 @@ class MemoryTurn:
         if not self.was_sent and assembled.prompt.shown:  # No plugin followed the hand-out, so expect none next time.
             self._journal.cache.window = None
         if assembled.is_simulated or size.options.background:
-            self._assemble(size, replace(assembled.inputs, read_only=False))
+            self._assemble(size, assembled.inputs._replace(read_only=False))
             self._assembled = assembled  # This is still the one that was sent.
 
     def store(
@@ -178,7 +178,7 @@ class MemoryTurn:
         if run is None:
             return frame
         self._state = None
-        self.settings = replace(self.settings, run=run, records=True)
+        self.settings = self.settings._replace(run=run, records=True)
         return replace(frame, new=())
 
     def _inputs(
@@ -274,7 +274,7 @@ class MemoryTurn:
         room_before = last.inputs.max_tokens - last.inputs.app_text
         if last.prompt.tokens > room or room > room_before:  # It does not fit, or more would fit now.
             return None
-        if replace(inputs, app_text=last.inputs.app_text, max_tokens=last.inputs.max_tokens) != last.inputs:
+        if inputs._replace(app_text=last.inputs.app_text, max_tokens=last.inputs.max_tokens) != last.inputs:
             return None
         return last._replace(prompt=replace(last.prompt, limit=inputs.max_tokens))
 

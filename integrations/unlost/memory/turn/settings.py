@@ -1,14 +1,13 @@
 """What the caller of a turn tells memory about it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from unlost.messages.message import Message
 from unlost.prompt.prompt import RoleOrder
 
 
-@dataclass(frozen=True)
-class TurnSettings:
+class TurnSettings(NamedTuple):
     """What the host of a turn knows about it. The host is the adapter, or the call, that runs the turn."""
 
     question: str | None = None

@@ -1,7 +1,7 @@
 """Drafts the history of a prompt: the turns that it shows, and what stands for the turns that have left."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from unlost.memory import sections
@@ -116,7 +116,7 @@ class Drafter:
 
         def fit_thread(summary: Section | None, quotes: tuple[Quote, ...]) -> tuple[ThreadWindow, Section | None]:
             # A turn that is left out adds its notes to the head, so the head is largest when no turn is shown.
-            with_quotes = replace(state, earlier=quotes)
+            with_quotes = state._replace(earlier=quotes)
             largest = self._earlier_section(with_quotes, selector.within(0).notes, "all notes")
             thread = selector.within(room - _size_of(summary, largest))
             return thread, self._earlier_section(with_quotes, thread.notes, "other notes")

@@ -1,16 +1,14 @@
 """What assembly is told about the request that it builds a prompt for."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from unlost.messages.message import Message
 from unlost.prompt.prompt import RoleOrder
 from unlost.tokens import TokenCounter
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     """What is known of the request that the prompt is for."""
 
     counter: TokenCounter

@@ -137,25 +137,24 @@ def _admission(
     kinds = _recalled_kinds(options)
     tools = None if "tool" in options.recall_roles else options.recall_tools
 
-    def is_shown(passage: Passage) -> bool:
-        seq = passage.seq
+    def is_shown(seq: int, kind: str, text: str) -> bool:
         if seq in cut_results:
-            return passage.text.strip() in cut_results[seq]
-        if passage.kind == "anchor":
+            return text in cut_results[seq]
+        if kind == "anchor":
             return seq == shown_handoff
         return (seq > evicted_through and seq not in unshown) or seq == pinned
 
     def admit(passage: Passage) -> bool:
-        is_own = passage.tape in own_tapes
-        if is_own and is_shown(passage):
+        tape, seq, kind, text = passage.tape, passage.seq, passage.kind, passage.text.strip()
+        is_own = tape in own_tapes
+        if is_own and is_shown(seq, kind, text):
             return False
         if since and passage.at < since:
             return False
-        is_wanted = passage.kind in kinds and (passage.kind != "tool" or tools is None or passage.name in tools)
-        if not is_wanted and not (is_own and passage.seq in large_results):
+        is_wanted = kind in kinds and (kind != "tool" or tools is None or passage.name in tools)
+        if not is_wanted and not (is_own and seq in large_results):
             return False
-        text = passage.text.strip()
-        return text not in shown_texts and text != question and scope.admits(passage)
+        return text not in shown_texts and text != question and scope.admits(tape, seq)
 
     return admit
 

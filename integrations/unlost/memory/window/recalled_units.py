@@ -77,7 +77,8 @@ class RecallResult:
 
     def own_seqs(self) -> set[int]:
         """Returns the seqs of the hits that are from this conversation, and not from the user's others."""
-        return {hit.seq for hit in self.hits if self.scope and not self.scope.name_of(hit.tape)}
+        own_tapes = self.scope.own if self.scope else ()
+        return {hit.seq for hit in self.hits if hit.tape in own_tapes}
 
     def _new_section(self, room: int, max_tokens: int, head: Section | None, options: Options) -> Section | None:
         empty = sections.recalled_section((), options.wording)
@@ -128,7 +129,7 @@ class RecallResult:
         """Adds the largest unit around the hit that fits, and tells whether the prompt now shows the hit."""
         assert self.scope is not None
         other_conversation = self.scope.name_of(hit.tape)
-        if packing.shows(other_conversation, hit.seq, (hit.start, hit.start + len(hit.text.rstrip()))):
+        if packing.shows(other_conversation, hit.seq, [(hit.start, hit.start + len(hit.text.rstrip()))]):
             return True
         sequels = () if other_conversation else self.sequels.get(hit.seq, ())
         for quote, is_divisible in self._units(hit):

@@ -55,7 +55,7 @@ class ThreadSelector:
         self._thread = [first + index for index in thread_of([*posts, asked])]
         """The indexes of the thread's turns."""
 
-        notes = active_notes(journal, replace(state, noted=_notes_before(question, journal, state)))
+        notes = active_notes(journal, state._replace(noted=_notes_before(question, journal, state)))
         asides = self._asides(question.speaker)
         self._notes = [one for one in notes if one.note.quote.seq not in asides or _matters(one.note, asked)]
 
