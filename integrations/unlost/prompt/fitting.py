@@ -16,7 +16,6 @@ from unlost.prompt.parts import AFTER, BEFORE, QUESTION, CountedMessage, Section
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.trimming import Trimmer, common_cap, question_of
 from unlost.search.relevant_cut import plan_relevant_cut
-from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import TAIL_SHARE
 
 logger = logging.getLogger("unlost")
@@ -202,24 +201,25 @@ def _drop_examples(prompt: Prompt, options: FitOptions) -> Prompt:
 def _cut_recalled(prompt: Prompt, options: FitOptions) -> Prompt:
     if prompt.recalled is None:
         return prompt
-    return replace(prompt, recalled=without_weakest_quotes(prompt.recalled, prompt.excess, prompt.counter))
+    return replace(prompt, recalled=_without_weakest_quotes(prompt.recalled, prompt))
 
 
 def _cut_summary(prompt: Prompt, options: FitOptions) -> Prompt:
     if prompt.summary is None:
         return prompt
-    return replace(prompt, summary=without_weakest_quotes(prompt.summary, prompt.excess, prompt.counter))
+    return replace(prompt, summary=_without_weakest_quotes(prompt.summary, prompt))
 
 
 def _cut_earlier_words(prompt: Prompt, options: FitOptions) -> Prompt:
     if prompt.earlier is None:
         return prompt
-    return replace(prompt, earlier=without_weakest_quotes(prompt.earlier, prompt.excess, prompt.counter))
+    return replace(prompt, earlier=_without_weakest_quotes(prompt.earlier, prompt))
 
 
-def without_weakest_quotes(section: Section, to_free: int, counter: TokenCounter) -> Section | None:
-    """Returns the section made smaller by at least `to_free` tokens, or None if no quote can stay."""
-    max_tokens = section.tokens - to_free
+def _without_weakest_quotes(section: Section, prompt: Prompt) -> Section | None:
+    """Returns the section with so few quotes that the prompt fits, or None if no quote can stay."""
+    counter = prompt.counter
+    max_tokens = section.tokens - prompt.excess
     kept = list(section.passages)
     while kept and section.tokens > max_tokens:
         # Counting single lines is quicker, but only an estimate, so the section is then counted as a whole.

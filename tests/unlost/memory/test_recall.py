@@ -101,7 +101,8 @@ def test_another_part_of_a_tool_result_that_was_too_large_is_recalled(opened, tu
 
 @pytest.mark.parametrize("rows", range(8, 26, 2))
 @pytest.mark.parametrize("summarizer", [None, lambda _: "They chatted about forms."], ids=["quotes", "summaries"])
-def test_the_lines_for_old_steps_leave_room_to_recall_an_answer(opened, rows, summarizer):
+@pytest.mark.parametrize("asked", ["What was my claim reference?", "Tell me my claim reference."])
+def test_the_lines_for_old_steps_leave_room_to_recall_an_answer(opened, rows, summarizer, asked):
     chat = opened(max_tokens=2000, summarizer=summarizer).conversation("c")
     chat.add(user("Open a claim for my parcel."), assistant("Done. The claim reference is CS-7731."))
     for number in range(14):
@@ -114,6 +115,6 @@ def test_the_lines_for_old_steps_leave_room_to_recall_an_answer(opened, rows, su
         chat.context()
         chat.add(assistant(prose(80)))
 
-    context = chat.context("What was my claim reference?")
+    context = chat.context(asked)
     assert "CS-7731" in section(context, "recalled_messages")
     assert context.tokens <= 2000

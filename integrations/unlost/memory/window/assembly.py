@@ -24,17 +24,12 @@ from unlost.memory.window.fixed_parts import FixedParts, fixed_parts
 from unlost.memory.window.inputs import Inputs
 from unlost.memory.window.reasoning import frozen_while_reasoning
 from unlost.memory.window.sources import Sources
-from unlost.prompt.fitting import FitOptions, fit, without_weakest_quotes
+from unlost.prompt.fitting import FitOptions, fit
 from unlost.prompt.parts import Section, total_tokens
 from unlost.prompt.prompt import Prompt
 from unlost.storage.entries import Entry
-from unlost.tasks.subjects import is_question
 
 logger = logging.getLogger("unlost")
-
-_LEAST_RECALLED_TOKENS = 120
-"""Room for the heading and a few short messages. A question gets it even in a prompt from which no turn can leave."""
-_MOST_OF_QUOTES_GIVEN_UP = 0.25
 
 
 class Assembled(NamedTuple):
@@ -131,28 +126,10 @@ def _prompt_of(draft: Draft, fixed: FixedParts, journal: Journal, inputs: Inputs
             prompt = replace(prompt, tail=(reminder, *prompt.tail))
         spare -= reminder.tokens
 
-    if with_recall := _with_recall_in_place_of_quotes(prompt, draft, spare, options):
-        return with_recall
-
     # A block of code is of use only whole, so the best match may take more than recall's share.
     for_best = min(spare, room.soft // 2) if options.recall is None else 0
     recalled = draft.recalled.section(min(room.most_recalled, spare), draft.earlier, options, for_best=for_best)
     return replace(prompt, recalled=recalled) if recalled else prompt
-
-
-def _with_recall_in_place_of_quotes(prompt: Prompt, draft: Draft, spare: int, options: Options) -> Prompt | None:
-    """Drops the weakest of many earlier quotes, if they would leave no room to recall anything for a question."""
-    needed = min(draft.room.recall, _LEAST_RECALLED_TOKENS)
-    is_tight = 0 <= spare < needed
-    if not is_tight or draft.earlier is None or needed > _MOST_OF_QUOTES_GIVEN_UP * draft.earlier.tokens:
-        return None
-    if not prompt.turns or not is_question(prompt.turns[-1].words):
-        return None  # For an agent that is carrying out an order, the values from its earlier steps are worth more.
-    recalled = draft.recalled.section(needed, None, options)
-    if recalled is None:
-        return None
-    earlier = without_weakest_quotes(draft.earlier, recalled.tokens - spare, prompt.counter)
-    return replace(prompt, earlier=earlier, recalled=recalled)
 
 
 def _reminder(draft: Draft, prompt: Prompt, journal: Journal, room: int) -> Section | None:

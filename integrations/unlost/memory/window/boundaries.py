@@ -13,13 +13,15 @@ _LEAST_KEPT = 0.3
 _RECENT_SHARE_OF_LIMIT = 0.51
 _RECENT_SHARE_OF_ROOM = 0.65
 """The recent turns stay if they take no more than these shares: of the limit, and of what the app's text leaves."""
+_LEAST_RECALLED_TOKENS = 120
+"""The recent turns must leave this much for recall. It holds the heading and a few short messages."""
 
 
 def eviction_boundary(window: Window, room: TokenAllocation, head_now: int, newest_seq: int, limit: int) -> Boundary:
     """Returns a boundary that leaves about half of the capacity in use.
 
-    The last three turns stay if they take about half of the `limit` or less, and fit beside the head. The last one
-    stays if it fits at all.
+    The last three turns stay if they take about half of the `limit` or less, and fit beside the head and a little
+    recalled text. The last one stays if it fits at all.
 
     Args:
         head_now: What the summaries and the earlier messages take before this eviction.
@@ -33,7 +35,7 @@ def eviction_boundary(window: Window, room: TokenAllocation, head_now: int, newe
         return _within_turn(running, int(KEPT * (room.hard - head_tokens)))
 
     target = max(KEPT * room.capacity - head_tokens, _LEAST_KEPT * (room.capacity - head_tokens))
-    beside_head = room.soft - head_now - running_tokens
+    beside_head = room.soft - head_now - running_tokens - min(room.recall, _LEAST_RECALLED_TOKENS)
     for_recent = min(_RECENT_SHARE_OF_LIMIT * limit, _RECENT_SHARE_OF_ROOM * room.soft, beside_head)
     through = running.items[0].seq - 1 if running else newest_seq
     kept_tokens = 0
