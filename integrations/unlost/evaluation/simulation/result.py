@@ -14,6 +14,7 @@ from unlost.evaluation.simulation.conditions import STRATEGIES, Condition
 from unlost.evaluation.simulation.outcomes import Grouping, PlayedTask, Summary, grouped, summarize
 from unlost.evaluation.simulation.recommendation import FEWEST_TASKS, recommend
 from unlost.evaluation.statistics import Interval
+from unlost.text.plurals import counted
 
 _OFTEN_CUT_OFF = 0.25
 _GROUP_WIDTH = 0.84  # The bars of one group share this much of the distance between groups.
@@ -196,8 +197,8 @@ class SimulationResult:
         self.plot(Path(folder, "simulate.png"))
 
     def __str__(self) -> str:
-        tasks = _counted(self._all.size, "task")
-        runs = _counted(self._settings["runs"], "run")
+        tasks = counted(self._all.size, "task")
+        runs = counted(self._settings["runs"], "run")
         heading = (
             f"{self._model}: {tasks}, {runs} each at temperature {self._settings['temperature']:g}. "
             "Scores are in percent, with 95% intervals."
@@ -286,7 +287,3 @@ def _label(condition: Condition) -> str:
 
 def _show(interval: Interval | None, *, signed: bool = False) -> str:
     return interval.show(signed=signed) if interval else ""
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
