@@ -90,7 +90,7 @@ class RetryState:
         self.is_answered = False
 
     def release(self) -> None:
-        """Lets go of the latest request. It refers back to this state, so until now neither could be freed at once."""
+        """Lets go of the latest request. The two refer to each other, so both would wait for the garbage collector."""
         self.latest = None
 
     def allows_retry(self, error: Exception, call: object) -> bool:

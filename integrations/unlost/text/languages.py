@@ -91,6 +91,10 @@ def _everyday() -> frozenset[str]:
 
 def content_terms(text: str) -> frozenset[str]:
     """Returns the terms and stems that say what a sentence is about, in any language."""
+    return _cached_content_terms(text) if len(text) <= _MAX_CACHED_LENGTH else _content_terms(text)
+
+
+def _content_terms(text: str) -> frozenset[str]:
     plain, words, _ = _analyse(text, False)
     if not words:
         return frozenset(plain)
@@ -195,7 +199,9 @@ def forget_stems() -> None:
     _stemmer.cache_clear()
     _stems.cache_clear()
     _cached_analysis.cache_clear()
+    _cached_content_terms.cache_clear()
 
 
 _cached_analysis = lru_cache(maxsize=1024)(_analysis)
+_cached_content_terms = lru_cache(maxsize=1024)(_content_terms)
 _stemmer = cache(snowballstemmer.stemmer)

@@ -169,10 +169,9 @@ def scanned(noted: Noted, items: Iterable[CountedMessage], through: int, picked:
             continue
         message = ScannedMessage.of(item)
         may_undo_any_note = message.takes_back or message.names_language
-        shares_no_term = message.terms.isdisjoint
         for index, note in enumerate(notes):
             is_next = note.quote.seq == previous_seq
-            if is_next or may_undo_any_note or not shares_no_term(note.terms):
+            if is_next or may_undo_any_note or not message.terms.isdisjoint(note.terms):
                 notes[index] = with_sequel(note, message, is_next=is_next)
         if may_undo_any_note and len(message.quote.text) <= _LONGEST_RETRACTION:
             retractions = (*retractions, message)[-_MOST_RETRACTIONS:]
