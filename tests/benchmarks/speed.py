@@ -36,7 +36,7 @@ def introduction(run):
     yield (
         "How much time and memory does unlost add to a turn, beside the memory classes of LangChain and LlamaIndex? "
         "Every model on this page is a stand-in that answers at once, so the figures are for the libraries alone. Each "
-        "figure is one run in a process of its own, so small differences mean little."
+        "figure is one run in a process of its own, and another run on a shared machine may differ twofold."
     )
     yield (
         f"The chats are generated, with messages of 10 to 50 words. Unless a section says otherwise, the budget is "

@@ -94,6 +94,10 @@ def section(run):
         f"Peak MiB added, {many:,} messages",
     ]
     yield grid("Memory", columns, rows)
+    yield (
+        "LlamaIndex Memory's cost for a long history can differ tenfold between runs. SQLite does not choose the same "
+        "index for its query in every database."
+    )
     ours, theirs = (number(field(results[name][1], "open")) for name in ("unlost", "LlamaIndex Memory"))
     yield (
         f"Opening a conversation of {many:,} messages and taking its first turn takes {ours} ms with unlost, and "
