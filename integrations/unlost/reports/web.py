@@ -30,6 +30,23 @@ class Table(Generic[T]):
         return self.numbers.setdefault(value, len(self.numbers))
 
 
+class Differences:
+    """Writes each list of parts by how it differs from the list before it."""
+
+    def __init__(self) -> None:
+        self._previous_parts: list[int] = []
+
+    def add(self, parts: list[int]) -> list[int]:
+        """Returns how many leading parts this list shares with the one added before, and then its other parts."""
+        shared = 0
+        for previous, part in zip(self._previous_parts, parts, strict=False):
+            if previous != part:
+                break
+            shared += 1
+        self._previous_parts = parts
+        return [shared, *parts[shared:]]
+
+
 class Transcripts:
     """A conversation's prompts, with the very text that was sent, in the compact form that common.js reads.
 
@@ -42,18 +59,12 @@ class Transcripts:
         self.texts = Table[str]()
         self._parts = Table[tuple[Any, ...]]()
         self._stored_messages: dict[tuple[int, int, int], tuple[CountedMessage, int]] = {}
-        self._previous_parts: list[int] = []
+        self._prompts = Differences()
 
     def add(self, prompt: Prompt | None) -> list[int]:
         """Returns how many leading parts a prompt shares with the one added before, and then its other parts."""
         parts = list(self._parts_of(prompt)) if prompt else []
-        shared = 0
-        for previous, part in zip(self._previous_parts, parts, strict=False):
-            if previous != part:
-                break
-            shared += 1
-        self._previous_parts = parts
-        return [shared, *parts[shared:]]
+        return self._prompts.add(parts)
 
     def message(self, item: CountedMessage, region: str = "queue") -> int:
         """Returns the number of the part that shows a message."""

@@ -11,7 +11,7 @@ from unlost.memory.window.display import COLOURS
 from unlost.prompt.parts import CountedMessage
 from unlost.reports.replay.comparison import Comparison
 from unlost.reports.replay.result import DEFINITIONS, ReplayResult, comparison_table, heading, turns_table
-from unlost.reports.web import Transcripts, as_script
+from unlost.reports.web import Differences, Transcripts, as_script
 from unlost.text.plurals import counted
 
 _FILTERS = {
@@ -60,7 +60,7 @@ class ChangedTurns:
         self._limit = limit
         self._turns: list[dict[str, Any]] = []
         self._transcripts = Transcripts()
-        self._last_history: list[int] = []
+        self._histories = Differences()
 
     def add(self, comparison: Comparison) -> None:
         turn = comparison.turn
@@ -103,13 +103,7 @@ class ChangedTurns:
     def _numbered(self, history: Sequence[CountedMessage]) -> list[int]:
         """In the form of `Transcripts.add`: how many parts it shares with the last history, and then its others."""
         parts = [self._transcripts.message(item, _region_of(item)) for item in history]
-        shared = 0
-        for earlier, part in zip(self._last_history, parts, strict=False):
-            if earlier != part:
-                break
-            shared += 1
-        self._last_history = parts
-        return [shared, *parts[shared:]]
+        return self._histories.add(parts)
 
     def _side(self, comparison: Comparison, way: str, regions: Mapping[str, int]) -> dict[str, Any]:
         """What stands above one of the two prompts."""
