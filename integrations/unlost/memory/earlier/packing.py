@@ -43,7 +43,7 @@ class Packing:
         if key not in self._shown_here and key not in self._shown_elsewhere:
             return False
         shown = [*self._shown_here.get(key, ()), *self._shown_elsewhere.get(key, ())]
-        return all(span in shown or _is_within(span, shown) for span in spans)
+        return all(any(first <= start and stop <= end for first, end in shown) for start, stop in spans)
 
     def take_each(self, groups: Iterable[Sequence[Quote]], keep_free: int = 0) -> None:
         """Takes each group of quotes that fits whole."""
@@ -69,8 +69,6 @@ class Packing:
             shown = sections.cited(quote, self._wording) if self._cites else quote
             new.append(shown)
             tokens += self.cost(shown)
-            if tokens > room:
-                return False
             day_number = quote.local // DAY
             if day_number not in self._days and day_number not in new_days:
                 new_days.add(day_number)
@@ -82,11 +80,6 @@ class Packing:
         self.quotes += new
         _add_spans(self._shown_here, new)
         return True
-
-
-def _is_within(span: Span, others: Iterable[Span]) -> bool:
-    start, stop = span
-    return any(first <= start and stop <= end for first, end in others)
 
 
 def _add_spans(shown: _SpansByMessage, quotes: Iterable[Quote]) -> None:
