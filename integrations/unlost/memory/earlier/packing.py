@@ -73,6 +73,8 @@ class Packing:
             if day_number not in self._days and day_number not in new_days:
                 new_days.add(day_number)
                 tokens += self._measure(f"[{day(quote.local)}]\n")
+            if tokens > room:  # The other quotes need not be counted.
+                break
         if tokens > room:
             return False
         self.left -= tokens

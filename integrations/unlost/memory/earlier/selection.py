@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
 from math import fsum
 
 from unlost.memory.notes import cues
@@ -121,7 +122,7 @@ def _words_best_first(quotes: Sequence[Quote], cost: Cost) -> list[Quote]:
     A later message on the same subject may undo an earlier one. So it is worth at least as much, and is kept longer.
     """
     terms_by_quote = [content_terms(quote.text) for quote in quotes]
-    frequency = Counter(term for terms in terms_by_quote for term in terms)
+    frequency = Counter(chain.from_iterable(terms_by_quote))
     last_quote_with: dict[str, int] = {}
     worths: list[float] = []
     for index, (quote, terms) in enumerate(zip(quotes, terms_by_quote, strict=True)):
@@ -129,8 +130,9 @@ def _words_best_first(quotes: Sequence[Quote], cost: Cost) -> list[Quote]:
         recency = 1 + index / len(quotes)
         worth = (1 + novelty) * recency * _weight(quote.text, is_first=index == 0) / (_LINE_OVERHEAD + cost(quote))
 
-        rare_terms = [term for term in terms if term in last_quote_with and frequency[term] <= _RARE]
-        for earlier, shared in Counter(last_quote_with[term] for term in rare_terms).items():
+        related = [last_quote_with[term] for term in last_quote_with.keys() & terms if frequency[term] <= _RARE]
+        for earlier in related:
+            shared = related.count(earlier)
             is_same_subject = shared > 1 and 3 * shared >= len(terms)
             if is_same_subject:
                 worth = max(worth, worths[earlier])

@@ -20,6 +20,7 @@ _READ_AT_EACH_END = 2000
 """People write before or after what they paste, so only this much of each end of a message is read."""
 _MOST_KEY_SENTENCES = 4
 _CUES: dict[Kind, Cue] = {"instruction": cues.INSTRUCTION, "preference": cues.PREFERENCE, "fact": cues.FACT}
+_ANY_CUE = Cue.any_of(cues.MAKE_BELIEVE, *_CUES.values())
 _TAGGED_OR_QUOTED = re.compile(r"<([\w-]+)[^<>]{0,200}>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _MARKUP = re.compile(r"[<>\n:]")
 _CONTEXT = re.compile(
@@ -44,6 +45,8 @@ def statements(text: str) -> list[Statement]:
     is_role_play = False
     for start, stop in own_sentences(text):
         sentence = _IN_QUOTES.sub("_", text[start:stop])
+        if not _ANY_CUE.is_in(sentence):  # Most sentences have no cue, and one search tells so.
+            continue
         if cues.MAKE_BELIEVE.is_in(sentence):
             is_role_play = True
             continue

@@ -193,6 +193,8 @@ def _looks_like_refusal(text: str, children: Sequence[StoredSummary]) -> bool:
     A refusal in wording that `is_refusal` does not know would otherwise take the place of all that they say.
     """
     words = set(terms(text)) - COMMON
-    childrens_words = {term for child in children for term in terms(child.text)}
+    if len(words) >= _BRIEF_REPLY_WORDS:
+        return False
+    childrens_words = set(terms(" ".join(child.text for child in children)))
     shared = words & childrens_words
-    return bool(childrens_words) and len(words) < _BRIEF_REPLY_WORDS and 4 * len(shared) < len(words)
+    return bool(childrens_words) and 4 * len(shared) < len(words)
