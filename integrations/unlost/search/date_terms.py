@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, datetime, timedelta, timezone
+from functools import lru_cache
 
 from unlost.storage.entries import from_stamp
 from unlost.text.relative_dates import days_meant
@@ -36,10 +37,14 @@ def local_time(stamp: int, offset: int) -> datetime:
         return from_stamp(stamp)
 
 
-def stamp_terms(stamp: int, offset: int) -> list[str]:
+def stamp_terms(stamp: int, offset: int) -> tuple[str, ...]:
     """Returns the terms for a passage written at this time: its local day and month, each with and without the year."""
-    at = local_time(stamp, offset)
-    return [_term(year, at.month, day) for year in (at.year, 0) for day in (at.day, 0)]
+    return _day_terms(local_time(stamp, offset).date())
+
+
+@lru_cache(maxsize=64)
+def _day_terms(written: date) -> tuple[str, ...]:
+    return tuple(_term(year, written.month, day) for year in (written.year, 0) for day in (written.day, 0))
 
 
 def mentioned_terms(query: str, today: date) -> list[str]:

@@ -28,9 +28,9 @@ _VECTOR_WEIGHT = 0.6
 """The weight of the best vector match, where the best word match has 1."""
 _ANSWER_WEIGHT = 0.6
 """The weight of the best match in long answers, where the best match in the user's words has 1."""
-_NEIGHBOUR_SHARES = {-2: 0.3, -1: 0.3, 1: 0.5, 2: 0.35}
-"""The share of a passage's score that goes to the passage at each distance. An answer often shares no word with a
-query, while the message before it does."""
+_NEIGHBOUR_SHARES = ((-2, 0.3), (-1, 0.3), (1, 0.5), (2, 0.35))
+"""Each distance, with the share of a passage's score that goes to the passage that far from it. An answer often shares
+no word with a query, while the message before it does."""
 _SAME_DAY_SHARE = 0.35
 """The share of a day's best score that goes to that day's other candidates, because a day tends to have one topic."""
 _NAMED_SPEAKER_FACTOR = 2.0
@@ -63,10 +63,11 @@ def shortlist(holders: Sequence[Sequence[int]], weights: Iterable[float], limit:
     rough_scores: Scores = {}
     for weight, ids in sorted(zip(weights, holders, strict=True), key=itemgetter(0), reverse=True):
         has_plenty = len(rough_scores) >= _SHORTLIST_SURPLUS * limit
-        raised = {known: rough_scores[known] + weight for known in rough_scores.keys() & ids}
-        if not has_plenty:
-            rough_scores.update(dict.fromkeys(ids, weight))
-        rough_scores.update(raised)
+        for id in ids:
+            if id in rough_scores:
+                rough_scores[id] += weight
+            elif not has_plenty:
+                rough_scores[id] = weight
     return top(rough_scores, limit)
 
 
@@ -75,17 +76,19 @@ def bm25(
 ) -> Scores:
     """Scores the passages that have at least one of the `required` terms."""
     scores = {}
-    is_query_term = weights.__contains__
     required = frozenset(required)
     for passage in passages:
         terms = passage.terms.split(" ")
-        hits = list(filter(is_query_term, terms))
-        if required.isdisjoint(hits):
+        counts: dict[str, int] = {}
+        for term in terms:
+            if term in weights:
+                counts[term] = counts.get(term, 0) + 1
+        if required.isdisjoint(counts):
             continue
         damping = _BM25_K1 * (1 + _BM25_B * (len(terms) / mean_length - 1))
         score = 0.0
-        for term in sorted(set(hits)):  # A fixed order gives the same sum in every process.
-            score += weights[term] / (1 + damping / hits.count(term))
+        for term in sorted(counts):  # A fixed order gives the same sum in every process.
+            score += weights[term] / (1 + damping / counts[term])
         scores[passage.id] = score
     return scores
 
@@ -131,7 +134,7 @@ def with_neighbours(scores: Scores) -> Scores:
     """Gives the passages around each match a share of its score."""
     spread: Scores = defaultdict(float, scores)
     for passage_id, score in scores.items():
-        for distance, share in _NEIGHBOUR_SHARES.items():
+        for distance, share in _NEIGHBOUR_SHARES:
             spread[passage_id + distance] += share * score
     return spread
 

@@ -43,6 +43,8 @@ def _connect_sqlite(address: str, wait: float) -> sqlite3.Connection:
         connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         # A small log is reused, and a reused log syncs faster than one that grows.
         connection.execute("PRAGMA wal_autocheckpoint=256")
+        # Recall reads passages from all over the file. This lets the cache of pages grow from 2 MB to 8 MB.
+        connection.execute("PRAGMA cache_size=-8000")
     except sqlite3.Error:
         connection.close()
         raise

@@ -72,6 +72,8 @@ _INSERT_POSTGRES = (
     f"VALUES ({marks(Passage._fields)}, array_to_tsvector(string_to_array(?, ' ')))"
 )
 _INSERT_TERMS = "INSERT INTO unlost_terms (rowid, terms) VALUES (?, ?)"
+_MERGE_TERMS = "INSERT INTO unlost_terms (unlost_terms, rank) VALUES ('merge', 16)"
+"""Each write adds a segment that every search must read. This merges segments, and writes about 16 pages at most."""
 _DELETE_TERMS = "INSERT INTO unlost_terms (unlost_terms, rowid, terms) VALUES ('delete', ?, ?)"
 _UPDATE_TAPE = update(TAPES).where(TAPES.c.id == bindparam("tape"))
 _COUNT_ADDED = _UPDATE_TAPE.values(
@@ -101,6 +103,7 @@ def add(sql: Sql, tape: Tape, passages: Sequence[Passage], indexed: int) -> None
     else:
         sql.many(_INSERT_SQLITE, passages)
         sql.many(_INSERT_TERMS, [(passage.id, _index_entry(sql, tape, passage.terms)) for passage in passages])
+        sql.run(_MERGE_TERMS)
     words = sum(passage.terms.count(" ") + 1 for passage in passages)
     sql.run(_COUNT_ADDED, tape=tape.id, seq=indexed, added=len(passages), length=words)
 
@@ -168,9 +171,10 @@ def _holding_in_sqlite(sql: Sql, tapes: Sequence[Tape], terms: list[str], only: 
         f"WHERE unlost_terms MATCH asked.value AND unlost_terms.rowid BETWEEN ? AND ?{conditions} "
         f"ORDER BY unlost_terms.rowid DESC LIMIT {most})"
     )
-    for_each_term = f"SELECT json_group_array(json(({matches}))) FROM json_each(?) AS asked"
+    for_each_term = f"SELECT group_concat(({matches})) FROM json_each(?) AS asked"
     quoted_terms = json.dumps([f'"{term}"' for term in terms])
-    found: list[list[int]] = json.loads(sql.value(for_each_term, *_id_range(tapes), *values, quoted_terms))
+    arrays = sql.value(for_each_term, *_id_range(tapes), *values, quoted_terms) or ""
+    found: list[list[int]] = json.loads(f"[{arrays}]")
     return found
 
 
@@ -215,7 +219,8 @@ def _scoped_terms(sql: Sql, scope: str, terms: Iterable[str]) -> list[str]:
     """
     if sql.postgres:
         return [scope + term for term in terms]
-    return [f"{scope}{zlib.crc32(term.encode('utf-8', 'replace')) & _HASH_MASK:05x}" for term in terms]
+    template = scope + "%05x"  # A scope is hexadecimal, so it holds no percent sign.
+    return [template % (zlib.crc32(term.encode("utf-8", "replace")) & _HASH_MASK) for term in terms]
 
 
 def _filter_conditions(only: Filter) -> tuple[str, list[Any]]:

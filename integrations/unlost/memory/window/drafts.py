@@ -197,6 +197,8 @@ class Drafter:
         Args:
             unshown: The messages of the queue that a thread's prompt leaves out, so that recall may bring them back.
         """
+        if self._options.recall == 0:
+            return RecallResult()
         current = self._current_turn(window)
         name = "recalled" if unshown is None else "recalled beside thread"
         past = state.start, state.reset_at
