@@ -1,6 +1,7 @@
 """A conversation as a LlamaIndex memory."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from llama_index.core.bridge.pydantic import PrivateAttr, model_serializer
@@ -55,7 +56,6 @@ class TieredMemory(BaseMemory):
 
     _saved: dict[str, Any] = PrivateAttr(default_factory=dict)
     """What a serialized workflow context holds of the conversation. Workflows serialize theirs between runs."""
-    _session: MemorySession | None = PrivateAttr(default=None)
 
     def __init__(
         self, chat: Conversation, *, tools: Sequence[BaseTool | Callable[..., Any]] = (), whole_history: bool = False
@@ -64,7 +64,8 @@ class TieredMemory(BaseMemory):
         schemas = [schema_of(tool) for tool in _checked_tools(tools)]
         super().__init__()
         self._saved = {"reference": chats.reference(chat), "schemas": schemas, "whole_history": whole_history}
-        self._session = MemorySession(chat, schemas, whole_history)
+        # This fills the cached property, which is much quicker to read than one of pydantic's private attributes.
+        vars(self)["_session"] = MemorySession(chat, schemas, whole_history)
 
     @classmethod
     def class_name(cls) -> str:
@@ -99,7 +100,7 @@ class TieredMemory(BaseMemory):
     @property
     def chat(self) -> Conversation:
         """The conversation that this memory reads and writes."""
-        return self._open_session.chat
+        return self._session.chat
 
     def tokenizer_fn(self, text: str) -> Sequence[int]:
         """Returns a sequence whose length is the number of tokens that a system message with this text takes.
@@ -122,7 +123,7 @@ class TieredMemory(BaseMemory):
         7
         ```
         """
-        counter = chats.options_of(self._open_session.chat).counter
+        counter = chats.options_of(self._session.chat).counter
         return range(counter.message({"role": "system", "content": text}) if text else 0)
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
@@ -130,27 +131,27 @@ class TieredMemory(BaseMemory):
 
         If a message contains text such as `{context_str}`, an engine's template leaves that text as it was written.
         """
-        return self._open_session.get(None if input is None else str(input), initial_token_count)
+        return self._session.get(None if input is None else str(input), initial_token_count)
 
     def get_all(self) -> list[ChatMessage]:
         """Returns every message since the last reset, as it was stored."""
-        return [from_core(message) for message in chats.since_reset(self._open_session.chat)]
+        return [from_core(message) for message in chats.since_reset(self._session.chat)]
 
     def put(self, message: ChatMessage) -> None:
-        self._open_session.put([to_core(message)])
+        self._session.put([to_core(message)])
 
     def put_messages(self, messages: list[ChatMessage]) -> None:
         """Stores all of the messages or none."""
-        self._open_session.put(all_to_core(messages))
+        self._session.put(all_to_core(messages))
 
     def set(self, messages: list[ChatMessage]) -> None:
         """Makes these messages the history. What is new is added, and an edit starts a branch. See `whole_history`."""
         all_to_core(messages)  # Refuses what is not a list of messages.
-        self._open_session.set(written_history(list(messages), MESSAGES))
+        self._session.set(written_history(list(messages), MESSAGES))
 
     def reset(self) -> None:
         """Starts the prompt afresh. Nothing is deleted."""
-        self._open_session.reset()
+        self._session.reset()
 
     async def aget(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
         return await offload(self.get, input, **kwargs)
@@ -171,10 +172,9 @@ class TieredMemory(BaseMemory):
     async def areset(self) -> None:
         await offload(self.reset)
 
-    @property
-    def _open_session(self) -> MemorySession:
-        if session := self._session:
-            return session
+    @cached_property
+    def _session(self) -> MemorySession:
+        """Opens the conversation of a restored memory. Any other memory has had its session from the start."""
         # An agent keeps the memory of a restored context and ignores `memory=`. But making that argument has opened
         # the database in this process, so the conversation can be found.
         reference = self._saved["reference"]
@@ -185,13 +185,13 @@ class TieredMemory(BaseMemory):
                 "This TieredMemory was restored from a serialized context, and its database is not open in this "
                 f"process. Open it, and pass memory=TieredMemory(memory.conversation({reference['id']!r}{user}))."
             )
-        self._session = MemorySession(chat, self._saved["schemas"], self._saved["whole_history"])
-        return self._session
+        return MemorySession(chat, self._saved["schemas"], self._saved["whole_history"])
 
 
 def unstored_question(memory: TieredMemory) -> str | None:
     """Returns the question that an engine has fetched the history for, and has not stored yet."""
-    return memory._session.unstored_question if memory._session else None
+    is_open = "_session" in vars(memory)
+    return memory._session.unstored_question if is_open else None
 
 
 def _checked_tools(tools: Sequence[BaseTool | Callable[..., Any]]) -> list[BaseTool]:
