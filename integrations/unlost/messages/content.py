@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from unlost.errors import MessageError
+from unlost.support.values import value_class
 
 MediaKind = Literal["image", "file"]
 
@@ -19,7 +20,7 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thin
 """The keys, beside `content`, under which providers keep a message's reasoning."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(slots=True)
 class Text:
     text: str
 

@@ -5,7 +5,7 @@ An adapter keeps whatever else its framework needs to rebuild the message under 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from unlost.errors import MessageError
@@ -24,6 +24,7 @@ from unlost.messages.content import (
     part_of,
     parts_of,
 )
+from unlost.support.values import value_class
 from unlost.text.quoting import encodable
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -46,7 +47,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(slots=True)
 class Message:
     """One message. Build it with `parse` or `of`. An edit returns a new message, and never changes `data`."""
 
@@ -76,6 +77,9 @@ class Message:
         role = _ROLES.get(name) if isinstance(name, str) else None
         if role is None:
             raise MessageError(f"Unknown message role {name!r:.40}. Use one of: {', '.join(_ROLES)}.")
+        content = data.get("content")
+        if len(data) == 2 and isinstance(content, str):  # Most messages have only a role and a text.
+            return Message(role, (Text(content),), (), None, content, data)
         calls = calls_of(data)
         parts = parts_of(data, calls)
         call_id = data.get("tool_call_id")

@@ -7,7 +7,7 @@ one, and stops as soon as the prompt fits. Each step gives up no more than is st
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from unlost.errors import BudgetError
@@ -16,6 +16,7 @@ from unlost.prompt.parts import AFTER, BEFORE, QUESTION, CountedMessage, Section
 from unlost.prompt.prompt import Change, Prompt
 from unlost.prompt.trimming import Trimmer, common_cap, question_of
 from unlost.search.relevant_cut import plan_relevant_cut
+from unlost.support.values import value_class
 from unlost.tokens.cutting import TAIL_SHARE
 
 logger = logging.getLogger("unlost")
@@ -41,7 +42,7 @@ _ADVICE = {
 _NAMES_IN_ERRORS = {"system": "system prompt", "blocks": "working context", "handoff": "handoff state"}
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(slots=True)
 class FitOptions:
     """What the caller knows of how this prompt may be shortened."""
 

@@ -6,20 +6,21 @@ question, and a template's text around that question. With no memory, the frame 
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import chain
 
 from unlost.messages.message import FORGOTTEN, Message
 from unlost.prompt.parts import CountedMessage, Span, Turn
 from unlost.prompt.prompt import PlacedMessage, Prompt
 from unlost.prompt.turns import is_stand_in, starts_turn, turns_of
+from unlost.support.values import value_class
 from unlost.tokens import TokenCounter
 
 BY_THE_APP = "changed or removed by the app"
 """The reason that is recorded for a stored message that the app did not send as it was."""
 
 
-@dataclass(frozen=True)
+@value_class()
 class Frame:
     """All that an app's request holds besides memory's history. None of it is stored as a message."""
 

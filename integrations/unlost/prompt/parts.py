@@ -1,11 +1,12 @@
 """What a prompt is made of: counted messages, turns, and quoted sections."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 from unlost.messages.message import Message, name_of
 from unlost.prompt.quotes import Quote, dated, with_gaps
+from unlost.support.values import value_class
 from unlost.text.quoting import Tag, quote
 from unlost.tokens import TokenCounter
 from unlost.tokens.counter import cached_count
@@ -82,7 +83,7 @@ class Edits(NamedTuple):
 UNEDITED = Edits()
 
 
-@dataclass(frozen=True)
+@value_class()
 class Turn:
     """A user message and all that follows it until the user speaks again."""
 
@@ -165,7 +166,7 @@ class Turn:
         return replace(turn, edited=self.user._replace(message=message, tokens=counter.message(message)))
 
 
-@dataclass(frozen=True)
+@value_class()
 class Section:
     """Text that unlost quotes between tags before a user's words, such as a summary or recalled messages."""
 
@@ -197,7 +198,8 @@ class Section:
 
     def counted(self, measure: Callable[[str], int], framing: int) -> "Section":
         """Returns the section with its `tokens` set. `measure` counts a text."""
-        return replace(self, tokens=framing + measure(self.text))
+        tokens = framing + measure(self.text)
+        return Section(self.region, self.tag, self.heading, self.body, tokens, self.origin, self.passages)
 
     def listing(self, passages: Sequence[Quote]) -> "Section":
         """Returns the section with these quotes, oldest first, as its body. It has to be counted again."""
@@ -208,7 +210,7 @@ class Section:
             body = dated(with_gaps(in_order))
         else:
             body = dated((quote.local, quote.line) for quote in in_order)
-        return replace(self, passages=tuple(passages), body=body)
+        return Section(self.region, self.tag, self.heading, body, self.tokens, self.origin, tuple(passages))
 
 
 def total_tokens(parts: Iterable[CountedMessage | Turn | Section]) -> int:

@@ -9,6 +9,7 @@ from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Section, Turn, total_tokens
 from unlost.prompt.passages import NO_PASSAGES, Passages
 from unlost.prompt.turns import ACKNOWLEDGED, NO_QUESTION, NO_REPLY, is_stand_in
+from unlost.support.values import value_class
 from unlost.tasks.tracking import Related
 from unlost.tokens import TokenCounter
 
@@ -47,7 +48,7 @@ class PlacedMessage(NamedTuple):
     """How many of that turn's messages come before it."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(slots=True)
 class MemoryInfo:
     """What the later steps of a build need to know of the conversation that a prompt was assembled from."""
 
@@ -69,7 +70,7 @@ class MemoryInfo:
     """Memory's embedder, as a judge of whether a turn has changed the subject."""
 
 
-@dataclass(frozen=True)
+@value_class()
 class Prompt:
     """The parts of a request. They are sent in this order:
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unlost.messages.content import CALL_BLOCKS, Media, Opaque, Reasoning, ToolCall
 from unlost.messages.message import Message
 from unlost.prompt.parts import CountedMessage, Trim, Turn, total_tokens
 from unlost.search.relevant_cut import plan_relevant_cut
+from unlost.support.values import value_class
 from unlost.tokens import TokenCounter
 from unlost.tokens.cutting import Cut
 
@@ -19,7 +20,7 @@ _CACHED_CUTS = 16  # This many results are kept with one message.
 _MAX_CHARACTERS_PER_TOKEN = 16  # A text with more than this cannot fit, so it is not counted.
 
 
-@dataclass(frozen=True, slots=True)
+@value_class(slots=True)
 class Trimmer:
     """Shortens single messages, or the steps of a turn."""
 

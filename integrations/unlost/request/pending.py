@@ -25,6 +25,7 @@ from unlost.providers.overflow import is_overflow, smaller_limit
 from unlost.providers.rules import Adapted, Omissions
 from unlost.providers.target import UNKNOWN, Target
 from unlost.support.client_errors import status_of
+from unlost.support.values import value_class
 from unlost.tokens.budget import Budget
 from unlost.tokens.counter import FULL_PRICE, guessed_tokens
 
@@ -131,7 +132,7 @@ class RetryState:
         return sent.adapted.has_our_marks and not self.omissions.marks and status_of(error) in _INVALID_REQUEST_STATUSES
 
 
-@dataclass(frozen=True)
+@value_class()
 class AppRequest:
     """What an adapter knows of a request, apart from its messages."""
 
@@ -193,7 +194,7 @@ class Usage:
     """Whether a chunk of the reply already has its stamp."""
 
 
-@dataclass(frozen=True, eq=False)
+@value_class(eq=False)
 class PendingRequest:
     """A request that is built and waits for its reply. It is also the tag by which a later plugin recognises it."""
 

@@ -1,1 +1,1 @@
-"""Plumbing that every folder may use: sync and async calls, settings, JSON files and the errors of clients."""
+"""Plumbing that every folder may use: sync and async calls, settings, JSON files, values and the errors of clients."""
